@@ -5,13 +5,19 @@ use ingestia_common::outcome::MaintenanceResult;
 use ingestia_common::workers::off_runtime;
 use ingestia_project::project::Table;
 
-use crate::compaction::{Effort, compact};
+use crate::compaction::{CompactionMode, compact};
 use crate::options::Options;
 
-/// Rewrites the files that need it, of a table and then of its quarantine table if it has one.
-/// No row changes, and the change data feed shows nothing.
+/// Compacts and clusters the files of a table, and then of its quarantine table if it has one. No row changes, and the
+/// change data feed shows nothing.
+///
+/// # Errors
+///
+/// Fails if the dictionary has unapplied changes to columns, key or partitions, if storage fails, if commits keep
+/// conflicting, or if the call is cancelled.
 pub async fn optimize(table: &Table, options: &Options) -> Result<Vec<MaintenanceResult>> {
     options.stop.check_start()?;
-    let (table, options) = (table.clone(), options.clone());
-    off_runtime(async move || compact(&table, &options.session()?, Effort::Full).await).await
+    let table = table.clone();
+    let options = options.clone();
+    off_runtime(async move || compact(&table, &options.session()?, CompactionMode::Full).await).await
 }

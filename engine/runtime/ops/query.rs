@@ -16,9 +16,14 @@ use crate::options::Options;
 
 /// Runs one `SELECT`, `EXPLAIN`, `DESCRIBE` or `SHOW TABLES` in DataFusion's SQL.
 ///
-/// Tables are named `catalog.schema.name`. The catalog `main` may be left out, and so may the schema
-/// of a name that only one table has. Unquoted names match in any letter case. Nothing but the lake's
-/// tables can be read, and nothing can be written.
+/// Tables are named `catalog.schema.name`. The catalog `main` may be left out, and so may the schema of a name that
+/// only one table has. Unquoted names match in any letter case. Nothing but the lake's tables can be read, and nothing
+/// can be written.
+///
+/// # Errors
+///
+/// Fails if the statement is invalid or not read-only, if a table cannot be opened, or if the call is cancelled. Errors
+/// during execution are items of the stream.
 pub async fn query(lake: &Lake, sql: &str, options: &Options) -> Result<QueryResult> {
     let config = &options.config();
     let start = async {

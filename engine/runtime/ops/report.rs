@@ -1,4 +1,4 @@
-//! A report's file, whose ending tells its kind.
+//! [`ReportFile`]: the destination of a report, whose extension selects the format.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -12,17 +12,17 @@ use crate::options::Options;
 
 const NOUN: &str = "report";
 
-/// Where a report will be written. Its kind follows the name's ending: `.html`, `.md`, `.json`, `.xml`
+/// The file that a report will be written to. Its extension selects the format: `.html`, `.md`, `.json`, `.xml`
 /// (JUnit), `.sarif`, or `.jsonl` for every violation.
 pub struct ReportFile {
     output: OutputFile,
-    kind: Kind,
-    /// For `.jsonl`, once it is attached.
+    kind: Format,
+    /// The violations for a `.jsonl` report. [`Self::attach`] sets it.
     log: Option<Arc<ViolationLog>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
+enum Format {
     Html,
     Markdown,
     Json,
@@ -32,15 +32,19 @@ enum Kind {
 }
 
 impl ReportFile {
-    /// Fails unless the kind is known and the file can be written. It changes nothing yet.
+    /// Checks the path, and writes nothing yet.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the extension is unknown, or if the file cannot be written.
     pub fn new(name: &Path) -> Result<Self> {
         let kind = match ending(name).as_str() {
-            "html" | "htm" => Kind::Html,
-            "md" | "markdown" => Kind::Markdown,
-            "json" => Kind::Json,
-            "xml" => Kind::Junit,
-            "sarif" => Kind::Sarif,
-            "jsonl" | "ndjson" => Kind::Violations,
+            "html" | "htm" => Format::Html,
+            "md" | "markdown" => Format::Markdown,
+            "json" => Format::Json,
+            "xml" => Format::Junit,
+            "sarif" => Format::Sarif,
+            "jsonl" | "ndjson" => Format::Violations,
             _ => {
                 let help = "end it in .html, .md, .json, .xml (JUnit), .sarif or .jsonl";
                 return Err(refusal(NOUN, name, "its ending names no kind of report", help));
@@ -54,13 +58,16 @@ impl ReportFile {
         &self.output
     }
 
-    /// Whether it lists every violation, which only a run in progress can give.
+    /// Whether the report lists every violation, which only a run in progress can supply.
     pub fn lists_violations(&self) -> bool {
-        self.kind == Kind::Violations
+        self.kind == Format::Violations
     }
 
-    /// Fails if the file is part of a source, or would become one. For `.jsonl` it sets
-    /// [`Options::violations`].
+    /// Connects the report to a run. For `.jsonl`, this sets [`Options::violations`].
+    ///
+    /// # Errors
+    ///
+    /// Fails if the file is part of a source or would become one, or if the violation log cannot be created.
     pub fn attach(&mut self, project: &Project, options: &mut Options) -> Result<()> {
         self.output.keep_out_of(project, options.source.as_deref())?;
         if self.lists_violations() && options.violations.is_none() {
@@ -71,25 +78,29 @@ impl ReportFile {
         Ok(())
     }
 
-    /// Whether a file is there that could be data: JSON that is no earlier report. Until the dictionaries
-    /// have loaded, nothing tells whether it is a source.
+    /// Whether the path holds a file that could be data: JSON that is not an earlier report. Until the dictionaries
+    /// have loaded, there is no way to know whether the file is a source.
     pub fn may_hold_data(&self) -> bool {
         let head = self.output.head(1024).unwrap_or_default();
         let start = String::from_utf8_lossy(&head).replace([' ', '\n'], "");
         let is_ours = start.starts_with(r#"{"format_version":1,"diagnostics":"#)
             || (start.starts_with(r#"{"table":"#) && start.contains(r#","severity":"#));
-        matches!(self.kind, Kind::Json | Kind::Violations) && !start.is_empty() && !is_ours
+        matches!(self.kind, Format::Json | Format::Violations) && !start.is_empty() && !is_ours
     }
 
-    /// Replaces the file in one step, so that no reader sees half a report.
+    /// Replaces the file atomically, so that no reader sees a partial report.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the file cannot be written.
     pub fn write(&self, report: &Report) -> Result<()> {
         self.output.write(&match self.kind {
-            Kind::Html => report.model.html(),
-            Kind::Markdown => report.model.markdown(),
-            Kind::Json => report.model.json(),
-            Kind::Junit => report.model.junit(),
-            Kind::Sarif => report.model.sarif(),
-            Kind::Violations => {
+            Format::Html => report.model.html(),
+            Format::Markdown => report.model.markdown(),
+            Format::Json => report.model.json(),
+            Format::Junit => report.model.junit(),
+            Format::Sarif => report.model.sarif(),
+            Format::Violations => {
                 return self.output.replace(|out| self.log.iter().try_for_each(|log| log.write_to(out)));
             }
         })

@@ -1,4 +1,4 @@
-//! What a run would do to a table.
+//! [`Action`]: a one-word summary of a table's plan.
 
 use ingestia_core::outcome::{Change, ChangeClass};
 use serde::{Deserialize, Serialize};
@@ -8,19 +8,19 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Action {
-    /// It makes the table.
+    /// Create the table.
     Create,
-    /// It loads rows under the same dictionary as before.
+    /// Load rows under an unchanged dictionary.
     Load,
-    /// It follows a changed dictionary, and loads any pending rows.
+    /// Apply a changed dictionary, and load any pending rows.
     Change,
-    /// It rewrites the table, given `--migrate`.
+    /// Rewrite the table, which needs `--migrate`.
     Migrate,
-    /// It loads the whole source anew, as `--rebuild` asks.
+    /// Reload the whole source, as `--rebuild` requests.
     Rebuild,
-    /// It cannot land: a change is refused, stored rows fail one, or the source stands in the way.
+    /// The run cannot commit: a change is refused, stored rows fail a change, or the source has a problem.
     Stop,
-    /// It does not run, because a table that this one reads cannot land.
+    /// The table is not run, because a table that it reads cannot commit.
     Blocked,
     /// There is nothing to do.
     Nothing,
@@ -31,7 +31,7 @@ pub enum Action {
 }
 
 impl Action {
-    /// What the changes alone come to.
+    /// Derives the action from the dictionary's changes alone.
     pub(crate) fn of(changes: &[Change], is_new: bool) -> Self {
         match changes.iter().map(|change| change.class).max() {
             Some(ChangeClass::Refused) => Self::Stop,

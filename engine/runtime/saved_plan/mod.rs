@@ -1,4 +1,8 @@
-//! The file that `plan --out` writes. Later releases must read it: add fields with defaults, change none.
+//! The file that `plan --out` writes.
+//!
+//! A [`SavedPlan`] has one [`Entry`] for each table, with its [`Action`] and its [`PlanPreconditions`]. `ops::plan`
+//! makes and verifies it. Later releases must be able to read the file, so only add fields with defaults, and change
+//! none.
 
 mod action;
 mod preconditions;
@@ -16,13 +20,14 @@ use serde_json::{Value, json};
 
 pub use self::action::Action;
 use self::preconditions::digest;
-pub use self::preconditions::{Edition, LocationHash, PlanPreconditions};
+pub use self::preconditions::{TableVersion, LocationHash, PlanPreconditions};
 
 const FORMAT_VERSION: u64 = 1;
 /// Enough for a million pending files.
 const MAX_BYTES: u64 = 256 << 20;
 
-/// A plan that a later run can be held to. It has names, versions and hashes, but no secret and no row's value.
+/// A plan that a later run can be checked against. It holds names, versions and hashes, but no secrets and no row
+/// values.
 #[derive(Debug, Clone)]
 pub struct SavedPlan {
     pub(crate) source: Option<LocationHash>,
@@ -30,40 +35,49 @@ pub struct SavedPlan {
     pub(crate) tables: Vec<Entry>,
 }
 
-/// The stored form stays out of the public API.
+/// The serde definition of [`SavedPlan`], which keeps the stored format out of the public API.
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "SavedPlan")]
-struct Stored {
+struct SavedPlanDef {
     source: Option<LocationHash>,
     rebuild: bool,
     tables: Vec<Entry>,
 }
 
+/// One table's part of a saved plan.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Entry {
     #[serde(flatten)]
     pub preconditions: PlanPreconditions,
     pub action: Action,
-    /// For whoever opens the file. They follow from the footing.
+    /// Descriptions of the changes, only for people who open the file. They follow from the preconditions.
     pub(crate) changes: Vec<String>,
 }
 
 impl SavedPlan {
-    /// Writes the plan to a file, in place of what that holds.
+    /// Writes the plan to a file, replacing its contents.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the file cannot be written.
     pub fn write(&self, file: &OutputFile) -> Result<()> {
-        let plan = Stored::serialize(self, serde_json::value::Serializer).map_err(Error::internal)?;
+        let plan = SavedPlanDef::serialize(self, serde_json::value::Serializer).map_err(Error::internal)?;
         let envelope =
             json!({"format_version": FORMAT_VERSION, "checksum": checksum(&plan), "saved_plan": plan});
         file.write(&format!("{envelope:#}\n"))
     }
 
-    /// Reads a plan. A file that is missing, damaged or of a newer format is an error of kind `Usage`.
+    /// Reads a saved plan.
+    ///
+    /// # Errors
+    ///
+    /// Returns an error of kind `Usage` if the file is missing, damaged or of a newer format.
     pub fn read(path: &Path) -> Result<Self> {
         let mut bytes = Vec::new();
         let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
         let plan = read.map_err(|error| unusable(&format!("cannot be read: {error}")));
         plan.and_then(|_| decode(&bytes))
-            .map_err(|fault| Error::usage(fault.in_file(path.display().to_string())))
+            .map_err(|diagnostic| Error::usage(diagnostic.in_file(path.display().to_string())))
     }
 }
 
@@ -82,7 +96,7 @@ fn decode(bytes: &[u8]) -> Result<SavedPlan, Box<Diagnostic>> {
                 .into())
         }
         Some(FORMAT_VERSION) if plan.is_object() && envelope["checksum"] == checksum(plan) => {
-            Stored::deserialize(plan).map_err(|error| unusable(&format!("is damaged: {error}")))
+            SavedPlanDef::deserialize(plan).map_err(|error| unusable(&format!("is damaged: {error}")))
         }
         Some(FORMAT_VERSION) if plan.is_object() => {
             Err(unusable("was edited or is damaged: its checksum is wrong"))
@@ -92,11 +106,11 @@ fn decode(bytes: &[u8]) -> Result<SavedPlan, Box<Diagnostic>> {
 }
 
 fn unusable(how: &str) -> Box<Diagnostic> {
-    let fault = Diagnostic::error(Code::BadPlan, format!("the file given as the plan {how}"));
-    fault.with_help("give the file that `ingestia plan --out FILE` wrote, or plan again").into()
+    let diagnostic = Diagnostic::error(Code::BadPlan, format!("the file given as the plan {how}"));
+    diagnostic.with_help("give the file that `ingestia plan --out FILE` wrote, or plan again").into()
 }
 
-/// Of the content, so that another indent, order of keys or line ending does no harm.
+/// Hashes the canonical JSON, so that indentation, key order and line endings do not matter.
 fn checksum(plan: &Value) -> String {
     let mut plan = plan.clone();
     plan.sort_all_objects();

@@ -1,4 +1,4 @@
-//! All that one table's plan rests on. If none of it has moved, a run does what the plan showed.
+//! The state that one table's plan depends on. If none of it has changed, a run does what the plan showed.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -16,40 +16,45 @@ use ingestia_table::delta::Snapshot;
 use ingestia_table::run_log::RunLog;
 use serde::{Deserialize, Serialize};
 
+/// The dictionary, table versions and pending files that a table was planned with.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PlanPreconditions {
     pub table: String,
     pub fingerprint: String,
     pub location: LocationHash,
-    pub stored: Option<Edition>,
-    /// The other tables that it reads.
-    pub reads: BTreeMap<String, Option<Edition>>,
-    /// Those of them that the same run writes first.
+    /// The table's own version, or None if it does not exist.
+    pub stored: Option<TableVersion>,
+    /// The versions of the other tables that this table reads.
+    pub reads: BTreeMap<String, Option<TableVersion>>,
+    /// The tables in `reads` that the same `apply` writes first.
     pub fed_by: Vec<String>,
-    pub files: BTreeMap<String, Content>,
-    /// The batches whose stored rows go.
+    /// The pending files, by path.
+    pub files: BTreeMap<String, ContentDigest>,
+    /// The ids of the loaded files whose stored rows the run replaces.
     pub replaced: Vec<String>,
-    /// What stops the run before it reads a row, by code and file.
+    /// The code and file of each error that stops the run before it reads a row.
     pub obstacles: Vec<(String, Option<String>)>,
 }
 
 /// One version of a stored table.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Edition {
+pub struct TableVersion {
     pub id: String,
     pub version: u64,
-    /// How many runs have landed on it.
+    /// The number of runs that have committed to the table.
     pub runs: u64,
 }
 
-/// Rows from the lake have no hash. They rest on the versions of their tables.
+/// The size and hash of a pending input. Rows from the lake have no hash, as the versions of their tables identify
+/// them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Content {
+pub(crate) struct ContentDigest {
     bytes: u64,
     hash: Option<String>,
 }
 
-/// Hashes of a path, which may hold a secret from the environment.
+/// The hashes of a location's absolute and project-relative paths. A path may contain a secret from the environment, so
+/// it is not stored.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct LocationHash {
     absolute: String,
@@ -57,6 +62,11 @@ pub struct LocationHash {
 }
 
 impl LocationHash {
+    /// Hashes a location.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a local path cannot be written in absolute or project-relative form.
     pub fn at(location: &Location, table: &Table) -> Result<Self> {
         match location {
             Location::Local(path) => Self::of(path, table),
@@ -66,12 +76,13 @@ impl LocationHash {
 
     fn of(path: &Path, table: &Table) -> Result<Self> {
         let hash = |folder| {
-            written_from(path, folder).map(|text| digest(&text)).map_err(|fault| Error::usage(*fault))
+            written_from(path, folder).map(|text| digest(&text)).map_err(|diagnostic| Error::usage(*diagnostic))
         };
         Ok(Self { absolute: hash(None)?, in_project: hash(Some(table.base()))? })
     }
 
-    /// A place stays the same when the checkout moves, with it or without it.
+    /// Whether either hash matches. So a location stays the same when the checkout moves, whether or not it moves
+    /// along.
     pub fn is(&self, other: &Self) -> bool {
         self.absolute == other.absolute || self.in_project == other.in_project
     }
@@ -82,22 +93,27 @@ pub(crate) fn digest(text: &str) -> String {
 }
 
 impl PlanPreconditions {
+    /// Collects the current preconditions, and hashes each input.
+    ///
+    /// # Errors
+    ///
+    /// Fails if an input is a stream, or if an input or a referenced table cannot be read.
     pub async fn of(
-        opened: &TableState,
+        table_state: &TableState,
         inputs: &[Input],
         replaced: &[String],
         resources: &ExecResources,
     ) -> Result<Self> {
         let mut reads = BTreeMap::new();
-        for table in opened.plan().references() {
-            reads.insert(table.to_string(), edition_of(opened, table).await?);
+        for table in table_state.plan().references() {
+            reads.insert(table.to_string(), version_of(table_state, table).await?);
         }
         let contents = resources.workers.each(inputs.len(), async |at| content(&inputs[at]))?;
         Ok(Self {
-            table: opened.table.name(),
-            fingerprint: opened.plan().fingerprint(),
-            location: LocationHash::at(&opened.place.folder, &opened.table)?,
-            stored: opened.stored.as_ref().map(|view| Edition::of(&view.stored, &opened.run_log)),
+            table: table_state.table.name(),
+            fingerprint: table_state.plan().fingerprint(),
+            location: LocationHash::at(&table_state.place.folder, &table_state.table)?,
+            stored: table_state.stored.as_ref().map(|reader| TableVersion::of(&reader.stored, &table_state.run_log)),
             reads,
             fed_by: Vec::new(),
             files: inputs.iter().map(|input| input.path.clone()).zip(contents).collect(),
@@ -107,39 +123,39 @@ impl PlanPreconditions {
     }
 }
 
-impl Edition {
+impl TableVersion {
     fn of(stored: &Snapshot, run_log: &RunLog) -> Self {
         let runs = run_log.head.as_ref().map_or(0, |head| head.sequence);
         Self { id: stored.id().to_owned(), version: stored.version(), runs }
     }
 }
 
-async fn edition_of(opened: &TableState, table: &TableRef) -> Result<Option<Edition>> {
-    let mut folder = opened.table.locate(table)?;
+async fn version_of(table_state: &TableState, table: &TableRef) -> Result<Option<TableVersion>> {
+    let mut folder = table_state.table.locate(table)?;
     // A query names its tables in any letter case.
-    if opened.plan().source.query.is_some() {
-        let known = opened.table.lake().tables()?.into_iter().find(|(known, _)| known.matches(table));
+    if table_state.plan().source.query.is_some() {
+        let known = table_state.table.lake().tables()?.into_iter().find(|(known, _)| known.matches(table));
         folder = known.map_or(folder, |(_, folder)| folder);
     }
-    let Some(stored) = Snapshot::open(&opened.storage.place(&folder)?).await? else { return Ok(None) };
-    // A foreign key or a query reads a table whatever the state of its records.
-    Ok(Some(Edition::of(&stored, &RunLog::open(Some(&stored)).await.unwrap_or_default())))
+    let Some(stored) = Snapshot::open(&table_state.storage.place(&folder)?).await? else { return Ok(None) };
+    // A foreign key or a query can read a table even if its run log is damaged.
+    Ok(Some(TableVersion::of(&stored, &RunLog::open(Some(&stored)).await.unwrap_or_default())))
 }
 
-/// Always by the bytes: a time stamp changes with a checkout, and can stay through an edit.
-fn content(input: &Input) -> Result<Content> {
+/// Always hashes the bytes: a modification time changes with a checkout, and can survive an edit.
+fn content(input: &Input) -> Result<ContentDigest> {
     let hash = match &input.edition {
         Some(_) => None,
         None if input.file.repeatable() => Some(input.file.content_hash()?.stored.clone()),
         None => {
-            let fault = Diagnostic::error(
+            let diagnostic = Diagnostic::error(
                 Code::Usage,
                 "a saved plan cannot vouch for a stream, which is read only once",
             );
             return Err(Error::usage(
-                fault.in_file(&input.file.identity).with_help("save the rows to a file first"),
+                diagnostic.in_file(&input.file.identity).with_help("save the rows to a file first"),
             ));
         }
     };
-    Ok(Content { bytes: input.file.size, hash })
+    Ok(ContentDigest { bytes: input.file.size, hash })
 }

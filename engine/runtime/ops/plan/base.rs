@@ -1,4 +1,5 @@
-//! A project against another checkout of it, with no lake: the base stands for what is stored.
+//! Compares a project with another checkout of it, without a lake. The base's dictionaries stand in for the stored
+//! tables.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -21,18 +22,24 @@ use crate::saved_plan::Action;
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Comparison {
-    /// The project's tables in their order, and then those that only the base has.
+    /// The project's tables in order, followed by the tables that only the base declares.
     pub tables: Vec<Preview>,
-    /// The faults of the base's dictionaries. Their tables cannot be compared.
+    /// The errors in the base's dictionaries, as warnings. The affected tables cannot be compared.
     pub warnings: Vec<Diagnostic>,
 }
 
-/// The changes that a lake loaded under the dictionaries in `base` would need. No lake or source is read.
+/// Returns the changes that a lake loaded under the dictionaries in `base` would need. No lake or source is read.
 ///
 /// `base` is another checkout, in which the project's paths are looked up, or its folder of dictionaries.
+///
+/// # Errors
+///
+/// Fails if `base` cannot be opened. An error in one of its dictionaries is only a warning.
 pub fn compare(project: &Project, base: &Path) -> Result<Comparison> {
-    let (base, mut readers) = (Base::open(project, base)?, Readers::around(project.tables()));
-    let (mut tables, mut kept) = (Vec::new(), HashSet::new());
+    let base = Base::open(project, base)?;
+    let mut readers = Readers::around(project.tables());
+    let mut tables = Vec::new();
+    let mut kept = HashSet::new();
     for table in project.tables() {
         let mut preview = declared(table)?;
         let old = base.find(table);
@@ -50,9 +57,9 @@ pub fn compare(project: &Project, base: &Path) -> Result<Comparison> {
         readers.tables.push(table.clone());
     }
     impact::add(&mut tables, &readers.tables);
-    let warn = |fault: &Diagnostic| {
-        let mut warning = fault.clone();
-        (warning.level, warning.message) = (Level::Warning, format!("in the base: {}", fault.message));
+    let warn = |diagnostic: &Diagnostic| {
+        let mut warning = diagnostic.clone();
+        (warning.level, warning.message) = (Level::Warning, format!("in the base: {}", diagnostic.message));
         warning.with_help("a table whose base cannot be read is shown whole, as it is declared now")
     };
     Ok(Comparison { tables, warnings: base.faults.iter().map(warn).collect() })
@@ -83,7 +90,7 @@ fn changes(base: &Base, old: Option<&Table>, new: &Table) -> (Action, Vec<Change
     (Action::of(&changes, stored.is_none()), changes)
 }
 
-/// What a dictionary says that no lake keeps.
+/// Lists the changes to dictionary fields that are not stored in the lake.
 fn labels(old: &Plan, new: &Plan) -> Vec<Change> {
     let of = |plan: &Plan| {
         [
@@ -103,7 +110,7 @@ fn labels(old: &Plan, new: &Plan) -> Vec<Change> {
         .collect()
 }
 
-/// Null for no names.
+/// Joins names with commas. Returns null if there are none.
 fn listed<'a>(names: impl Iterator<Item = &'a String>) -> serde_json::Value {
     json!(names.cloned().reduce(|all, name| format!("{all}, {name}")))
 }

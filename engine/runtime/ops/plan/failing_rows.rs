@@ -1,4 +1,4 @@
-//! Counts the stored rows that each change would fail, through the checks of a run.
+//! Counts the stored rows that would fail each change, with the same checks that a run uses.
 
 use chrono::Utc;
 use ingestia_common::error::Result;
@@ -12,69 +12,74 @@ use super::flow::Upstream;
 use super::planned_run::PlannedRun;
 use crate::options::Options;
 
-const MEND: &str = "correct those rows under the old dictionary first, or take the change back";
+const FIX_ROWS_HELP: &str = "correct those rows under the old dictionary first, or take the change back";
 
-/// Gives the changes their `stored_violations`, and tells whether any would reject the run.
-pub(super) async fn try_changes(
+/// Sets `stored_violations` on each change, and returns whether any change would reject the run.
+pub(super) async fn check_changes(
     planned_run: &mut PlannedRun,
     options: &Options,
     upstream: &Upstream,
 ) -> Result<bool> {
-    if planned_run.opened.evolution.foreign.is_err() {
+    if planned_run.table_state.evolution.foreign.is_err() {
         return Ok(false);
     }
     let trial = trial(planned_run, upstream);
     if trial.checks.is_empty() && trial.columns.is_empty() {
         return Ok(false);
     }
-    let job = planned_run.job(options.as_of.unwrap_or_else(Utc::now)).await?;
-    let (rows, results) = try_each(&job, &trial)?;
+    let load = planned_run.load_context(options.as_of.unwrap_or_else(Utc::now)).await?;
+    let (rows, results) = run_checks(&load, &trial)?;
 
-    let PlannedRun { opened, preview, .. } = planned_run;
+    let PlannedRun { table_state, preview, .. } = planned_run;
     preview.stored_rows = Some(rows);
     let mut rejects = false;
     for mut result in results.into_iter().filter(|result| result.failed > 0) {
         let check = trial.checks.iter().find(|check| check.name == result.name);
-        let binds = job.survivors().is_some()
+        let binds = load.survivors().is_some()
             && result.severity != Severity::Warn
-            && check.is_none_or(|check| opened.evolution.trial.checks.contains(check));
-        let parent = check.and_then(|check| parent(opened.plan(), check));
+            && check.is_none_or(|check| table_state.evolution.trial.checks.contains(check));
+        let parent = check.and_then(|check| parent(table_state.plan(), check));
         let growing = parent.filter(|parent| upstream.effect_on(parent).is_some());
         let help = match growing {
             Some(parent) => {
                 Some(format!("counted before this run loads {parent}, which may yet bring their keys"))
             }
-            None => binds.then(|| MEND.to_owned()),
+            None => binds.then(|| FIX_ROWS_HELP.to_owned()),
         };
         rejects |= binds && growing.is_none();
-        // More people read a plan than may read the table. So it shows only the values that were checked,
-        // and none while the end of a column's secrecy is itself still up for review.
-        result.samples.retain(|_| !opened.evolution.unmasks);
+        // More people read a plan than may read the table. So samples show only the checked values, and are dropped
+        // altogether while the plan proposes to unmask a sensitive column.
+        result.samples.retain(|_| !table_state.evolution.unmasks);
         result.samples.iter_mut().for_each(|sample| sample.row.clear());
-        charge(&mut preview.changes, result, help);
+        record_failure(&mut preview.changes, result, help);
     }
     Ok(rejects)
 }
 
-/// The number of stored rows, and a result for each check. A row that a column's change makes invalid is put
-/// to no check, so the checks are then tried again alone: taking that change back must bring no surprise.
-fn try_each(job: &LoadContext, trial: &BackfillChecks) -> Result<(u64, Vec<RuleResult>)> {
-    let (tried, checks) = (validate::try_stored(job, trial)?, trial.checks.len());
-    let (rows, mut results) = (tried.rows(), tried.totals.rules);
+/// Returns the number of stored rows and a result for each check.
+///
+/// A row that a column change makes invalid skips all checks. In that case the checks run again without the column
+/// changes, so that undoing such a change reveals no new failures.
+fn run_checks(load: &LoadContext, trial: &BackfillChecks) -> Result<(u64, Vec<RuleResult>)> {
+    let result = validate::try_stored(load, trial)?;
+    let checks = trial.checks.len();
+    let rows = result.rows();
+    let mut results = result.totals.rules;
     if checks > 0 && results.len() > checks {
-        // A row without its key can claim none.
+        // Key columns are still checked, because a row without a valid key takes no part in uniqueness checks.
         let columns =
-            trial.columns.iter().copied().filter(|column| job.table.plan.key().contains(column)).collect();
-        let alone = validate::try_stored(job, &BackfillChecks { columns, checks: trial.checks.clone() })?;
+            trial.columns.iter().copied().filter(|column| load.table.plan.key().contains(column)).collect();
+        let alone = validate::try_stored(load, &BackfillChecks { columns, checks: trial.checks.clone() })?;
         results.splice(..checks, alone.totals.rules.into_iter().take(checks));
     }
     Ok((rows, results))
 }
 
-/// What a run would try the stored rows on, and the new rules too. Their changes start from no violations.
+/// Returns the backfill checks of a run, plus the new rules. Sets the violation count of their changes to zero.
 fn trial(planned_run: &mut PlannedRun, upstream: &Upstream) -> BackfillChecks {
-    let PlannedRun { opened, preview, parents, .. } = planned_run;
-    let (plan, binding) = (opened.plan(), &opened.evolution.trial);
+    let PlannedRun { table_state, preview, parents, .. } = planned_run;
+    let plan = table_state.plan();
+    let binding = &table_state.evolution.trial;
     let mut checks = binding.checks.clone();
     let unknown_parent = |check| {
         parent(plan, check).filter(|parent| !parents.contains_key(parent) || upstream.is_unsettled(parent))
@@ -82,7 +87,7 @@ fn trial(planned_run: &mut PlannedRun, upstream: &Upstream) -> BackfillChecks {
     for change in &mut preview.changes {
         let check = plan.checks.iter().find(|check| change.check.as_ref() == Some(&check.name));
         match check.and_then(unknown_parent) {
-            Some(parent) => change.help = Some(format!("the stored rows are tried once {parent} is loaded")),
+            Some(parent) => change.help = Some(format!("the stored rows are checked once {parent} is loaded")),
             None => change.stored_violations = change.check.as_ref().map(|_| 0),
         }
         checks.extend(check.filter(|check| !binding.checks.contains(check)).cloned());
@@ -100,8 +105,9 @@ fn parent<'a>(plan: &Plan, check: &'a Check) -> Option<&'a TableRef> {
     }
 }
 
-/// A migration also tries constraints that do not change, and these get a line only when they fail.
-fn charge(changes: &mut Vec<Change>, result: RuleResult, help: Option<String>) {
+/// Records a failed check on its change. A migration also validates unchanged constraints, which get a change entry
+/// only when they fail.
+fn record_failure(changes: &mut Vec<Change>, result: RuleResult, help: Option<String>) {
     let at = changes.iter().position(|change| change.check.as_ref() == Some(&result.name));
     let at = at.unwrap_or_else(|| {
         let description = format!("keep `{}` through the migration", result.name);

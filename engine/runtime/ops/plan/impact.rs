@@ -1,4 +1,4 @@
-//! The columns and consumers that a table's changes reach.
+//! Impact analysis: finds the downstream columns and consumers that a table's changes affect.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -11,19 +11,20 @@ use serde::Serialize;
 use super::preview::Preview;
 use crate::saved_plan::Action;
 
-/// A column of another table that depends on one which changes.
+/// A column of another table that depends on a changed column.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct AffectedColumn {
     /// Its table, as `catalog.schema.name`.
     pub table: String,
-    /// None for all of the table's rows, when a changed column is in a join, a filter or a group.
+    /// The column's name. None if all of the table's rows are affected, because a changed column is used in a join, a
+    /// filter or a grouping.
     pub column: Option<String>,
     /// The changed columns that it depends on.
     pub through: Vec<String>,
 }
 
-/// A dashboard or a pipeline that reads something which changes.
+/// A dashboard or a pipeline that reads changed data.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[non_exhaustive]
 pub struct AffectedConsumer {
@@ -32,13 +33,13 @@ pub struct AffectedConsumer {
     /// `dashboard` or `pipeline`.
     #[serde(rename = "type")]
     pub kind: String,
-    /// Who to tell.
+    /// Who to notify.
     pub owner: Option<String>,
     /// Its web address.
     pub url: Option<String>,
 }
 
-/// Tells each preview what its changes affect, among these tables.
+/// Sets the affected columns and consumers of each preview, from the lineage of `tables`.
 pub(super) fn add<'a>(previews: impl IntoIterator<Item = &'a mut Preview>, tables: &[Table]) {
     let previews =
         previews.into_iter().filter(|preview| changes_rows(preview) || columns(preview).next().is_some());
@@ -46,17 +47,17 @@ pub(super) fn add<'a>(previews: impl IntoIterator<Item = &'a mut Preview>, table
     if previews.is_empty() {
         return;
     }
-    let places: HashMap<_, _> = tables.iter().enumerate().map(|(at, table)| (table.name(), at)).collect();
+    let positions: HashMap<_, _> = tables.iter().enumerate().map(|(at, table)| (table.name(), at)).collect();
     let mut builder = Builder::new(tables, Reach::Offline);
     for preview in &previews {
         for column in columns(preview) {
-            places.get(&preview.table).into_iter().for_each(|&at| builder.remember(&tables[at], column));
+            positions.get(&preview.table).into_iter().for_each(|&at| builder.remember(&tables[at], column));
         }
     }
     let graph = builder.all();
     let links = Links::of(&graph);
     for preview in previews {
-        if let Some(&at) = places.get(&preview.table) {
+        if let Some(&at) = positions.get(&preview.table) {
             affect(preview, &graph.flows[at], &graph, &links);
         }
     }
@@ -69,7 +70,7 @@ fn columns(preview: &Preview) -> impl Iterator<Item = &String> {
         .flat_map(|change| if let Touch::Columns(names) = &change.touches { &names[..] } else { &[] })
 }
 
-/// Whether the table will hold other rows than it would have.
+/// Whether the changes affect which rows the table holds.
 fn changes_rows(preview: &Preview) -> bool {
     let of_rows = preview.changes.iter().any(|change| match change.touches {
         Touch::Rows => true,
@@ -88,17 +89,18 @@ fn affect(preview: &mut Preview, flow: &Flow, graph: &Graph, links: &Links) {
         |name: &str| preview.action == Action::Remove || columns(preview).any(|changed| changed == name);
     let changed = table.fields.iter().filter(|field| is_changed(&field.name));
     let starts = changed.map(|field| Node::Column(&table.id, &field.name));
-    let (mut reached, mut consumers) = (BTreeMap::<_, BTreeSet<_>>::new(), BTreeSet::new());
-    // A query that names a column which is gone fails as a whole, even if it stores nothing of it.
+    let mut reached = BTreeMap::<_, BTreeSet<_>>::new();
+    let mut consumers = BTreeSet::new();
+    // A query that names a dropped column fails as a whole, even if no output depends on that column.
     let mut broken = Vec::new();
     let is_gone = |name: &&str| flow.columns.iter().all(|column| column.column != *name);
     for name in
         table.fields.iter().map(|field| field.name.as_str()).filter(|name| is_changed(name)).filter(is_gone)
     {
-        let is_it = |origin: &Origin| origin.dataset == table.id && origin.column.eq_ignore_ascii_case(name);
+        let is_dropped_column = |origin: &Origin| origin.dataset == table.id && origin.column.eq_ignore_ascii_case(name);
         let is_unseen = |other: &&Flow| {
             let mut seen = other.rows.iter().chain(other.columns.iter().flat_map(|column| &column.origins));
-            other.named.iter().any(is_it) && !seen.any(is_it)
+            other.named.iter().any(is_dropped_column) && !seen.any(is_dropped_column)
         };
         for other in graph.flows.iter().filter(is_unseen) {
             reached.entry((&graph.datasets[&other.output].label, None)).or_default().insert(name);

@@ -1,4 +1,4 @@
-//! What a run would do, found by its own first steps and without reading a row.
+//! Takes the first steps of a real run, without reading a row, to find out what the run would do.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -30,30 +30,38 @@ use crate::saved_plan::Action;
 
 /// A run, up to the point where it would read its first row.
 pub struct PlannedRun {
-    pub opened: TableState,
+    pub table_state: TableState,
     pub resources: Arc<ExecResources>,
-    /// Those that exist.
+    /// The parent tables of foreign keys, where they exist.
     pub parents: BTreeMap<TableRef, Snapshot>,
     pub inputs: Vec<Input>,
-    /// The batches whose stored rows would go.
+    /// The ids of the loaded files whose stored rows would be replaced.
     pub replaced: Vec<String>,
-    /// What would stop the run, as warnings.
+    /// The errors that would stop the run, as warnings.
     pub obstacles: Vec<Diagnostic>,
     pub preview: Preview,
 }
 
 impl PlannedRun {
+    /// Opens the table and its parents, and selects the pending inputs.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table cannot be opened, or if the call is cancelled. Problems with the source or a parent go into
+    /// `obstacles` instead.
     pub async fn of(table: &Table, options: &Options, upstream: &Upstream) -> Result<Self> {
         let session = options.reading_session()?;
-        let (storage, resources) = (&session.storage, session.resources()?);
-        let opened = match options.rebuild {
-            true => TableState::to_rebuild(table, storage).await?,
-            false => TableState::open(table, storage).await?,
+        let storage = &session.storage;
+        let resources = session.resources()?;
+        let table_state = if options.rebuild {
+            TableState::to_rebuild(table, storage).await?
+        } else {
+            TableState::open(table, storage).await?
         };
-        let preview = of_stored(&opened);
-        let obstacles = opened.evolution.foreign.as_ref().err().map(Error::warnings).unwrap_or_default();
+        let preview = of_stored(&table_state);
+        let obstacles = table_state.evolution.foreign.as_ref().err().map(Error::warnings).unwrap_or_default();
         let mut planned_run = Self {
-            opened,
+            table_state,
             resources,
             parents: BTreeMap::new(),
             inputs: Vec::new(),
@@ -76,12 +84,12 @@ impl PlannedRun {
     }
 
     async fn open_parents(&mut self, upstream: &Upstream) {
-        for check in &self.opened.table.plan().checks {
+        for check in &self.table_state.table.plan().checks {
             let Test::ForeignKey { table, .. } = &check.test else { continue };
-            if *table == self.opened.plan().table || self.parents.contains_key(table) {
+            if *table == self.table_state.plan().table || self.parents.contains_key(table) {
                 continue;
             }
-            match self.opened.other(table).await {
+            match self.table_state.other(table).await {
                 Ok(parent) => _ = self.parents.insert(table.clone(), parent),
                 Err(_) if upstream.is_unsettled(table) => {}
                 Err(error) => self.obstacles.extend(error.warnings()),
@@ -90,19 +98,19 @@ impl PlannedRun {
     }
 
     async fn choose_inputs(&mut self, config: &ExecConfig, upstream: &Upstream) -> Result<()> {
-        let listing = source_of(self.opened.plan(), config).list(&self.opened, config).await?;
-        if let Some(marked) = self.opened.with_marks_of(&listing.inputs).await? {
-            (self.preview, self.opened) = (of_stored(&marked), marked);
+        let listing = source_of(self.table_state.plan(), config).list(&self.table_state, config).await?;
+        if let Some(marked) = self.table_state.with_marks_of(&listing.inputs).await? {
+            (self.preview, self.table_state) = (of_stored(&marked), marked);
         }
-        self.opened.check_exposures()?;
-        // An overwrite reloads once a parent has moved, as it does with one missing from its basis.
+        self.table_state.check_exposures()?;
+        // An overwrite reloads after a parent changes. Leaving the parents out of its basis has the same effect.
         let moves = self.parents.keys().any(|parent| upstream.effect_on(parent).is_some());
         let nothing = BTreeMap::new();
         let parents = if moves { &nothing } else { &self.parents };
-        let (opened, pending) =
-            selection::select(&self.opened, listing, parents, &self.resources, config).await?;
-        if let Cow::Owned(reloading) = opened {
-            self.opened = reloading;
+        let (table_state, pending) =
+            selection::select(&self.table_state, listing, parents, &self.resources, config).await?;
+        if let Cow::Owned(reloading) = table_state {
+            self.table_state = reloading;
             if matches!(self.preview.action, Action::Nothing | Action::Change) {
                 self.preview.action = Action::Rebuild;
             }
@@ -117,21 +125,26 @@ impl PlannedRun {
         Ok(())
     }
 
-    /// The job that tries the stored rows. Those that the run replaces are not among them.
-    pub async fn job(&self, clock: DateTime<Utc>) -> Result<LoadContext> {
+    /// Builds the context for validating the stored rows, without the rows that the run replaces.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the table's stored state cannot be read.
+    pub async fn load_context(&self, clock: DateTime<Utc>) -> Result<LoadContext> {
         let run = RunContext::new(String::new(), clock, self.resources.clone());
-        self.opened.job(run, Vec::new(), &self.replaced, LoadOrder::default(), self.parents.clone()).await
+        self.table_state.job(run, Vec::new(), &self.replaced, LoadOrder::default(), self.parents.clone()).await
     }
 
-    /// `fails`: some stored rows would reject the run.
+    /// Completes the preview. `fails` is whether some stored rows would reject the run.
     pub fn conclude(self, upstream: &Upstream, fails: bool) -> Preview {
-        let Self { opened, resources, inputs, replaced, obstacles, mut preview, .. } = self;
-        let (plan, is_new) = (opened.plan(), opened.stored.is_none());
+        let Self { table_state, resources, inputs, replaced, obstacles, mut preview, .. } = self;
+        let plan = table_state.plan();
+        let is_new = table_state.stored.is_none();
         let is_fed = plan.source.tables().any(|table| upstream.effect_on(table).is_some());
         let loads = is_fed || !inputs.is_empty() || !replaced.is_empty();
-        // A table may be planned before its first file arrives, and a change to a stored one needs no file.
+        // A table may be planned before its first file arrives, and a change to a stored table needs no file.
         let is_passable = |obstacle: &Diagnostic| {
-            obstacle.is_any(&[Code::NoFiles, Code::NoSource]) && (is_new || opened.changes_without_rows())
+            obstacle.is_any(&[Code::NoFiles, Code::NoSource]) && (is_new || table_state.changes_without_rows())
         };
         let blockers = upstream.tables(|effect| effect == Effect::Stops);
         preview.action = match preview.action {
@@ -142,7 +155,7 @@ impl PlannedRun {
         };
         preview.effect = match preview.action {
             Action::Stop | Action::Blocked => Some(Effect::Stops),
-            _ if opened.evolution.is_due || opened.rebuilding => Some(Effect::Defines),
+            _ if table_state.evolution.is_due || table_state.rebuilding => Some(Effect::Defines),
             _ => loads.then_some(Effect::Loads),
         };
         preview.waits_for = if blockers.is_empty() { upstream.tables(|_| true) } else { blockers };
@@ -155,47 +168,47 @@ impl PlannedRun {
         };
         preview.pending_files = Some(inputs.iter().map(file).collect());
         preview.diagnostics.splice(..0, obstacles);
-        preview.diagnostics.iter_mut().for_each(|diagnostic| diagnostic.table = Some(opened.table.name()));
-        Preview { explain: explain(opened.context().replacing(&replaced), inputs, resources), ..preview }
+        preview.diagnostics.iter_mut().for_each(|diagnostic| diagnostic.table = Some(table_state.table.name()));
+        Preview { explain: explain(table_state.context().replacing(&replaced), inputs, resources), ..preview }
     }
 }
 
-/// A table as its dictionary alone has it, the same on any machine.
+/// Builds a preview from the dictionary alone. The result is the same on any machine.
 pub(crate) fn declared(table: &Table) -> Result<Preview> {
     let storage = Storage::empty();
-    let place = storage.place(&Location::Local(std::path::absolute("/table").map_err(Error::storage)?))?;
-    let opened = TableState::new(table, &storage, place, None, RunLog::default())?;
+    let store = storage.place(&Location::Local(std::path::absolute("/table").map_err(Error::storage)?))?;
+    let table_state = TableState::new(table, &storage, store, None, RunLog::default())?;
     let session =
         Session::new(ExecConfig { threads: Some(NonZeroUsize::MIN), ..ExecConfig::default() }, storage)?;
-    Ok(Preview { explain: explain(opened.context(), Vec::new(), session.resources()?), ..outline(&opened) })
+    Ok(Preview { explain: explain(table_state.context(), Vec::new(), session.resources()?), ..outline(&table_state) })
 }
 
 fn explain(table: TableContext, inputs: Vec<Input>, resources: Arc<ExecResources>) -> String {
     let run = RunContext::new(String::new(), DateTime::UNIX_EPOCH, resources);
-    let job = LoadContext::new(table, run, inputs, LoadOrder::default(), BTreeMap::new());
-    Pipeline::new(&Arc::new(job), ValidationState::default(), None).explain()
+    let load = LoadContext::new(table, run, inputs, LoadOrder::default(), BTreeMap::new());
+    Pipeline::new(&Arc::new(load), ValidationState::default(), None).explain()
 }
 
-/// What the stored table and the dictionary tell, without the source.
-fn of_stored(opened: &TableState) -> Preview {
-    let mut preview = outline(opened);
-    (preview.version, preview.changes) = (opened.version(), opened.evolution.changes.clone());
-    preview.action = if opened.rebuilding {
+/// Builds a preview from the stored table and the dictionary, without the source.
+fn of_stored(table_state: &TableState) -> Preview {
+    let mut preview = outline(table_state);
+    (preview.version, preview.changes) = (table_state.version(), table_state.evolution.changes.clone());
+    preview.action = if table_state.rebuilding {
         Action::Rebuild
     } else {
-        Action::of(&preview.changes, opened.stored.is_none())
+        Action::of(&preview.changes, table_state.stored.is_none())
     };
-    preview.diagnostics.extend(opened.run_log.fault.iter().flat_map(Error::warnings));
+    preview.diagnostics.extend(table_state.run_log.fault.iter().flat_map(Error::warnings));
     preview
 }
 
-fn outline(opened: &TableState) -> Preview {
+fn outline(table_state: &TableState) -> Preview {
     Preview {
-        table: opened.table.name(),
+        table: table_state.table.name(),
         action: Action::Unknown,
-        fingerprint: opened.plan().fingerprint(),
-        steps: opened.plan().steps(),
-        inherited_marks: InheritedMark::all(opened.plan()),
+        fingerprint: table_state.plan().fingerprint(),
+        steps: table_state.plan().steps(),
+        inherited_marks: InheritedMark::all(table_state.plan()),
         version: None,
         pending_files: None,
         changes: Vec::new(),

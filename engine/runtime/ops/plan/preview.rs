@@ -15,13 +15,13 @@ use crate::saved_plan::Action;
 pub struct Preview {
     /// The table, as `catalog.schema.name`.
     pub table: String,
-    /// What comes of it all.
+    /// A summary of what the run would do.
     pub action: Action,
     /// A hash of the dictionary's meaning.
     pub fingerprint: String,
-    /// The plan's steps in order: a verb, and one line of plain words for each thing that it does.
+    /// The plan's steps in order. Each is a verb, with one line of description for each thing that the step does.
     pub steps: Vec<(String, Vec<String>)>,
-    /// The columns that are sensitive without saying so.
+    /// The columns that inherit their sensitivity instead of declaring it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub inherited_marks: Vec<InheritedMark>,
     /// The stored table's Delta version. None when there is no table, or offline.
@@ -30,23 +30,23 @@ pub struct Preview {
     pub pending_files: Option<Vec<PendingFile>>,
     /// How the dictionary differs from the stored table, or from its base. Empty offline.
     pub changes: Vec<Change>,
-    /// How many stored rows the changes were tried on, if they were.
+    /// The number of stored rows that the changes were checked against, if they were checked.
     pub stored_rows: Option<u64>,
-    /// The tables that this one reads, and that the same run writes first or stops at.
+    /// The upstream tables that the same `apply` writes first, or that block this table.
     pub waits_for: Vec<String>,
     /// The project's tables that read this one, directly or through others.
     pub downstream: Vec<String>,
-    /// The columns of those tables that depend on a column which changes.
+    /// The columns of downstream tables that depend on a changed column.
     pub affected_columns: Vec<AffectedColumn>,
-    /// The dashboards and pipelines that read something which changes.
+    /// The dashboards and pipelines that read changed data.
     pub affected_consumers: Vec<AffectedConsumer>,
     /// DataFusion's physical plan, as text.
     #[serde(skip)]
     pub explain: String,
-    /// What would stop a run, and any warnings.
+    /// The problems that would stop a run, and any warnings.
     #[serde(skip)]
     pub diagnostics: Vec<Diagnostic>,
-    /// What its readers have to reckon with.
+    /// The effect of the run on downstream tables.
     #[serde(skip)]
     pub(crate) effect: Option<Effect>,
 }
@@ -57,7 +57,7 @@ pub struct Preview {
 pub struct InheritedMark {
     /// Its name in the table.
     pub column: String,
-    /// The column that it is made from or refers to, as `catalog.schema.table.column`.
+    /// The column that it is derived from or refers to, as `catalog.schema.table.column`.
     pub from: String,
 }
 
@@ -77,12 +77,12 @@ impl InheritedMark {
 pub struct PendingFile {
     /// Its identity: the path from the project's folder, or its full URL when outside.
     pub file: String,
-    /// Its size. Rows from the lake or a pipe have none, and give 0.
+    /// Its size, or 0 for rows from the lake or a pipe.
     pub bytes: u64,
     /// Whether an earlier revision of it was loaded.
     pub changed: bool,
-    /// Whether the rows of that revision are taken out, as `on_changed_file: replace` has it.
+    /// Whether the rows of that revision are removed, as under `on_changed_file: replace`.
     pub replaces: bool,
-    /// Whether it is a batch that a repair took out of the table that is read, and so has no rows.
+    /// Whether a repair removed this loaded file from the upstream table, so that it has no rows.
     pub withdrawn: bool,
 }

@@ -8,16 +8,16 @@ use super::flow::Upstream;
 use super::planned_run::PlannedRun;
 use super::preview::Preview;
 use super::stale::source_override;
-use super::{Planned, Purpose, walk};
+use super::{PlanResult, Purpose, walk};
 use crate::options::Options;
 use crate::saved_plan::{Entry, PlanPreconditions, SavedPlan};
 
 impl SavedPlan {
-    /// What [`plan_project`](super::plan_project) gives, and the plan to save if every table could be planned.
-    /// It reads each pending file once, to hash it.
+    /// Returns the previews of [`plan_project`](super::plan_project), and the plan to save if every table could be
+    /// planned. Each pending file is read once, to hash it.
     pub async fn make(project: &Project, options: &Options) -> (Vec<Result<Preview>>, Option<Self>) {
         let planned = walk(project, options, Purpose::Save).await;
-        let entry = |planned: &Planned| {
+        let entry = |planned: &PlanResult| {
             let (preview, preconditions) = planned.as_ref().ok()?;
             let changes = preview.changes.iter().map(|change| change.description.clone()).collect();
             Some(Entry { preconditions: preconditions.clone()?, action: preview.action, changes })
@@ -31,14 +31,19 @@ impl SavedPlan {
 }
 
 impl PlanPreconditions {
+    /// Collects the preconditions of a planned run.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`Self::of`] does.
     pub async fn planned_run(planned_run: &PlannedRun, upstream: &Upstream) -> Result<Self> {
-        let PlannedRun { opened, inputs, replaced, resources, obstacles, .. } = planned_run;
+        let PlannedRun { table_state, inputs, replaced, resources, obstacles, .. } = planned_run;
         let fed_by =
-            opened.plan().references().into_iter().filter(|table| upstream.effect_on(table).is_some());
+            table_state.plan().references().into_iter().filter(|table| upstream.effect_on(table).is_some());
         Ok(Self {
             fed_by: fed_by.map(TableRef::to_string).collect(),
-            obstacles: obstacles.iter().map(|fault| (fault.code.clone(), fault.file.clone())).collect(),
-            ..Self::of(opened, inputs, replaced, resources).await?
+            obstacles: obstacles.iter().map(|diagnostic| (diagnostic.code.clone(), diagnostic.file.clone())).collect(),
+            ..Self::of(table_state, inputs, replaced, resources).await?
         })
     }
 }

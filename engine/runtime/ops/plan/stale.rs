@@ -1,4 +1,4 @@
-//! Holds a run to a saved plan, and names what has moved since.
+//! Checks a run against a saved plan, and reports what has changed since the plan was made.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use ingestia_project::project::{Project, Table};
 
 use super::{Purpose, walk};
 use crate::options::Options;
-use crate::saved_plan::{Action, Edition, Entry, LocationHash, PlanPreconditions, SavedPlan};
+use crate::saved_plan::{Action, TableVersion, Entry, LocationHash, PlanPreconditions, SavedPlan};
 
 const REPLAN: &str = "run `ingestia plan --out FILE` again, and review the new plan";
 
@@ -26,56 +26,60 @@ fn mismatch(what: impl AsRef<str>, help: &str) -> Diagnostic {
         .with_help(help)
 }
 
-fn verdict(faults: Vec<Diagnostic>) -> Result<()> {
-    if faults.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Usage, faults)) }
+fn fail_if_any(errors: Vec<Diagnostic>) -> Result<()> {
+    if errors.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Usage, errors)) }
 }
 
-fn about(table: &str, mut faults: Vec<Diagnostic>) -> Vec<Diagnostic> {
-    faults.iter_mut().for_each(|fault| fault.table = Some(table.to_owned()));
-    faults
+fn with_table(table: &str, mut errors: Vec<Diagnostic>) -> Vec<Diagnostic> {
+    errors.iter_mut().for_each(|diagnostic| diagnostic.table = Some(table.to_owned()));
+    errors
 }
 
 impl SavedPlan {
-    /// Checks every table before any is written. If anything that the plan rests on has moved, the error is
-    /// of kind [`ErrorKind::Usage`] and names it.
+    /// Checks every table against the plan, before any table is written.
     ///
-    /// Call this first, and then run with the plan as [`Options::reviewed`], which checks each table again
-    /// on the very version that it writes to.
+    /// Call this first, and then run with the plan as [`Options::reviewed`], which checks each table again on the exact
+    /// version that it writes to.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`ErrorKind::Usage`], naming the cause, if a precondition has changed, if the tables or options differ
+    /// from the plan's, or if a migration lacks [`Options::migrate`]. Also fails if a table cannot be planned.
     pub async fn verify(&self, project: &Project, options: &Options) -> Result<()> {
-        verdict(self.other_tables(project))?;
-        verdict(self.other_flags(project.tables().first(), options)?)?;
-        let mut faults = Vec::new();
+        fail_if_any(self.table_mismatches(project))?;
+        fail_if_any(self.flag_mismatches(project.tables().first(), options)?)?;
+        let mut errors = Vec::new();
         for planned in walk(project, options, Purpose::Verify).await {
             let (preview, Some(now)) = planned? else { continue };
             let saved = &self.entry(&now.table)?.preconditions;
-            let mut moved = saved.moved(&now, &[]);
-            if moved.is_empty() {
-                moved.extend(saved.new_obstacles(&now, &preview.diagnostics));
+            let mut changes = saved.changes_since(&now, &[]);
+            if changes.is_empty() {
+                changes.extend(saved.new_obstacles(&now, &preview.diagnostics));
             }
-            // A table that has moved, or a file that stands in the way, changes what is pending too.
-            if moved.is_empty() {
-                moved.extend(saved.other_files(&now));
+            // A changed table or a new obstacle also changes the pending files, so they are compared last.
+            if changes.is_empty() {
+                changes.extend(saved.file_changes(&now));
             }
-            faults.extend(about(&now.table, moved));
+            errors.extend(with_table(&now.table, changes));
         }
-        verdict(faults)?;
-        verdict(self.lacking_consent(options))
+        fail_if_any(errors)?;
+        fail_if_any(self.unapproved_migrations(options))
     }
 
-    /// Fails unless one attempt of a run has found what the plan did.
-    pub(crate) async fn hold(
+    /// Fails unless one attempt of a run sees the same state as the plan did.
+    pub(crate) async fn verify_attempt(
         &self,
-        opened: &TableState,
+        table_state: &TableState,
         inputs: &[Input],
         replaced: &[String],
         resources: &ExecResources,
         options: &Options,
     ) -> Result<()> {
-        verdict(self.other_flags(Some(&opened.table), options)?)?;
-        let saved = &self.entry(&opened.table.name())?.preconditions;
-        let now = PlanPreconditions::of(opened, inputs, replaced, resources).await?;
-        verdict(saved.moved(&now, &saved.fed_by))?;
-        if saved.follows_upstream(opened.plan(), &now) { Ok(()) } else { verdict(saved.other_files(&now)) }
+        fail_if_any(self.flag_mismatches(Some(&table_state.table), options)?)?;
+        let saved = &self.entry(&table_state.table.name())?.preconditions;
+        let now = PlanPreconditions::of(table_state, inputs, replaced, resources).await?;
+        fail_if_any(saved.changes_since(&now, &saved.fed_by))?;
+        if saved.follows_upstream(table_state.plan(), &now) { Ok(()) } else { fail_if_any(saved.file_changes(&now)) }
     }
 
     fn entry(&self, table: &str) -> Result<&Entry> {
@@ -83,19 +87,19 @@ impl SavedPlan {
         entry.ok_or_else(|| Error::usage(stale(format!("it does not have {table}"))))
     }
 
-    fn other_tables(&self, project: &Project) -> Vec<Diagnostic> {
+    fn table_mismatches(&self, project: &Project) -> Vec<Diagnostic> {
         let saved: Vec<_> = self.tables.iter().map(|entry| entry.preconditions.table.clone()).collect();
         let now: Vec<_> = project.tables().iter().map(Table::name).collect();
         let sides = [(&now, &saved, "it does not have"), (&saved, &now, "these paths do not hold")];
-        let faults = sides.into_iter().filter_map(|(these, those, words)| {
-            let only: Vec<_> = these.iter().filter(|table| !those.contains(table)).collect();
+        let errors = sides.into_iter().filter_map(|(tables, others, words)| {
+            let only: Vec<_> = tables.iter().filter(|table| !others.contains(table)).collect();
             let help = format!("give the paths that were planned, or {REPLAN}");
             (!only.is_empty()).then(|| mismatch(format!("{words} {}", listed(&only)), &help))
         });
-        faults.collect()
+        errors.collect()
     }
 
-    fn other_flags(&self, table: Option<&Table>, options: &Options) -> Result<Vec<Diagnostic>> {
+    fn flag_mismatches(&self, table: Option<&Table>, options: &Options) -> Result<Vec<Diagnostic>> {
         let source = match (&self.source, source_override(table, options)?) {
             (Some(saved), Some(now)) if !saved.is(&now) => Some("it was made with another --source"),
             (Some(_), None) => Some("it was made with --source"),
@@ -111,20 +115,26 @@ impl SavedPlan {
         Ok(source.into_iter().chain(rebuild).map(|what| mismatch(what, help)).collect())
     }
 
-    /// Without this, the other tables would land and only a part of the plan be done.
-    fn lacking_consent(&self, options: &Options) -> Vec<Diagnostic> {
+    /// Reports each migration that lacks `--migrate`. Otherwise the other tables would commit, and the plan would be
+    /// applied only in part.
+    fn unapproved_migrations(&self, options: &Options) -> Vec<Diagnostic> {
         let migrated = self.tables.iter().filter(|entry| entry.action == Action::Migrate && !options.migrate);
-        let fault = |entry: &Entry| {
+        let diagnostic = |entry: &Entry| {
             Diagnostic::error(
                 Code::NeedsMigration,
                 format!("the plan rewrites {}", entry.preconditions.table),
             )
             .with_help("add --migrate to consent to that")
         };
-        migrated.map(fault).collect()
+        migrated.map(diagnostic).collect()
     }
 }
 
+/// Returns the hash of `--source`, if it is set.
+///
+/// # Errors
+///
+/// Fails if `--source` is not a valid location.
 pub fn source_override(table: Option<&Table>, options: &Options) -> Result<Option<LocationHash>> {
     options
         .source
@@ -137,8 +147,9 @@ pub fn source_override(table: Option<&Table>, options: &Options) -> Result<Optio
 }
 
 impl PlanPreconditions {
-    /// `written` are the tables on which this same run may have landed by now.
-    fn moved(&self, now: &Self, written: &[String]) -> Vec<Diagnostic> {
+    /// Reports changes to the location, the dictionary and the table versions. `written` lists the tables that this
+    /// same `apply` may have committed to by now.
+    fn changes_since(&self, now: &Self, written: &[String]) -> Vec<Diagnostic> {
         let table = &self.table;
         if !self.location.is(&now.location) {
             let help =
@@ -149,67 +160,68 @@ impl PlanPreconditions {
             format!("the dictionary of {table}, or the integrity dictionary that it names, has changed")
         });
         let own =
-            moved_edition(self.stored.as_ref(), now.stored.as_ref()).map(|how| format!("{table} {how}"));
+            describe_version_change(self.stored.as_ref(), now.stored.as_ref()).map(|how| format!("{table} {how}"));
         let read = now.reads.iter().filter_map(|(other, now)| {
             let saved = self.reads.get(other)?;
-            let runs = |edition: &Option<Edition>| edition.as_ref().map_or(0, |edition| edition.runs);
-            let is_our_doing = written.contains(other) && runs(now) <= runs(saved) + 1;
-            let how = moved_edition(saved.as_ref(), now.as_ref()).filter(|_| !is_our_doing)?;
+            let runs = |edition: &Option<TableVersion>| edition.as_ref().map_or(0, |edition| edition.runs);
+            let is_own_commit = written.contains(other) && runs(now) <= runs(saved) + 1;
+            let how = describe_version_change(saved.as_ref(), now.as_ref()).filter(|_| !is_own_commit)?;
             Some(format!("{other}, which {table} reads, {how}"))
         });
         dictionary.into_iter().chain(own).chain(read).map(stale).collect()
     }
 
-    fn new_obstacles(&self, now: &Self, told: &[Diagnostic]) -> Vec<Diagnostic> {
-        let is_new = |fault: &&Diagnostic| {
-            let obstacle = (fault.code.clone(), fault.file.clone());
-            // Files that are gone are better told by name.
-            let is_told = fault.is(Code::NoFiles) && !self.files.is_empty();
-            now.obstacles.contains(&obstacle) && !self.obstacles.contains(&obstacle) && !is_told
+    fn new_obstacles(&self, now: &Self, diagnostics: &[Diagnostic]) -> Vec<Diagnostic> {
+        let is_new = |diagnostic: &&Diagnostic| {
+            let obstacle = (diagnostic.code.clone(), diagnostic.file.clone());
+            // Missing files are reported by name instead.
+            let is_reported = diagnostic.is(Code::NoFiles) && !self.files.is_empty();
+            now.obstacles.contains(&obstacle) && !self.obstacles.contains(&obstacle) && !is_reported
         };
-        let fault = |obstacle: &Diagnostic| {
-            let mut fault = stale(&obstacle.message);
-            fault.file.clone_from(&obstacle.file);
-            fault
+        let diagnostic = |obstacle: &Diagnostic| {
+            let mut diagnostic = stale(&obstacle.message);
+            diagnostic.file.clone_from(&obstacle.file);
+            diagnostic
         };
-        told.iter().filter(is_new).map(fault).collect()
+        diagnostics.iter().filter(is_new).map(diagnostic).collect()
     }
 
-    /// Whether the tables written before it decide what it reads. An overwrite reads nothing if they came out the same.
+    /// Whether the inputs depend on tables that are written earlier in the same `apply`. An overwrite reads nothing if
+    /// those tables turn out unchanged.
     fn follows_upstream(&self, plan: &Plan, now: &Self) -> bool {
         let is_spared =
             plan.write_mode == WriteMode::Overwrite && now.files.is_empty() && !self.fed_by.is_empty();
         is_spared || plan.source.tables().any(|table| self.fed_by.contains(&table.to_string()))
     }
 
-    fn other_files(&self, now: &Self) -> Vec<Diagnostic> {
-        let mut moved = BTreeMap::<_, Vec<_>>::new();
+    fn file_changes(&self, now: &Self) -> Vec<Diagnostic> {
+        let mut changes = BTreeMap::<_, Vec<_>>::new();
         for (file, content) in &now.files {
             match self.files.get(file) {
-                None => moved.entry("has new files to load").or_default().push(file),
+                None => changes.entry("has new files to load").or_default().push(file),
                 Some(saved) if saved != content => {
-                    moved.entry("has files whose content changed").or_default().push(file)
+                    changes.entry("has files whose content changed").or_default().push(file)
                 }
                 Some(_) => {}
             }
         }
         for file in self.files.keys().filter(|file| !now.files.contains_key(*file)) {
-            moved.entry("has files that are no longer pending").or_default().push(file);
+            changes.entry("has files that are no longer pending").or_default().push(file);
         }
-        if moved.is_empty() && self.replaced != now.replaced {
+        if changes.is_empty() && self.replaced != now.replaced {
             return vec![stale(format!(
                 "{} has other loaded files whose rows would be replaced",
                 self.table
             ))];
         }
-        moved
+        changes
             .into_iter()
             .map(|(how, files)| stale(format!("{} {how}: {}", self.table, listed(&files))))
             .collect()
     }
 }
 
-fn moved_edition(saved: Option<&Edition>, now: Option<&Edition>) -> Option<String> {
+fn describe_version_change(saved: Option<&TableVersion>, now: Option<&TableVersion>) -> Option<String> {
     match (saved, now) {
         (None, Some(_)) => Some("has been created since".to_owned()),
         (Some(_), None) => Some("no longer exists".to_owned()),

@@ -1,4 +1,4 @@
-//! How a test's run differs from what the test expects.
+//! Compares the outcome and the rows of a test's run with the expected ones.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,56 +23,56 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-/// A row that a test expects and the table lacks, one that the table has unexpectedly, or a near pair.
+/// A missing row, an unexpected row, or a similar pair of the two.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct RowDifference {
     /// The compared columns of the expected row. None is NULL; sensitive values are masked.
     pub expected: Option<IndexMap<String, Option<String>>>,
-    /// The same of the table's row.
+    /// The same columns of the actual row.
     pub found: Option<IndexMap<String, Option<String>>>,
     /// In a pair, the columns in which the two differ.
     pub columns: Vec<String>,
 }
 
-/// Each typed value as its one plain text.
+/// A row, with each value as canonical text.
 type Row = Vec<Option<String>>;
 
-/// What differs in the run's status, violations and counts.
+/// Describes each difference in the run's status, violations and counts.
 pub(super) fn of_outcome(expected: &Expected, outcome: &Outcome) -> Vec<String> {
-    let mut told = Vec::new();
+    let mut failures = Vec::new();
     match (expected.rejected, outcome.error) {
-        (true, None) => told.push("expected the run to be rejected, but it landed".to_owned()),
+        (true, None) => failures.push("expected the run to be rejected, but it committed".to_owned()),
         (false, Some(_)) => {
-            told.push(format!("the run was rejected: {}", unloaded(outcome).unwrap_or_default()))
+            failures.push(format!("the run was rejected: {}", failure_reason(outcome).unwrap_or_default()))
         }
         _ => {}
     }
     if let Some(named) = &expected.violations {
         let result = |name: &str| outcome.rules.iter().find(|rule| rule.name == name);
-        told.extend(named.iter().filter_map(|(name, wanted)| of_rule(name, wanted, result(name))));
+        failures.extend(named.iter().filter_map(|(name, wanted)| of_rule(name, wanted, result(name))));
         let others = outcome.rules.iter().filter(|rule| !named.contains_key(&rule.name));
-        told.extend(others.filter_map(|rule| of_rule(&rule.name, &Failures::default(), Some(rule))));
+        failures.extend(others.filter_map(|rule| of_rule(&rule.name, &Failures::default(), Some(rule))));
     }
     let counts = serde_json::json!(outcome.rows);
     for (name, wanted) in expected.counts.iter().filter(|_| expected.rejected || outcome.error.is_none()) {
         if counts[name] != *wanted {
-            told.push(format!("expected {} {name}, but found {}", counted(*wanted, "row"), counts[name]));
+            failures.push(format!("expected {} {name}, but found {}", counted(*wanted, "row"), counts[name]));
         }
     }
-    told
+    failures
 }
 
-/// Why a run was rejected or dropped a row, if it did either.
-pub(super) fn unloaded(outcome: &Outcome) -> Option<String> {
+/// Returns the reason why a run was rejected or dropped a row, if it did either.
+pub(super) fn failure_reason(outcome: &Outcome) -> Option<String> {
     let of_row = || {
         let rule = outcome.rules.iter().find(|rule| rule.failed > 0 && rule.severity != Severity::Warn)?;
         let first = rule.samples.first()?;
         let row = first.line.map(|row| format!(" on row {row}")).unwrap_or_default();
         Some(format!("{} failed{row}: {}", code(&rule.name), reason(rule, first)))
     };
-    let fault = outcome.diagnostics.iter().find(|fault| fault.is_error());
-    fault.filter(|fault| !fault.is(Code::RuleFailed)).map(|fault| fault.message.clone()).or_else(of_row)
+    let diagnostic = outcome.diagnostics.iter().find(|diagnostic| diagnostic.is_error());
+    diagnostic.filter(|diagnostic| !diagnostic.is(Code::RuleFailed)).map(|diagnostic| diagnostic.message.clone()).or_else(of_row)
 }
 
 fn of_rule(name: &str, wanted: &Failures, found: Option<&RuleResult>) -> Option<String> {
@@ -90,30 +90,32 @@ fn of_rule(name: &str, wanted: &Failures, found: Option<&RuleResult>) -> Option<
         ),
         None => format!(" on {}", counted(count, "row")),
     };
-    let hoped = if wanted.count == 0 {
+    let expectation = if wanted.count == 0 {
         "hold".to_owned()
     } else {
         format!("fail{}", on(wanted.count, wanted.rows.as_ref()))
     };
-    let is_news =
+    let is_unexpected =
         |sample: &&Sample| sample.line.is_none_or(|row| !wanted.rows.iter().flatten().any(|own| *own == row));
     let why =
-        found.zip(samples.iter().find(is_news)).map(|(rule, sample)| format!(": {}", reason(rule, sample)));
-    let came = if count == 0 { "held".to_owned() } else { format!("failed{}", on(count, Some(&rows))) };
-    Some(format!("expected {} to {hoped}, but it {came}{}", code(name), why.unwrap_or_default()))
+        found.zip(samples.iter().find(is_unexpected)).map(|(rule, sample)| format!(": {}", reason(rule, sample)));
+    let actual = if count == 0 { "held".to_owned() } else { format!("failed{}", on(count, Some(&rows))) };
+    Some(format!("expected {} to {expectation}, but it {actual}{}", code(name), why.unwrap_or_default()))
 }
 
-/// A sample's message, with the values that a row's rule looked at.
+/// Returns a sample's message, followed for a row-level rule by the values that the rule read.
 fn reason(rule: &RuleResult, sample: &Sample) -> String {
-    match rule.unit == Unit::Row && !sample.values.is_empty() && !rule.name.starts_with("type:") {
-        true => format!("{} ({})", sample.message, values(sample)),
-        false => sample.message.clone(),
+    if rule.unit == Unit::Row && !sample.values.is_empty() && !rule.name.starts_with("type:") {
+        format!("{} ({})", sample.message, values(sample))
+    } else {
+        sample.message.clone()
     }
 }
 
-/// The rows that are not on both sides, or not as often.
-pub(super) async fn of_rows(expected: &Rows, opened: &TableState) -> Result<Vec<RowDifference>> {
-    let (layout, masked) = (&opened.layout, opened.plan().masked());
+/// Compares the expected rows with the stored rows, as multisets.
+pub(super) async fn of_rows(expected: &Rows, table_state: &TableState) -> Result<Vec<RowDifference>> {
+    let layout = &table_state.layout;
+    let masked = table_state.plan().masked();
     let mut columns: Vec<_> = expected.columns.keys().filter_map(|name| layout.position(name)).collect();
     if expected.count == 0 {
         columns.extend(0..masked.len());
@@ -124,7 +126,7 @@ pub(super) async fn of_rows(expected: &Rows, opened: &TableState) -> Result<Vec<
         typed.map(|(&column, cells)| typed_cells(cells, &layout.fields[column], masked.contains(&true)));
     let mut missing = Vec::from_iter(rows_of(&typed.collect::<Result<Vec<_>>>()?, expected.count));
     let mut extra = Vec::new();
-    for row in stored_rows(opened, &columns).await? {
+    for row in stored_rows(table_state, &columns).await? {
         match missing.iter().position(|wanted| *wanted == row) {
             Some(at) => drop(missing.remove(at)),
             None => extra.push(row),
@@ -147,48 +149,48 @@ pub(super) async fn of_rows(expected: &Rows, opened: &TableState) -> Result<Vec<
 
 fn typed_cells(cells: &[Option<Cell>], field: &Field, has_secrets: bool) -> Result<ArrayRef> {
     let texts = StringViewArray::from_iter(cells.iter().map(|cell| cell.as_ref().map(|cell| &cell.text)));
-    let (values, misfits) = cast::array(&(Arc::new(texts) as ArrayRef), &field.data_type)?;
+    let (values, cast_errors) = cast::array(&(Arc::new(texts) as ArrayRef), &field.data_type)?;
     let refuse = |(row, reason): &(u32, Arc<str>)| {
-        // The reason's own cure would be an option of the source.
+        // Drops the advice after the `;`, which would suggest a source option.
         let reason = reason.split(';').next().unwrap_or_default();
         let message = format!("the expected value of {} {reason}", code(&field.name));
-        let fault = cells[*row as usize].as_ref()?.place.error(Code::InvalidTest, message);
-        let mut fault: Diagnostic = fault.with_help(format!(
+        let diagnostic = cells[*row as usize].as_ref()?.place.error(Code::InvalidTest, message);
+        let mut diagnostic: Diagnostic = diagnostic.with_help(format!(
             "write it as a plain {}: numbers as 1234.5, dates as 2024-01-31, and times in UTC",
             field.data_type
         ));
-        fault.snippet.take_if(|_| has_secrets);
-        Some(fault)
+        diagnostic.snippet.take_if(|_| has_secrets);
+        Some(diagnostic)
     };
-    let faults: Vec<_> = misfits.iter().filter_map(refuse).collect();
-    if faults.is_empty() { Ok(values) } else { Err(Error::new(ErrorKind::Usage, faults)) }
+    let errors: Vec<_> = cast_errors.iter().filter_map(refuse).collect();
+    if errors.is_empty() { Ok(values) } else { Err(Error::new(ErrorKind::Usage, errors)) }
 }
 
 fn rows_of(columns: &[ArrayRef], count: usize) -> impl Iterator<Item = Row> {
     let cell = |column: &ArrayRef, row| {
-        cast::text(column, row).map(|text| if column.data_type().is_nested() { by_key(&text) } else { text })
+        cast::text(column, row).map(|text| if column.data_type().is_nested() { sort_json_keys(&text) } else { text })
     };
     (0..count).map(move |row| columns.iter().map(|column| cell(column, row)).collect())
 }
 
-/// The same JSON with its keys sorted, since a map's entries have no order. Numbers keep their digits.
-fn by_key(json: &str) -> String {
+/// Sorts the keys of a JSON value, since a map's entries have no order. Numbers keep their digits.
+fn sort_json_keys(json: &str) -> String {
     if let Ok(members) = serde_json::from_str::<BTreeMap<String, &RawValue>>(json) {
         let each =
-            members.into_iter().map(|(key, value)| format!("{}:{}", Value::from(key), by_key(value.get())));
+            members.into_iter().map(|(key, value)| format!("{}:{}", Value::from(key), sort_json_keys(value.get())));
         return format!("{{{}}}", Vec::from_iter(each).join(","));
     }
     match serde_json::from_str::<Vec<&RawValue>>(json) {
-        Ok(items) => format!("[{}]", Vec::from_iter(items.iter().map(|item| by_key(item.get()))).join(",")),
+        Ok(items) => format!("[{}]", Vec::from_iter(items.iter().map(|item| sort_json_keys(item.get()))).join(",")),
         Err(_) => json.to_owned(),
     }
 }
 
-/// Sorted, since the order of a table's files is chance.
-async fn stored_rows(opened: &TableState, columns: &[usize]) -> Result<Vec<Row>> {
-    let (Some(view), mut rows) = (&opened.stored, Vec::new()) else { return Ok(Vec::new()) };
-    for file in 0..view.files.len() {
-        let mut batches = view.read(file, columns.to_vec());
+/// Reads the table's rows and sorts them, since the order of its files is arbitrary.
+async fn stored_rows(table_state: &TableState, columns: &[usize]) -> Result<Vec<Row>> {
+    let (Some(reader), mut rows) = (&table_state.stored, Vec::new()) else { return Ok(Vec::new()) };
+    for file in 0..reader.files.len() {
+        let mut batches = reader.read(file, columns.to_vec());
         while let Some(batch) = batches.try_next().await? {
             rows.extend(rows_of(
                 &Vec::from_iter(columns.iter().map(|&at| batch.columns[at].clone())),
@@ -204,14 +206,14 @@ fn differing(one: &Row, other: &Row) -> impl Iterator<Item = usize> {
     (0..one.len()).filter(|&at| one[at] != other[at])
 }
 
-/// Gives each missing row the most similar extra one, the nearest pairs first.
+/// Pairs each missing row with the most similar extra row, closest pairs first.
 fn paired(missing: Vec<Row>, extra: Vec<Row>) -> Vec<(Option<Row>, Option<Row>)> {
     let mut near = Vec::new();
     for (wanted, row) in missing.iter().enumerate() {
         let each =
             extra.iter().enumerate().map(|(found, other)| (differing(row, other).count(), wanted, found));
-        // Rows with nothing in common are no pair, unless there is no other to choose.
-        near.extend(each.filter(|(apart, ..)| *apart < row.len() || (missing.len(), extra.len()) == (1, 1)));
+        // Rows with nothing in common are not paired, unless they are the only two.
+        near.extend(each.filter(|(distance, ..)| *distance < row.len() || (missing.len(), extra.len()) == (1, 1)));
     }
     near.sort_unstable();
     let mut pairs: Vec<_> = missing.into_iter().map(|row| (Some(row), None)).collect();

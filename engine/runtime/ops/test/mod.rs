@@ -1,4 +1,7 @@
-//! `test`: each of a dictionary's tests is a real run, into a lake in memory.
+//! `test`: runs each of a dictionary's tests as a real load into an in-memory lake.
+//!
+//! A [`TestRunner`] loads the parent tables and the earlier rows, and then the given rows. `differences` compares the
+//! result with the expected one.
 
 mod differences;
 
@@ -20,7 +23,7 @@ pub use self::differences::RowDifference;
 use crate::ops::apply;
 use crate::options::Options;
 
-/// How one of a dictionary's `tests` went.
+/// The result of one of a dictionary's `tests`.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct TestResult {
@@ -28,34 +31,39 @@ pub struct TestResult {
     pub name: String,
     /// Its `description`.
     pub description: Option<String>,
-    /// The dictionary.
+    /// The dictionary's file.
     pub file: String,
-    /// Its line there, from 1.
+    /// The test's line in that file, from 1.
     pub line: u64,
-    /// Whether all came out as it expects.
+    /// Whether every expectation was met.
     pub passed: bool,
-    /// What did not, in plain words.
+    /// A description of each unmet expectation.
     pub failures: Vec<String>,
-    /// Where the table's rows are not the expected ones.
+    /// The differences between the table's rows and the expected rows.
     pub differences: Vec<RowDifference>,
-    /// Where the given rows went.
+    /// The outcomes of the given rows.
     pub rows: Rows,
-    /// How the rules fared on them. A sample's line is the number of its given row.
+    /// The result of each rule. A sample's line is the number of its given row.
     pub rules: Vec<RuleResult>,
 }
 
-/// Runs the `tests` of a table's dictionary, in their order. They need no lake, source or credentials.
+/// Runs the `tests` of a table's dictionary, in order. They need no lake, source or credentials.
 ///
-/// Of `options`, only `threads`, `memory_limit` and `stop` count. An expected value that does not fit its
-/// column is an error of kind [`ErrorKind::Usage`].
+/// Of `options`, only `threads`, `memory_limit` and `stop` are used.
+///
+/// # Errors
+///
+/// Returns [`ErrorKind::Usage`] if an expected value does not fit its column. Also fails if a load fails for any reason
+/// but a rejection. A failed test is not an error.
 pub async fn test(table: &Table, options: &Options) -> Result<Vec<TestResult>> {
     let Options { threads, memory_limit, stop, .. } = options.clone();
-    let (table, options) = (table.clone(), Options { threads, memory_limit, stop, ..Options::default() });
+    let table = table.clone();
+    let options = Options { threads, memory_limit, stop, ..Options::default() };
     off_runtime(async move || {
         let mut results = Vec::new();
         for case in &table.checked().cases {
             let as_of = Some(case.as_of.and_then(DateTime::from_timestamp_micros).unwrap_or_else(Utc::now));
-            let bench = TestRunner {
+            let runner = TestRunner {
                 table: &table,
                 case,
                 storage: Storage::empty(),
@@ -65,7 +73,7 @@ pub async fn test(table: &Table, options: &Options) -> Result<Vec<TestResult>> {
                     ..options.clone()
                 },
             };
-            results.push(bench.result().await?);
+            results.push(runner.result().await?);
         }
         Ok(results)
     })
@@ -98,7 +106,7 @@ impl TestRunner<'_> {
         }
         let (table, outcome) = self.load(case.plan_of_given(self.table.plan()), &case.given).await?;
         result.failures = differences::of_outcome(&case.expected, &outcome);
-        // After a rejection that was not expected, the missing rows say nothing more.
+        // After an unexpected rejection, listing the missing rows would add nothing.
         if let Some(rows) =
             case.expected.rows.as_ref().filter(|_| case.expected.rejected || outcome.error.is_none())
         {
@@ -116,14 +124,15 @@ impl TestRunner<'_> {
         })
     }
 
-    /// Loads what is there before the given rows come. Tells why, if some of it does not load.
+    /// Loads the rows of the parent tables and of `loaded`. Returns the reason if any of them does not load.
     async fn prepare(&self) -> Result<Option<String>> {
-        let (case, plan) = (self.case, self.table.plan());
+        let case = self.case;
+        let plan = self.table.plan();
         let parents =
             case.references.iter().map(|(table, rows)| (table.to_string(), parent_plan(plan, table), rows));
         let earlier = case.loaded.iter().map(|rows| ("`loaded`".to_owned(), case.plan_of_loaded(plan), rows));
         for (what, plan, rows) in parents.chain(earlier) {
-            if let Some(why) = differences::unloaded(&self.load(plan, rows).await?.1) {
+            if let Some(why) = differences::failure_reason(&self.load(plan, rows).await?.1) {
                 return Ok(Some(format!("the rows of {what} do not all load: {why}")));
             }
         }
