@@ -1,4 +1,5 @@
-//! Writes the journals of the tables that read a table or refer to it, while its rows are still there to tell.
+//! Writes the journals of the tables that read or reference a table. This must happen before the table's rows are
+//! removed, because the journals are derived from those rows.
 
 use std::sync::Arc;
 
@@ -13,26 +14,27 @@ use ingestia_project::project::Table;
 
 use super::journal::{Journal, Role, Target};
 use super::readers::{self, reads};
-use super::removal::Removed;
+use super::removal::RemovalState;
 
 pub(super) fn depends_on(table: &Table, other: &Table) -> bool {
     let name = &other.plan().table;
     table.plan().table != *name && (reads(table, other) || table.plan().references().contains(&name))
 }
 
+/// The tables that read one table or reference it by a foreign key.
 pub(super) struct Dependents<'a> {
     table: &'a Table,
     tables: Vec<&'a Table>,
-    /// The foreign keys that point at the table: each one's place among `tables`, and its own columns.
+    /// The foreign keys that reference the table: the child's index in `tables`, and the child's columns.
     foreign_keys: Vec<(usize, &'a [usize])>,
-    /// For each of those, the table's columns that it points at.
+    /// For each foreign key, the columns of this table that it references.
     pub referenced: Vec<Vec<usize>>,
 }
 
 impl<'a> Dependents<'a> {
     pub fn of(table: &'a Table, all: &'a [Table]) -> Self {
-        let (plan, tables) =
-            (table.plan(), Vec::from_iter(all.iter().filter(|other| depends_on(other, table))));
+        let plan = table.plan();
+        let tables = Vec::from_iter(all.iter().filter(|other| depends_on(other, table)));
         let position =
             |name: &String| plan.columns.iter().position(|column| fold(&column.name) == fold(name));
         let checks = tables
@@ -53,29 +55,35 @@ impl<'a> Dependents<'a> {
         self.tables.iter().any(|other| reads(other, self.table))
     }
 
-    pub async fn tell(
+    /// Adds to each dependent table's journal the rows that it must erase.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a dependent table or its source cannot be read, or if a journal cannot be written.
+    pub async fn write_journals(
         &self,
-        opened: &TableState,
-        removed: &Removed,
+        table_state: &TableState,
+        removed: &RemovalState,
         resources: &Arc<ExecResources>,
         config: &ExecConfig,
     ) -> Result<()> {
         for (at, table) in self.tables.iter().enumerate() {
-            let (reads, mut journal) = (reads(table, self.table), Journal::default());
+            let reads = reads(table, self.table);
+            let mut journal = Journal::default();
             if reads {
-                let reader = TableState::open(table, &opened.storage).await?;
-                journal = readers::journal(opened, removed, &reader, resources, config).await?;
+                let downstream = TableState::open(table, &table_state.storage).await?;
+                journal = readers::journal(table_state, removed, &downstream, resources, config).await?;
             }
-            journal.targets.extend(self.references(at, opened.plan(), removed));
+            journal.targets.extend(self.references(at, table_state.plan(), removed));
             if reads || !journal.targets.is_empty() {
-                journal.write(&opened.storage.place(&table.location()?)?).await?;
+                journal.write(&table_state.storage.place(&table.location()?)?).await?;
             }
         }
         Ok(())
     }
 
-    /// The values by which one table's rows may refer to the erased ones.
-    fn references(&self, child: usize, plan: &Plan, removed: &Removed) -> Vec<(Role, Matcher)> {
+    /// Returns matchers for the foreign key values by which a child table's rows may reference the erased rows.
+    fn references(&self, child: usize, plan: &Plan, removed: &RemovalState) -> Vec<(Role, Matcher)> {
         let mut targets = Vec::new();
         let keys = self
             .foreign_keys
@@ -84,10 +92,10 @@ impl<'a> Dependents<'a> {
             .enumerate()
             .filter(|(_, ((at, _), _))| *at == child);
         for (set, ((_, own), referenced)) in keys {
-            let gathered = removed.found.values.get(&set).into_iter().flatten().copied();
+            let gathered = removed.matches.values.get(&set).into_iter().flatten().copied();
             let gathered =
                 (referenced.clone(), Matcher::new(removed.journal.key(), plan, referenced, gathered));
-            // A row may refer to a value that the table has never had, and wait in quarantine for it.
+            // A quarantined row may reference a value that the parent table has never had.
             let direct = removed.targets.iter().filter(|target| target.role.names_person());
             let direct =
                 direct.map(|Target { bound, .. }| (bound.columns.clone(), Matcher::clone(&bound.matcher)));

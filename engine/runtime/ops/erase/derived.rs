@@ -1,4 +1,5 @@
-//! Finds a reader's rows that were computed from the erased ones, by reading its source with them and without.
+//! Finds the rows of a downstream table that were computed from erased rows, by evaluating its source with and without
+//! them.
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -25,99 +26,104 @@ use ingestia_sql::query::PlannedQuery;
 use ingestia_table::schema;
 
 use super::quarantined::row_hash;
-use super::removal::Removed;
+use super::removal::RemovalState;
 use super::search::{columns_of, matching};
 
-/// The reader's columns by which its rows are compared.
-pub(super) struct Compared {
-    /// Its key, or else all that tells its rows apart.
+/// The columns by which a downstream table's rows are compared.
+pub(super) struct ComparedColumns {
+    /// The table's key or, without one, all the columns that identify a row.
     pub identity: Vec<usize>,
-    /// With a key: the other columns that may hold the person's text, and whether each gathers it from many rows.
+    /// For a table with a key: the other columns that may hold personal text, and whether each aggregates many rows.
     pub texts: Vec<(usize, bool)>,
 }
 
-pub(super) struct Changes {
-    /// The rows that the source no longer gives.
+/// How a downstream table's source changes without the erased rows.
+pub(super) struct SourceDiff {
+    /// The rows that the source no longer returns.
     pub gone: Matcher,
-    /// Of the keys that stay, the versions with a text that it no longer gives. Where the text is gathered, that is
-    /// all of them, since an earlier list may hold it too.
+    /// For the keys that remain, the versions with a text that the source no longer returns. For aggregated text this
+    /// matches all versions, since an earlier list may contain the text too.
     pub altered: Vec<Matcher>,
 }
 
 pub(super) async fn changes(
-    opened: &TableState,
-    removed: &Removed,
-    reader: &TableState,
-    Compared { identity, texts }: &Compared,
+    table_state: &TableState,
+    removed: &RemovalState,
+    downstream: &TableState,
+    ComparedColumns { identity, texts }: &ComparedColumns,
     resources: &Arc<ExecResources>,
     config: &ExecConfig,
-) -> Result<Changes> {
-    let (plan, key) = (reader.table.plan(), removed.journal.key());
+) -> Result<SourceDiff> {
+    let plan = downstream.table.plan();
+    let key = removed.journal.key();
     let version = |&(text, is_gathered): &(usize, bool)| {
         [identity.clone(), Vec::from_iter((!is_gathered).then_some(text))].concat()
     };
-    // First the identity and then each text, with the columns by which such a row is found again.
+    // The identity comes first, then each text column. Each is paired with the columns that identify a row to erase.
     let tests: Vec<_> = [(identity.clone(), identity.clone())]
         .into_iter()
         .chain(texts.iter().map(|text| (vec![text.0], version(text))))
         .collect();
     let environment = Environment { now: config.as_of.unwrap_or_else(chrono::Utc::now) };
-    let [before, after] = source_rows(opened, removed, reader, environment, config).await?;
-    let (mut staying, mut found) = (resources.key_set(resources.keys()), vec![Vec::new(); tests.len()]);
+    let [before, after] = source_rows(table_state, removed, downstream, environment, config).await?;
+    let mut staying = resources.key_set(resources.keys());
+    let mut matches = vec![Vec::new(); tests.len()];
     for (file, is_before) in [(after, false), (before, true)].into_iter().filter(|_| !identity.is_empty()) {
         for chunk in Scan::chunks(plan.clone(), file, environment)? {
             let chunk = resources.workers.check().and(chunk)?;
             let mut is_gone = vec![false; chunk.len()];
-            for (place, (tested, known_by)) in tests.iter().enumerate() {
-                let (mut value, mut name) =
-                    (key.of_rows(&chunk.columns, tested), key.of_rows(&chunk.columns, known_by));
+            for (position, (tested, known_by)) in tests.iter().enumerate() {
+                let mut value = key.of_rows(&chunk.columns, tested);
+                let mut name = key.of_rows(&chunk.columns, known_by);
                 for (row, is_gone) in is_gone.iter_mut().enumerate().filter(|(_, is_gone)| !**is_gone) {
-                    let hash = value(row)?.wrapping_add(place as u128).to_le_bytes();
+                    let hash = value(row)?.wrapping_add(position as u128).to_le_bytes();
                     if !is_before {
                         staying.insert(&hash)?;
                     } else if !staying.contains(&hash)?
-                        && (place == 0 || chunk.columns[tested[0]].is_valid(row))
+                        && (position == 0 || chunk.columns[tested[0]].is_valid(row))
                     {
-                        found[place].push(name(row)?);
-                        *is_gone = place == 0;
+                        matches[position].push(name(row)?);
+                        *is_gone = position == 0;
                     }
                 }
             }
         }
     }
     let mut matchers = Vec::from_iter(
-        tests.iter().zip(found).map(|((_, columns), hashes)| Matcher::new(key, plan, columns, hashes)),
+        tests.iter().zip(matches).map(|((_, columns), hashes)| Matcher::new(key, plan, columns, hashes)),
     );
     let gone = matchers.remove(0);
     matchers.retain(|matcher| !matcher.hashes.is_empty());
-    Ok(Changes { gone, altered: matchers })
+    Ok(SourceDiff { gone, altered: matchers })
 }
 
-/// The reader's source with all the erased rows, those of old files too, and with none.
+/// Returns the downstream table's source twice: with all the erased rows, including those in old files, and without
+/// any.
 async fn source_rows(
-    opened: &TableState,
-    removed: &Removed,
-    reader: &TableState,
+    table_state: &TableState,
+    removed: &RemovalState,
+    downstream: &TableState,
     environment: Environment,
     config: &ExecConfig,
 ) -> Result<[SourceFile; 2]> {
-    // On one partition, both readings add their floats and break their ties alike.
+    // With a single partition, both evaluations sum floats and break ties in the same order.
     let config = ExecConfig { threads: Some(NonZeroUsize::MIN), ..config.clone() };
-    let (table, source) = (&opened.plan().table, &reader.plan().source);
+    let table = &table_state.plan().table;
+    let source = &downstream.plan().source;
     let (name, sql, tables) = match &source.query {
-        Some(query) => (source::QUERY.to_owned(), query.sql.clone(), source::tables_of(reader, query).await?),
+        Some(query) => (source::QUERY.to_owned(), query.sql.clone(), source::tables_of(downstream, query).await?),
         None => {
             let read = source.table.as_ref().unwrap_or(table);
             let quoted = read.parts().map(|part| format!("\"{}\"", part.replace('"', "\"\""))).join(".");
             (
                 read.to_string(),
                 format!("SELECT * FROM {quoted}"),
-                vec![(read.clone(), reader.table.locate(read)?)],
+                vec![(read.clone(), downstream.table.locate(read)?)],
             )
         }
     };
-    let old: Vec<_> = removed.found.old_rows.iter().map(|rows| (table.clone(), rows.clone())).collect();
-    let without = |table: &TableRef, rows| without_erased(opened.plan(), removed, table, rows);
+    let old: Vec<_> = removed.matches.old_rows.iter().map(|rows| (table.clone(), rows.clone())).collect();
+    let without = |table: &TableRef, rows| without_erased(table_state.plan(), removed, table, rows);
     let file = |planned: PlannedQuery| {
         let (rows, _) = planned.at(environment.now)?;
         Result::<_>::Ok(
@@ -125,12 +131,12 @@ async fn source_rows(
         )
     };
     Ok([
-        file(PlannedQuery::with_extra_rows(&reader.storage, &tables, &sql, &config, &old).await?)?,
-        file(PlannedQuery::with_fewer_rows(&reader.storage, &tables, &sql, &config, without).await?)?,
+        file(PlannedQuery::with_extra_rows(&downstream.storage, &tables, &sql, &config, &old).await?)?,
+        file(PlannedQuery::with_fewer_rows(&downstream.storage, &tables, &sql, &config, without).await?)?,
     ])
 }
 
-fn without_erased(plan: &Plan, removed: &Removed, table: &TableRef, rows: DataFrame) -> Result<DataFrame> {
+fn without_erased(plan: &Plan, removed: &RemovalState, table: &TableRef, rows: DataFrame) -> Result<DataFrame> {
     if table.matches(&plan.table.quarantine()) {
         let erased = removed.quarantined.rows.clone();
         return without(rows, vec![(schema::ROW.to_owned(), DataType::String)], move |arrays| {
@@ -139,7 +145,8 @@ fn without_erased(plan: &Plan, removed: &Removed, table: &TableRef, rows: DataFr
         });
     }
     let bounds = Vec::from_iter(removed.targets.iter().map(|target| target.bound.clone()));
-    let (columns, width) = (columns_of(&bounds), plan.columns.len());
+    let columns = columns_of(&bounds);
+    let width = plan.columns.len();
     if !table.matches(&plan.table) || columns.is_empty() {
         return Ok(rows);
     }
@@ -154,11 +161,11 @@ fn without_erased(plan: &Plan, removed: &Removed, table: &TableRef, rows: DataFr
     })
 }
 
-/// Filters out the rows that `leave` finds by these columns.
+/// Filters out the rows that `exclude` selects from the values of `columns`.
 fn without(
     rows: DataFrame,
     columns: Vec<(String, DataType)>,
-    leave: impl Fn(&[ArrayRef]) -> Result<BooleanBuffer> + Send + Sync + 'static,
+    exclude: impl Fn(&[ArrayRef]) -> Result<BooleanBuffer> + Send + Sync + 'static,
 ) -> Result<DataFrame> {
     let stored_type =
         |(name, _): &(String, _)| Ok(rows.schema().field_with_unqualified_name(name)?.data_type().clone());
@@ -167,9 +174,9 @@ fn without(
     let stays = move |values: &[ColumnarValue]| {
         let arrays = ColumnarValue::values_to_arrays(values)?;
         let typed = arrays.iter().zip(&columns).map(|(values, (_, kind))| Ok(cast::array(values, kind)?.0));
-        let leaving = typed.collect::<Result<Vec<_>>>().and_then(|arrays| leave(&arrays));
-        let leaving = leaving.map_err(|error| DataFusionError::External(Box::new(error)))?;
-        Ok(ColumnarValue::Array(Arc::new(BooleanArray::new(!&leaving, None))))
+        let excluded = typed.collect::<Result<Vec<_>>>().and_then(|arrays| exclude(&arrays));
+        let excluded = excluded.map_err(|error| DataFusionError::External(Box::new(error)))?;
+        Ok(ColumnarValue::Array(Arc::new(BooleanArray::new(!&excluded, None))))
     };
     let stays = create_udf(
         "stays",

@@ -1,4 +1,4 @@
-//! A table's folder and its quarantine's, as one attempt at an erasure finds them.
+//! Searches the folders of a table and its quarantine during one erasure attempt, and removes quarantined rows.
 
 use std::sync::Arc;
 
@@ -16,56 +16,71 @@ use object_store::path::Path;
 use super::dependents::Dependents;
 use super::journal::{Journal, Role, Target};
 use super::last_rows::{LastRow, last_rows};
-use super::quarantined::Quarantined;
-use super::removal::Removed;
-use super::search::{Found, Search, other_files};
+use super::quarantined::QuarantineMatches;
+use super::removal::RemovalState;
+use super::search::{SearchResult, Search, other_files};
 use crate::compaction::copy_rows;
 
+/// The files of a table and its quarantine, as listed at the start of an attempt.
 pub(super) struct Folders<'a> {
-    opened: &'a TableState,
-    /// The files that are not live.
+    table_state: &'a TableState,
+    /// The table's files that are not live.
     others: Vec<ObjectMeta>,
-    held: Option<(SnapshotReader, Vec<ObjectMeta>)>,
+    /// The quarantine table, and its files that are not live.
+    quarantine_files: Option<(SnapshotReader, Vec<ObjectMeta>)>,
     resources: &'a Arc<ExecResources>,
 }
 
 impl<'a> Folders<'a> {
-    pub async fn list(opened: &'a TableState, resources: &'a Arc<ExecResources>) -> Result<Self> {
-        let mut folders = Self { opened, others: Vec::new(), held: None, resources };
-        if let Some(view) = &opened.stored {
-            folders.others = other_files(&view.stored).await?;
+    /// Lists both folders.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a folder cannot be listed, or if the quarantine cannot be opened.
+    pub async fn list(table_state: &'a TableState, resources: &'a Arc<ExecResources>) -> Result<Self> {
+        let mut folders = Self { table_state, others: Vec::new(), quarantine_files: None, resources };
+        if let Some(reader) = &table_state.stored {
+            folders.others = other_files(&reader.stored).await?;
         }
-        if let Some(held) = quarantine::open(&opened.quarantine).await? {
-            let others = other_files(&held.stored).await?;
-            folders.held = Some((held, others));
+        if let Some(quarantine) = quarantine::open(&table_state.quarantine).await? {
+            let others = other_files(&quarantine.stored).await?;
+            folders.quarantine_files = Some((quarantine, others));
         }
         Ok(folders)
     }
 
-    /// The journal gains the keys of the person's rows, so that all their history is found.
+    /// Finds the matching rows. The keys of the person's rows are first added to the journal, so that their whole
+    /// history is found.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the run log or a live file cannot be read.
     pub async fn search(
         &self,
         journal: &mut Journal,
         dependents: &Dependents<'_>,
-    ) -> Result<(Vec<Target>, Found, Quarantined)> {
-        let (plan, renames) = (self.opened.plan(), self.opened.renames().await?);
+    ) -> Result<(Vec<Target>, SearchResult, QuarantineMatches)> {
+        let plan = self.table_state.plan();
+        let renames = self.table_state.renames().await?;
         for role in [Role::Own, Role::Copy] {
             let keys = self.keys_of(&journal.bind(plan, &renames), &role, journal.key()).await?;
-            // Only in a merge is a key sure to mean the same in every later file.
+            // Only in merge and scd2 is a key sure to identify the same entity in every later file.
             let role = if plan.write_mode.upserts() { role } else { Role::Copy };
             journal.targets.extend(keys.filter(|keys| !keys.hashes.is_empty()).map(|keys| (role, keys)));
         }
-        let (targets, key) = (journal.bind(plan, &renames), journal.key());
-        let (gathers, keeps_old_rows) = (&dependents.referenced, dependents.has_readers());
-        let (found, quarantined) =
+        let targets = journal.bind(plan, &renames);
+        let key = journal.key();
+        let gathers = &dependents.referenced;
+        let keeps_old_rows = dependents.has_readers();
+        let (matches, quarantined) =
             self.find(&Search { targets: &targets, gathers, keeps_old_rows, key }).await?;
-        Ok((targets, found, quarantined))
+        Ok((targets, matches, quarantined))
     }
 
-    /// The keys whose last row matches in this role. A key that has moved on may be somebody else's by now, and in
-    /// a reader the source still tells what becomes of a current one.
+    /// Returns the keys whose latest row matches a target of this role. A key whose latest row differs may belong to
+    /// somebody else by now. In a downstream table, the source still decides what happens to a current key.
     async fn keys_of(&self, targets: &[Target], role: &Role, key: HashKey) -> Result<Option<Matcher>> {
-        let plan = self.opened.plan();
+        let plan = self.table_state.plan();
         let is_by_key =
             |target: &Target| target.bound.columns.iter().all(|column| plan.key().contains(column));
         let targets = Vec::from_iter(
@@ -76,11 +91,11 @@ impl<'a> Folders<'a> {
         }
         let search =
             Search { targets: &targets, gathers: &[plan.key().to_vec()], keeps_old_rows: false, key };
-        let found = self.find(&search).await?.0.values.remove(&0).unwrap_or_default();
-        let mut keys = Matcher::new(key, plan, plan.key(), found);
+        let matches = self.find(&search).await?.0.values.remove(&0).unwrap_or_default();
+        let mut keys = Matcher::new(key, plan, plan.key(), matches);
         if let Some(bound) = keys.bind(plan, &Renames::default()).filter(|_| !keys.hashes.is_empty()) {
             let last = last_rows(
-                self.opened,
+                self.table_state,
                 &self.others,
                 &bound,
                 &Vec::from_iter(search.bounds()),
@@ -92,36 +107,41 @@ impl<'a> Folders<'a> {
         Ok(Some(keys))
     }
 
-    async fn find(&self, search: &Search<'_>) -> Result<(Found, Quarantined)> {
-        let mut found = search.run(self.opened, &self.others, self.resources)?;
-        let quarantined = match &self.held {
-            Some((held, others)) => {
-                Quarantined::find(self.opened, (held, others), search, &mut found, self.resources).await?
+    async fn find(&self, search: &Search<'_>) -> Result<(SearchResult, QuarantineMatches)> {
+        let mut matches = search.run(self.table_state, &self.others, self.resources)?;
+        let quarantined = match &self.quarantine_files {
+            Some((quarantine, others)) => {
+                QuarantineMatches::find(self.table_state, (quarantine, others), search, &mut matches, self.resources).await?
             }
-            None => Quarantined::default(),
+            None => QuarantineMatches::default(),
         };
-        Ok((found, quarantined))
+        Ok((matches, quarantined))
     }
 
-    /// A quarantine without such rows needs no commit, and so loses none.
-    pub async fn remove_quarantined(&self, removed: &mut Removed) -> Result<CommitResult> {
-        let Some((view, _)) = &self.held else { return Ok(CommitResult::Committed(0)) };
-        let files = holding(view, |path| removed.quarantined.files.get(path));
+    /// Deletes the matching rows from the quarantine. Without any, it makes no commit and so cannot conflict.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the quarantine's files cannot be rewritten or committed.
+    pub async fn remove_quarantined(&self, removed: &mut RemovalState) -> Result<CommitResult> {
+        let Some((reader, _)) = &self.quarantine_files else { return Ok(CommitResult::Committed(0)) };
+        let files = files_with_matches(reader, |path| removed.quarantined.files.get(path));
         if files.is_empty() {
-            return Ok(CommitResult::Committed(view.stored.version()));
+            return Ok(CommitResult::Committed(reader.stored.version()));
         }
-        let (place, staging) = (&view.stored.place, Arc::new(Staging::default()));
+        let store = &reader.stored.place;
+        let staging = Arc::new(Staging::default());
         let commit = async {
-            let sink = quarantine::sink(place, self.resources, &staging);
-            let leave = |rows: &_| Ok(Some(removed.quarantined.rows_in(rows, &removed.found)));
-            let (add, rows) = copy_rows(view, &files, &sink, leave).await?;
+            let sink = quarantine::sink(store, self.resources, &staging);
+            let exclude = |rows: &_| Ok(Some(removed.quarantined.rows_in(rows, &removed.matches)));
+            let (add, rows) = copy_rows(reader, &files, &sink, exclude).await?;
             let commit = Commit {
-                place,
-                base: Some(&view.stored),
+                place: store,
+                base: Some(&reader.stored),
                 definition: None,
                 operation: DeltaOperation::Delete { predicate: None },
                 add,
-                remove: files.iter().map(|&file| &view.files[file]).collect(),
+                remove: files.iter().map(|&file| &reader.files[file]).collect(),
                 effect: None,
                 changes: Vec::new(),
                 marker: None,
@@ -137,6 +157,6 @@ impl<'a> Folders<'a> {
 }
 
 /// The live files that hold a matching row.
-pub(super) fn holding<'a>(view: &SnapshotReader, verdict: impl Fn(&Path) -> Option<&'a bool>) -> Vec<usize> {
-    (0..view.files.len()).filter(|&file| verdict(&view.files[file].path) == Some(&true)).collect()
+pub(super) fn files_with_matches<'a>(reader: &SnapshotReader, has_match: impl Fn(&Path) -> Option<&'a bool>) -> Vec<usize> {
+    (0..reader.files.len()).filter(|&file| has_match(&reader.files[file].path) == Some(&true)).collect()
 }

@@ -1,4 +1,5 @@
-//! What is still to be erased from one table. It is kept in the table's `_ingestia/erasing` until that is done.
+//! The erasure journal: what remains to be erased from one table. It is stored in the table's `_ingestia/erasing`
+//! folder until the erasure is done.
 
 use std::collections::BTreeMap;
 
@@ -10,12 +11,14 @@ use ingestia_table::run_log::{ERASING, Renames};
 use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
+/// The pending erasures of one table. Each journal file holds a part.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Journal {
     pub targets: Vec<(Role, Matcher)>,
-    /// Whether taking rows out is not enough, so that the table is loaded again and keeps no earlier version.
+    /// Whether removing rows is not enough, so that the table is reloaded and keeps no earlier version.
     pub reloads: bool,
-    /// Else, for the reader of an append table: how many rows each batch has lost there.
+    /// For a table that reads an append table and is not reloaded: the number of rows that each loaded file lost
+    /// upstream.
     pub upstream_rows: BTreeMap<String, u64>,
     /// Whether some of the person's keys also have rows upstream that did not match, and so come back.
     pub keys_return: bool,
@@ -25,15 +28,16 @@ pub(super) struct Journal {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Role {
-    /// They are such rows, and come from this table's own source. So their values are remembered.
+    /// They are erased rows from this table's own source, so their values are remembered to block later loads.
     Own,
-    /// They are the same person's, and no source will give them again.
+    /// They belong to the same person, and no source will deliver them again.
     Copy,
-    /// They name the person, but may be another's, as a joined row is. Only what refers to that very value goes.
+    /// They name the person but may belong to someone else, as a joined row can. Only rows that reference that exact
+    /// value are erased with them.
     Mention,
-    /// They were computed from such rows and others. What refers to them stays.
+    /// They were computed from erased rows and other rows. Rows that reference them stay.
     Derived,
-    /// They refer to such rows of another table, and become `Own` unless that table still has the values.
+    /// They reference erased rows of another table, and become `Own` unless that table still has the values.
     Reference { table: TableRef, columns: Vec<String> },
     /// The matcher names columns of the source, which only quarantined rows have.
     Source,
@@ -49,7 +53,7 @@ impl Role {
     }
 }
 
-/// A matcher on the table's columns.
+/// A matcher that is bound to the table's columns, with its role.
 #[derive(Clone)]
 pub(super) struct Target {
     pub role: Role,
@@ -61,10 +65,15 @@ impl Journal {
         Self { targets: Vec::from_iter(targets), ..Self::default() }
     }
 
-    /// Its files, and all that they say.
-    pub async fn read(place: &TableStore) -> Result<(Vec<Path>, Self)> {
-        let (mut files, mut all) = (Vec::new(), Self::default());
-        for (path, part) in erased::read_all::<Self>(place, ERASING).await? {
+    /// Returns the paths of a table's journal files, and their merged contents.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a journal file cannot be listed, read or parsed.
+    pub async fn read(store: &TableStore) -> Result<(Vec<Path>, Self)> {
+        let mut files = Vec::new();
+        let mut all = Self::default();
+        for (path, part) in erased::read_all::<Self>(store, ERASING).await? {
             files.push(path);
             all.targets.extend(part.targets);
             all.reloads |= part.reloads;
@@ -76,21 +85,26 @@ impl Journal {
         Ok((files, all))
     }
 
-    /// Adds to the table's journal.
-    pub async fn write(&self, place: &TableStore) -> Result<()> {
-        erased::write_new(place, ERASING, self).await
+    /// Appends to the table's journal, as a new file.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the file cannot be written.
+    pub async fn write(&self, store: &TableStore) -> Result<()> {
+        erased::write_new(store, ERASING, self).await
     }
 
     pub fn matchers(&self, role: Role) -> impl Iterator<Item = &Matcher> {
         self.targets.iter().filter(move |(own, _)| *own == role).map(|(_, matcher)| matcher)
     }
 
-    /// The key for the matchers that follow from these.
+    /// Returns the hash key for matchers that are derived from this journal's.
     pub fn key(&self) -> HashKey {
         self.targets.first().map_or_else(HashKey::random, |(_, matcher)| matcher.key)
     }
 
-    /// A column that the table has lost since holds nothing to erase.
+    /// Binds the matchers to the table's columns. A matcher on a dropped column is skipped, as there is nothing left to
+    /// erase.
     pub fn bind(&self, plan: &Plan, renames: &Renames) -> Vec<Target> {
         let target = |(role, matcher): &(Role, Matcher)| {
             let bound = match role {

@@ -1,4 +1,4 @@
-//! What has become of some keys: whether the table still has them, and whose their last row is.
+//! Finds the latest row of some keys: whether the table still has the key, and whether that row matches the erasure.
 
 use std::collections::HashMap;
 
@@ -15,35 +15,38 @@ use object_store::ObjectMeta;
 
 use super::search::{columns_of, is_unreadable, matching};
 
-/// The greater of two rows of a key is the later. In a tie, the one that does not match counts.
+/// A row of a key, ordered so that the later row is greater. In a tie, a row that does not match wins.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct LastRow {
     is_live: bool,
     pub is_current: bool,
-    /// Its version, or else when it was loaded, as bytes that sort alike.
+    /// The row's version, or else its load time, in Arrow's sortable row format.
     time: Vec<u8>,
     pub is_unmatched: bool,
 }
 
-/// For each of the hashes of `keys` that a live file or one of these `others` has. `matched` are the erased rows.
+/// Returns the latest row for each hash of `keys` that occurs in a live file or in `others`. `matched` selects the
+/// erased rows.
 pub(super) fn last_rows(
-    opened: &TableState,
+    table_state: &TableState,
     others: &[ObjectMeta],
     keys: &Bound,
     matched: &[&Bound],
     resources: &ExecResources,
 ) -> Result<HashMap<Hash, LastRow>> {
-    let (Some(live), layout) = (opened.stored.as_deref(), &opened.layout) else { return Ok(HashMap::new()) };
+    let (Some(live), layout) = (table_state.stored.as_deref(), &table_state.layout) else { return Ok(HashMap::new()) };
     let time =
-        layout.position(VALID_FROM).or(opened.plan().version_column()).or(layout.position(INGESTION_DT));
+        layout.position(VALID_FROM).or(table_state.plan().version_column()).or(layout.position(INGESTION_DT));
     let current = layout.position(IS_CURRENT);
-    let mut wanted = columns_of(matched.iter().copied().chain([keys]));
-    wanted.extend(time.into_iter().chain(current));
-    let read = async |view: &SnapshotReader, file: usize, is_live: bool| {
-        let (mut batches, mut found) = (view.read(file, wanted.clone()), Vec::new());
+    let mut projection = columns_of(matched.iter().copied().chain([keys]));
+    projection.extend(time.into_iter().chain(current));
+    let read = async |reader: &SnapshotReader, file: usize, is_live: bool| {
+        let mut batches = reader.read(file, projection.clone());
+        let mut matches = Vec::new();
         while let Some(rows) = batches.try_next().await? {
             resources.workers.check()?;
-            let (arrays, own) = (&rows.columns, keys.rows_in(&rows.columns)?);
+            let arrays = &rows.columns;
+            let own = keys.rows_in(&rows.columns)?;
             if own.count_set_bits() == 0 {
                 continue;
             }
@@ -51,30 +54,30 @@ pub(super) fn last_rows(
                 RowConverter::new(vec![SortField::new(arrays[at].data_type().clone())])?
                     .convert_columns(&arrays[at..=at])
             };
-            let (times, erased) =
-                (time.map(sortable).transpose()?, matching(matched.iter().copied(), arrays)?);
+            let times = time.map(sortable).transpose()?;
+            let erased = matching(matched.iter().copied(), arrays)?;
             let mut hash = keys.matcher.key.of_rows(arrays, &keys.columns);
             for row in own.set_indices() {
                 let is_current = is_live && current.is_none_or(|at| arrays[at].as_boolean().value(row));
                 let time = times.as_ref().map(|times| times.row(row).data().to_vec()).unwrap_or_default();
-                found.push((
+                matches.push((
                     hash(row)?,
                     LastRow { is_live, is_current, time, is_unmatched: !erased.value(row) },
                 ));
             }
         }
-        Result::<_>::Ok(found)
+        Result::<_>::Ok(matches)
     };
     let old = live.over(others.iter().map(DataFile::listed).collect());
-    let mut found = resources.workers.each(live.files.len(), async |file| read(live, file, true).await)?;
-    found.extend(resources.workers.each(
+    let mut matches = resources.workers.each(live.files.len(), async |file| read(live, file, true).await)?;
+    matches.extend(resources.workers.each(
         old.files.len(),
         async |file| match read(&old, file, false).await {
             Err(error) if is_unreadable(&error) => Ok(Vec::new()),
-            found => found,
+            matches => matches,
         },
     )?);
-    let mut found: Vec<_> = found.into_iter().flatten().collect();
-    found.sort();
-    Ok(found.into_iter().collect())
+    let mut matches: Vec<_> = matches.into_iter().flatten().collect();
+    matches.sort();
+    Ok(matches.into_iter().collect())
 }

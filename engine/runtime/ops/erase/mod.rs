@@ -1,9 +1,9 @@
-//! `erase`: takes every trace of some rows out of a table, and out of all that derive from it or refer to it.
+//! `erase`: removes every trace of some rows from a table, and from all tables that derive from it or reference it.
 //!
-//! The tables take their turns in the order of their references. A table's `journal` says which of its rows are
-//! to go. In its turn, `search` and `quarantined` find them, `dependents` writes the journals of the tables that
-//! follow, and only then `removal` commits. The table is loaded again if it aggregates, `purge` deletes its old
-//! files, and its journal goes last. So after a crash the same command finds all that is left to do.
+//! The tables are processed in dependency order. A table's `journal` lists the rows to erase from it. For each table,
+//! `search` and `quarantined` find the rows, `dependents` writes the journals of the dependent tables, and only then
+//! `removal` commits. A table that aggregates is then reloaded, `purge` deletes the old files, and the journal is
+//! deleted last. So after a crash, the same command finds all the remaining work.
 
 mod dependents;
 mod derived;
@@ -40,7 +40,7 @@ use parking_lot::Mutex;
 use self::dependents::depends_on;
 use self::journal::{Journal, Role};
 pub use self::receipt::Erasure;
-use self::removal::{Removal, Removed};
+use self::removal::{Removal, RemovalState};
 use crate::compaction;
 use crate::ops::apply;
 use crate::options::Options;
@@ -52,20 +52,27 @@ use crate::transaction::run_with_retry;
 pub struct EraseOptions {
     /// The table, as `catalog.schema.name`, `schema.name` or `name`.
     pub table: String,
-    /// Columns, each with a value as text. A row must match in every column; one that is named twice takes either.
+    /// Pairs of a column and a value as text. A row must match in every column. A column that is named twice matches
+    /// either value.
     pub matches: Vec<(String, String)>,
-    /// Lists only the source files that stored rows name, and reads none to look for more.
+    /// List only the source files that stored rows name, and do not search the other source files.
     pub skips_sources: bool,
 }
 
-/// Erases the matching rows from a table and from all that the project derives from it or refers to it, and
-/// remembers their values as keyed hashes, so that no load brings them back. It cannot be undone.
+/// Erases the matching rows from a table, and from all the project's tables that derive from it or reference it. Their
+/// values are remembered as keyed hashes, so that no load brings them back. This cannot be undone.
 ///
-/// It gives one receipt for each table that it reached, and ends at the first that fails. With
-/// [`Options::dry_run`] it gives the same receipts and changes nothing.
+/// Returns one receipt for each table that was reached, and stops at the first table that fails. With
+/// [`Options::dry_run`] it returns the same receipts and changes nothing.
+///
+/// # Errors
+///
+/// Fails before erasing anything if the table, a column or a value is invalid, or if an affected table cannot be opened
+/// or has unapplied changes. A later failure is reported in [`Erasure::error`].
 pub async fn erase(project: &Project, request: &EraseOptions, options: &Options) -> Result<Vec<Erasure>> {
     options.stop.check_start()?;
-    let (project, request) = (project.clone(), request.clone());
+    let project = project.clone();
+    let request = request.clone();
     let options =
         Options { placement: Placement::Local, tasks: None, source: None, lineage: None, ..options.clone() };
     off_runtime(async move || {
@@ -75,16 +82,16 @@ pub async fn erase(project: &Project, request: &EraseOptions, options: &Options)
         let root = storage.place(&tables[0].location()?)?;
         let key = erased::key_of(&root).await?.unwrap_or_else(erased::HashKey::random);
         let matcher = request::matcher(tables[0].plan(), &request.matches, key)?;
-        // What would stop it halfway is better found now.
+        // Finds the problems that would stop the erasure halfway, before anything is written.
         for table in &tables {
             check_shape(&TableState::open(table, storage).await?)?;
         }
         Journal::of([(Role::Own, matcher)]).write(&root).await?;
-        let (eraser, mut receipts) =
-            (Eraser { tables: tables.into(), session, options, request }, Vec::new());
+        let eraser = Eraser { tables: tables.into(), session, options, request };
+        let mut receipts = Vec::new();
         for table in eraser.tables.iter() {
             let mut receipt = Erasure::new(table, &eraser.options);
-            match eraser.take_turn(table, &mut receipt).await {
+            match eraser.erase_table(table, &mut receipt).await {
                 Ok(false) => continue,
                 Ok(true) => {}
                 Err(error) => receipt.stop(&error),
@@ -92,7 +99,7 @@ pub async fn erase(project: &Project, request: &EraseOptions, options: &Options)
             receipt
                 .diagnostics
                 .iter_mut()
-                .for_each(|told| _ = told.table.get_or_insert_with(|| table.name()));
+                .for_each(|diagnostic| _ = diagnostic.table.get_or_insert_with(|| table.name()));
             let has_stopped = receipt.error.is_some();
             receipts.push(receipt);
             if has_stopped {
@@ -105,16 +112,16 @@ pub async fn erase(project: &Project, request: &EraseOptions, options: &Options)
     .await
 }
 
-fn check_shape(opened: &TableState) -> Result<()> {
-    if opened.stored.is_some() {
-        compaction::stored_layout(opened)?;
-        opened.standing_state()?;
+fn check_shape(table_state: &TableState) -> Result<()> {
+    if table_state.stored.is_some() {
+        compaction::stored_layout(table_state)?;
+        table_state.standing_state()?;
     }
     Ok(())
 }
 
 struct Eraser {
-    /// The table that was named, and then all that depend on it, each after those that it reads.
+    /// The named table, followed by all its dependent tables in dependency order.
     tables: Arc<[Table]>,
     session: Session,
     options: Options,
@@ -122,15 +129,15 @@ struct Eraser {
 }
 
 impl Eraser {
-    /// False if the table has nothing to do with these rows.
-    async fn take_turn(&self, table: &Table, receipt: &mut Erasure) -> Result<bool> {
-        let place = self.session.storage.place(&table.location()?)?;
-        if Journal::read(&place).await?.0.is_empty() {
+    /// Erases the rows in one table's journal. Returns false if the table has no journal, and so is not affected.
+    async fn erase_table(&self, table: &Table, receipt: &mut Erasure) -> Result<bool> {
+        let store = self.session.storage.place(&table.location()?)?;
+        if Journal::read(&store).await?.0.is_empty() {
             return Ok(false);
         }
-        let removed = Arc::new(Mutex::new(Removed::default()));
-        let task = Removal { tables: self.tables.clone(), removed: removed.clone() };
-        let outcome = run_with_retry(table, Ok(self.session.clone()), &self.options, task).await;
+        let removed = Arc::new(Mutex::new(RemovalState::default()));
+        let removal = Removal { tables: self.tables.clone(), removed: removed.clone() };
+        let outcome = run_with_retry(table, Ok(self.session.clone()), &self.options, removal).await;
         let removed = std::mem::take(&mut *removed.lock());
         (receipt.erased_rows, receipt.quarantined_rows) = (outcome.rows.removed, removed.quarantined_rows);
         receipt.diagnostics.extend(succeeded(outcome)?);
@@ -142,17 +149,17 @@ impl Eraser {
         }
         let purged = purge::purge(table, &removed, &self.session).await?;
         (receipt.files_deleted, receipt.first_readable_version) = (purged.files, purged.first_version);
-        if let Some(damaged) = scrub(&place, &Concealment::All).await?.into_iter().next() {
+        if let Some(damaged) = scrub(&store, &Concealment::All).await?.into_iter().next() {
             return Err(damaged);
         }
-        let opened = TableState::open(table, &self.session.storage).await?;
+        let table_state = TableState::open(table, &self.session.storage).await?;
         let reads_files = !self.request.skips_sources;
-        let (files, warnings) = sources::holding(&opened, &removed, reads_files, &self.session)?;
+        let (files, warnings) = sources::files_with_matches(&table_state, &removed, reads_files, &self.session)?;
         receipt.source_files = files;
         receipt.diagnostics.extend(warnings);
-        receipt.diagnostics.extend(self.doubts(table, &removed, &receipt.source_files));
+        receipt.diagnostics.extend(self.remaining_data_warnings(table, &removed, &receipt.source_files));
         for file in &removed.journal_files {
-            place.delete(file).await?;
+            store.delete(file).await?;
         }
         if receipt.erased_rows + receipt.quarantined_rows + receipt.files_deleted > 0 {
             receipt.status = Status::Applied;
@@ -160,15 +167,16 @@ impl Eraser {
         Ok(true)
     }
 
-    /// Where the person may remain, although every matching row is gone.
-    fn doubts(&self, table: &Table, removed: &Removed, source_files: &[String]) -> Vec<Diagnostic> {
-        let (name, plan) = (table.name(), table.plan());
+    /// Returns warnings for the cases in which the person's data may remain, although every matching row is gone.
+    fn remaining_data_warnings(&self, table: &Table, removed: &RemovalState, source_files: &[String]) -> Vec<Diagnostic> {
+        let name = table.name();
+        let plan = table.plan();
         let key = listed(&Vec::from_iter(plan.key().iter().map(|&column| &plan.columns[column].name)));
         let by_key = if plan.key().is_empty() { "their id".to_owned() } else { key };
-        let has_left = !removed.found.has_traces
+        let has_left = !removed.matches.has_any_match
             && !source_files.is_empty()
             && self.tables.iter().any(|other| depends_on(other, table));
-        let doubts = [
+        let remaining_data_warnings = [
             (
                 removed.journal.keys_return,
                 "has keys that also have rows upstream which did not match, and those stay",
@@ -183,15 +191,16 @@ impl Eraser {
             Diagnostic::warning(Code::MayRemain, format!("{name} {what}"))
                 .with_help(format!("to be sure that the person is gone, erase by {by_key} too"))
         };
-        doubts.into_iter().filter(|(applies, _)| *applies).map(warning).collect()
+        remaining_data_warnings.into_iter().filter(|(applies, _)| *applies).map(warning).collect()
     }
 
-    /// Brings a reader to what it would hold, had the rows never been there. False if no load can.
+    /// Reloads a downstream table, as if the erased rows had never existed. Returns false if no load can do so.
     async fn reload(&self, table: &Table) -> Result<bool> {
-        let (opened, plan) = (TableState::open(table, &self.session.storage).await?, table.plan());
-        let Some(state) = opened.run_log.state() else { return Ok(false) };
+        let table_state = TableState::open(table, &self.session.storage).await?;
+        let plan = table.plan();
+        let Some(state) = table_state.run_log.state() else { return Ok(false) };
         let rebuild = state.upstream.is_some() && plan.source.table.is_some();
-        // Each result of such a query was a delivery of its own, and another would be added to them.
+        // Each result of such a query was appended as a separate load, so a reload would only append another.
         if !rebuild
             && plan.write_mode == WriteMode::Append
             && plan.source.on_changed_file != OnChangedFile::Replace
@@ -203,7 +212,7 @@ impl Eraser {
     }
 }
 
-/// Its warnings.
+/// Returns the warnings of a successful run, or the error of a failed one.
 fn succeeded(outcome: Outcome) -> Result<Vec<Diagnostic>> {
     match outcome.error {
         Some(kind) => Err(Error::new(kind, outcome.diagnostics)),

@@ -1,4 +1,4 @@
-//! Deletes the old files that hold erased rows, and the part of the log that tells of them.
+//! Deletes the old files that hold erased rows, and the Delta log entries that describe them.
 
 use std::collections::{HashMap, HashSet};
 
@@ -16,100 +16,106 @@ use ingestia_table::delta::{CommitResult, LoggedFile, Purge, Purged, Snapshot, T
 use object_store::ObjectMeta;
 use object_store::path::Path;
 
-use super::quarantined::Quarantined;
-use super::removal::Removed;
-use super::search::{Found, Search, other_files};
+use super::quarantined::QuarantineMatches;
+use super::removal::RemovalState;
+use super::search::{SearchResult, Search, other_files};
 
+/// What a purge deleted.
 #[derive(Default)]
-pub(super) struct Deleted {
+pub(super) struct PurgeResult {
     pub files: u64,
-    /// The table's oldest version, if earlier ones went.
+    /// The table's oldest remaining version, if earlier versions were deleted.
     pub first_version: Option<u64>,
 }
 
-pub(super) async fn purge(table: &Table, removed: &Removed, session: &Session) -> Result<Deleted> {
-    let (resources, stop) = (session.resources()?, &session.config.stop);
+pub(super) async fn purge(table: &Table, removed: &RemovalState, session: &Session) -> Result<PurgeResult> {
+    let resources = session.resources()?;
+    let stop = &session.config.stop;
     let attempt = async || {
-        let opened = TableState::open(table, &session.storage).await?;
-        opened.catch_up(&resources).await?;
-        Ok(delete_files(&opened, removed, &resources).await?.map(|files| (opened, files)))
+        let table_state = TableState::open(table, &session.storage).await?;
+        table_state.catch_up(&resources).await?;
+        Ok(delete_files(&table_state, removed, &resources).await?.map(|files| (table_state, files)))
     };
-    let (opened, files) = retry_conflicts(&table.location()?, attempt).await?;
-    let truncate = async |place: &TableStore| {
-        retry_conflicts(&place.folder, async || truncate_log(place, stop).await).await
+    let (table_state, files) = retry_conflicts(&table.location()?, attempt).await?;
+    let truncate = async |store: &TableStore| {
+        retry_conflicts(&store.folder, async || truncate_log(store, stop).await).await
     };
-    truncate(&opened.quarantine).await?;
-    Ok(Deleted { files, first_version: truncate(&opened.place).await? })
+    truncate(&table_state.quarantine).await?;
+    Ok(PurgeResult { files, first_version: truncate(&table_state.place).await? })
 }
 
-/// None if another writer came first.
+/// Returns the number of deleted files, or None if another writer committed first.
 async fn delete_files(
-    opened: &TableState,
-    removed: &Removed,
+    table_state: &TableState,
+    removed: &RemovalState,
     resources: &ExecResources,
 ) -> Result<Option<u64>> {
-    let Some(view) = opened.stored.as_deref() else { return Ok(Some(0)) };
+    let Some(reader) = table_state.stored.as_deref() else { return Ok(Some(0)) };
     let search =
         Search { targets: &removed.targets, gathers: &[], keeps_old_rows: false, key: removed.journal.key() };
-    let (mut old, mut doomed) = (old_files(&view.stored).await?, Vec::new());
+    let mut old = old_files(&reader.stored).await?;
+    let mut to_delete = Vec::new();
     let unread: Vec<_> =
-        old.iter().filter(|file| !removed.found.files.contains_key(&file.location)).cloned().collect();
-    // An old total was made from the erased rows too, and nothing in it tells so.
-    let mut found = Found { lines: removed.found.lines.clone(), ..Found::default() };
+        old.iter().filter(|file| !removed.matches.files.contains_key(&file.location)).cloned().collect();
+    // A reloaded table loses all its old files: an old aggregate may include the erased rows, and no search can show
+    // that.
+    let mut matches = SearchResult { lines: removed.matches.lines.clone(), ..SearchResult::default() };
     if !removed.journal.reloads {
-        found = search.in_others(opened, &unread, found, resources)?;
-        old.retain(|file| holds(file, [&removed.found.files, &found.files]));
+        matches = search.in_others(table_state, &unread, matches, resources)?;
+        old.retain(|file| holds(file, [&removed.matches.files, &matches.files]));
     }
-    doomed.push((view.stored.clone(), old));
-    if let Some(held) = quarantine::open(&opened.quarantine).await? {
-        let (mut old, known) = (old_files(&held.stored).await?, &removed.quarantined.files);
+    to_delete.push((reader.stored.clone(), old));
+    if let Some(quarantine) = quarantine::open(&table_state.quarantine).await? {
+        let mut old = old_files(&quarantine.stored).await?;
+        let known = &removed.quarantined.files;
         if !removed.journal.reloads {
             let unread: Vec<_> =
                 old.iter().filter(|file| !known.contains_key(&file.location)).cloned().collect();
             let more =
-                Quarantined::find(opened, (&held.over(Vec::new()), &unread), &search, &mut found, resources)
+                QuarantineMatches::find(table_state, (&quarantine.over(Vec::new()), &unread), &search, &mut matches, resources)
                     .await?;
             old.retain(|file| holds(file, [known, &more.files]));
         }
-        doomed.push((held.stored, old));
+        to_delete.push((quarantine.stored, old));
     }
-    if doomed.iter().all(|(_, files)| files.is_empty()) {
+    if to_delete.iter().all(|(_, files)| files.is_empty()) {
         return Ok(Some(0));
     }
-    // Some of these files may be those of a run that is under way. After these commits it starts again.
-    for (stored, _) in &doomed {
+    // Some of these files may be staged by a run in progress. These empty commits make that run conflict and retry.
+    for (stored, _) in &to_delete {
         let CommitResult::Committed(_) = stored.restate(Vec::new()).await? else { return Ok(None) };
     }
-    for (stored, files) in &doomed {
+    for (stored, files) in &to_delete {
         let deletes = futures::stream::iter(files).map(|file| stored.place.delete(&file.location));
         deletes
             .buffer_unordered(if stored.place.is_remote() { REQUESTS } else { 1 })
             .try_collect::<()>()
             .await?;
     }
-    Ok(Some(doomed.iter().map(|(_, files)| files.len() as u64).sum()))
+    Ok(Some(to_delete.iter().map(|(_, files)| files.len() as u64).sum()))
 }
 
 fn holds(file: &ObjectMeta, actions: [&HashMap<Path, bool>; 2]) -> bool {
     actions.iter().any(|actions| actions.get(&file.location) == Some(&true))
 }
 
-/// The files in a table's folder that its version does not read.
+/// Lists the files in a table's folder that the snapshot does not reference.
 async fn old_files(stored: &Snapshot) -> Result<Vec<ObjectMeta>> {
     let listed = other_files(stored).await?;
     let references = ingestia_table::delta::References::new(&stored.place, &stored.paths_in_use()?, &listed);
     Ok(listed.into_iter().filter(|file| !references.may_name(&file.location)).collect())
 }
 
-/// Nothing tells any more what a missing file held, nor whom a predicate was about.
-struct Missing<'a> {
-    place: &'a TableStore,
+/// Selects the log entries of missing files, and all entries with a predicate. There is no way to know any more what a
+/// missing file held, or whom a predicate was about.
+struct MissingFiles<'a> {
+    store: &'a TableStore,
     present: HashSet<Path>,
 }
 
-impl Purged for Missing<'_> {
+impl Purged for MissingFiles<'_> {
     fn has_file(&self, file: &LoggedFile) -> bool {
-        !self.present.contains(&self.place.path_of(&file.path))
+        !self.present.contains(&self.store.path_of(&file.path))
     }
 
     fn has_predicate(&self, _: &str) -> bool {
@@ -117,19 +123,20 @@ impl Purged for Missing<'_> {
     }
 }
 
-/// Gives the oldest version that is left, if any went. The outer None means that another writer came first.
-async fn truncate_log(place: &TableStore, stop: &Stop) -> Result<Option<Option<u64>>> {
-    while let Some(stored) = Snapshot::open(place).await? {
+/// Truncates the Delta log, and returns the oldest remaining version if any was deleted. The outer None means that
+/// another writer committed first.
+async fn truncate_log(store: &TableStore, stop: &Stop) -> Result<Option<Option<u64>>> {
+    while let Some(stored) = Snapshot::open(store).await? {
         stop.check()?;
-        let listed = place.objects().await?.into_iter().map(|object| object.location);
+        let listed = store.objects().await?.into_iter().map(|object| object.location);
         let present: HashSet<_> = listed.chain(stored.files()?.into_iter().map(|file| file.path)).collect();
-        match stored.purge_log(&Missing { place, present }, DateTime::<Utc>::MAX_UTC).await? {
+        match stored.purge_log(&MissingFiles { store, present }, DateTime::<Utc>::MAX_UTC).await? {
             Purge::Idle => break,
             Purge::Again(CommitResult::Committed(_)) => {}
             Purge::Again(CommitResult::Conflict) => return Ok(None),
             Purge::Delete { files, first } => {
                 for file in &files {
-                    place.delete(&file.location).await?;
+                    store.delete(&file.location).await?;
                 }
                 return Ok(Some(Some(first)));
             }

@@ -1,5 +1,7 @@
-//! Finds the matching rows in a quarantine's folder. `_row` is the source's text, so each row is read through the
-//! table's dictionary, and is also compared as text in case it is there because it cannot be read.
+//! Finds the matching rows in a quarantine's folder.
+//!
+//! `_row` holds the source's text, so each row is parsed with the table's dictionary. It is also compared as text,
+//! because the row may be quarantined for being unparsable.
 
 use std::collections::{HashMap, HashSet};
 
@@ -19,37 +21,44 @@ use object_store::ObjectMeta;
 use object_store::path::Path;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::search::{Found, Search};
+use super::search::{SearchResult, Search};
 use super::sources;
 
+/// The result of searching a quarantine.
 #[derive(Default)]
-pub(super) struct Quarantined {
+pub(super) struct QuarantineMatches {
     /// The hashes of the matching rows' `_row`.
     pub rows: HashSet<u128>,
-    /// For each file: whether it holds such a row, or cannot tell.
+    /// For each file, whether it holds a matching row or cannot be searched.
     pub files: HashMap<Path, bool>,
-    /// Whether some closed row has lost the matched values, and its source file is not there to tell them.
+    /// Whether the matched values of some closed row are blanked, and its source file is not available to supply them.
     pub has_unknown_rows: bool,
-    /// The batches whose rows do not fit today's dictionary, so that a value may be under any name.
-    misfits: HashSet<String>,
+    /// The ids of the loaded files whose rows do not fit the current dictionary, so that a value may be under any name.
+    unparsed_files: HashSet<String>,
 }
 
 pub(super) fn row_hash(json: &str) -> u128 {
     xxh3_128(json.as_bytes())
 }
 
-impl Quarantined {
-    /// In the live files of `held` and in these others. What the rows tell is added to `found`.
+impl QuarantineMatches {
+    /// Searches the live files of `quarantine` and the files in `others`. Adds the source lines and values of the
+    /// matching rows to `matches`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a live file cannot be read, or if the run is cancelled.
     pub async fn find(
-        opened: &TableState,
-        (held, others): (&SnapshotReader, &[ObjectMeta]),
+        table_state: &TableState,
+        (quarantine, others): (&SnapshotReader, &[ObjectMeta]),
         search: &Search<'_>,
-        found: &mut Found,
+        matches: &mut SearchResult,
         resources: &ExecResources,
     ) -> Result<Self> {
-        let (mut result, mut files) = (Self::default(), held.files.clone());
+        let mut result = Self::default();
+        let mut files = quarantine.files.clone();
         for file in others.iter().map(DataFile::listed) {
-            match held.count(&file).await {
+            match quarantine.count(&file).await {
                 Err(error) if error.has_code(Code::UnreadableTable) => {
                     _ = result.files.insert(file.path, true)
                 }
@@ -57,19 +66,19 @@ impl Quarantined {
             }
         }
         if search.bounds().any(|bound| !bound.columns.is_empty()) {
-            result.find_typed(opened, held.over(files.clone()), search, found, resources).await?;
+            result.find_typed(table_state, quarantine.over(files.clone()), search, matches, resources).await?;
         }
-        let view = held.over(files);
+        let reader = quarantine.over(files);
         let mut blanked = HashSet::new();
-        for file in 0..view.files.len() {
-            each_row(&view, file, resources, |row| {
-                let fields = Fields::of(row.json, row.is_malformed || result.misfits.contains(row.batch));
+        for file in 0..reader.files.len() {
+            each_row(&reader, file, resources, |row| {
+                let fields = Fields::of(row.json, row.is_malformed || result.unparsed_files.contains(row.batch));
                 if result.rows.contains(&row_hash(row.json))
                     || search.bounds().any(|bound| bound.is_in(&fields))
                 {
                     result.rows.insert(row_hash(row.json));
-                    found.lines.entry(row.batch.to_owned()).or_default().insert(row.line);
-                    found.has_traces = true;
+                    matches.lines.entry(row.batch.to_owned()).or_default().insert(row.line);
+                    matches.has_any_match = true;
                 } else if !row.is_open
                     && !sources::own_matchers(search.targets).all(|bound| bound.can_tell(&fields))
                 {
@@ -78,60 +87,61 @@ impl Quarantined {
             })
             .await?;
         }
-        // A closed row has lost its sensitive values, so an old file or the source must tell its line.
-        result.has_unknown_rows = !sources::find_lines(opened, &blanked, search, found, resources)?;
-        for file in 0..view.files.len() {
+        // A closed row's sensitive values are blanked, so it is matched by its line, taken from an old file or the
+        // source.
+        result.has_unknown_rows = !sources::find_lines(table_state, &blanked, search, matches, resources)?;
+        for file in 0..reader.files.len() {
             let mut holds = false;
-            each_row(&view, file, resources, |row| holds |= result.has(&row, found)).await?;
-            *result.files.entry(view.files[file].path.clone()).or_default() |= holds;
+            each_row(&reader, file, resources, |row| holds |= result.has(&row, matches)).await?;
+            *result.files.entry(reader.files[file].path.clone()).or_default() |= holds;
         }
         Ok(result)
     }
 
     async fn find_typed(
         &mut self,
-        opened: &TableState,
+        table_state: &TableState,
         files: SnapshotReader,
         search: &Search<'_>,
-        found: &mut Found,
+        matches: &mut SearchResult,
         resources: &ExecResources,
     ) -> Result<()> {
-        for input in open_rows::files_as_inputs(opened, files, resources).await? {
+        for input in open_rows::files_as_inputs(table_state, files, resources).await? {
             let environment = Environment { now: chrono::Utc::now() };
-            for chunk in Scan::chunks(opened.table.plan().clone(), input.file, environment)? {
+            for chunk in Scan::chunks(table_state.table.plan().clone(), input.file, environment)? {
                 resources.workers.check()?;
                 let chunk = match chunk {
                     Err(error) if error.kind() == ErrorKind::Rejected => {
-                        self.misfits.insert(input.batch_id);
+                        self.unparsed_files.insert(input.batch_id);
                         break;
                     }
                     chunk => chunk?,
                 };
-                let matched = search.gather(&chunk.columns, found)?;
+                let matched = search.gather(&chunk.columns, matches)?;
                 self.rows.extend(matched.set_indices().map(|row| row_hash(&chunk.original.json(row))));
             }
         }
         Ok(())
     }
 
-    /// Records may share a line, so an open row is never known by its line alone.
-    fn has(&self, row: &StoredRow, found: &Found) -> bool {
+    /// Whether a row matches. Records may share a line, so an open row is never matched by its line alone.
+    fn has(&self, row: &StoredRow, matches: &SearchResult) -> bool {
         self.rows.contains(&row_hash(row.json))
-            || (!row.is_open && found.lines.get(row.batch).is_some_and(|lines| lines.contains(&row.line)))
+            || (!row.is_open && matches.lines.get(row.batch).is_some_and(|lines| lines.contains(&row.line)))
     }
 
-    pub fn rows_in(&self, rows: &StoredRows, found: &Found) -> BooleanBuffer {
-        BooleanBuffer::collect_bool(rows.len, |row| self.has(&StoredRow::at(&rows.columns, row), found))
+    pub fn rows_in(&self, rows: &StoredRows, matches: &SearchResult) -> BooleanBuffer {
+        BooleanBuffer::collect_bool(rows.len, |row| self.has(&StoredRow::at(&rows.columns, row), matches))
     }
 }
 
 async fn each_row(
-    view: &SnapshotReader,
+    reader: &SnapshotReader,
     file: usize,
     resources: &ExecResources,
     mut visit: impl FnMut(StoredRow),
 ) -> Result<()> {
-    let mut batches = view.read(file, StoredRow::COLUMNS.to_vec());
+    let mut batches = reader.read(file, StoredRow::COLUMNS.to_vec());
     while let Some(rows) = batches.try_next().await? {
         resources.workers.check()?;
         (0..rows.len).for_each(|row| visit(StoredRow::at(&rows.columns, row)));

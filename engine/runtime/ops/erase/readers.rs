@@ -1,4 +1,4 @@
-//! Which of a reader's rows came from the erased ones, as far as the lineage of its columns tells.
+//! Uses column lineage to find the rows of a downstream table (a *reader*) that came from erased rows.
 
 use std::sync::Arc;
 
@@ -17,9 +17,9 @@ use ingestia_sql::lineage::{ColumnOrigin, LakeSource, SourceColumn};
 use ingestia_storage::location::Location;
 use ingestia_table::delta::Snapshot;
 
-use super::derived::{self, Compared};
+use super::derived::{self, ComparedColumns};
 use super::journal::{Journal, Role, Target};
-use super::removal::Removed;
+use super::removal::RemovalState;
 
 /// Whether a table's source reads another table or its quarantine, by name or by its folder.
 pub(super) fn reads(table: &Table, other: &Table) -> bool {
@@ -27,25 +27,32 @@ pub(super) fn reads(table: &Table, other: &Table) -> bool {
         Location::Local(path) => Location::Local(path.canonicalize().unwrap_or(path)),
         remote => remote,
     };
-    let (name, path) = (&other.plan().table, table.source_location().ok().flatten());
+    let name = &other.plan().table;
+    let path = table.source_location().ok().flatten();
     table.plan().source.tables().any(|read| read.matches(name) || read.matches(&name.quarantine()))
         || path.is_some_and(|path| Some(real(path)) == other.location().ok().map(real))
 }
 
-/// Where the reader has copied the matched values, the same hashes find its rows. If those are all the rows that
-/// came from the erased ones, and none took another's place, taking them out is enough.
+/// Builds the journal of a downstream table.
+///
+/// Where the table has copied the matched values, the same hashes find its rows. If these are all the rows that came
+/// from the erased rows, and none of them displaced another row, removing them is enough. Otherwise the table is
+/// reloaded.
 pub(super) async fn journal(
-    opened: &TableState,
-    removed: &Removed,
-    reader: &TableState,
+    table_state: &TableState,
+    removed: &RemovalState,
+    downstream: &TableState,
     resources: &Arc<ExecResources>,
     config: &ExecConfig,
 ) -> Result<Journal> {
-    let (plan, upstream, found) = (reader.plan(), opened.plan(), &removed.found);
-    let source = trace(reader, upstream).await?;
+    let plan = downstream.plan();
+    let upstream = table_state.plan();
+    let matches = &removed.matches;
+    let source = trace(downstream, upstream).await?;
     let is_row_wise = source.as_ref().is_some_and(|source| source.is_row_wise);
-    let (mut journal, mut is_exact) = (Journal::default(), false);
-    for (place, Target { role, bound }) in removed.targets.iter().enumerate() {
+    let mut journal = Journal::default();
+    let mut is_exact = false;
+    for (position, Target { role, bound }) in removed.targets.iter().enumerate() {
         let role = match role {
             _ if role.is_personal() && is_row_wise => Role::Copy,
             _ if role.names_person() => Role::Mention,
@@ -55,7 +62,7 @@ pub(super) async fn journal(
         for names in combinations(bound.columns.iter().map(copies).collect()) {
             let typed = |(name, &column): (&String, &usize)| typed_copy(plan, name, upstream, column);
             if let Some(own) = names.iter().zip(&bound.columns).map(typed).collect::<Option<Vec<_>>>() {
-                is_exact |= !found.partial_targets.contains(&place)
+                is_exact |= !matches.partial_targets.contains(&position)
                     && (!plan.write_mode.upserts() || own.iter().all(|column| plan.key().contains(column)));
                 let hashes = bound.matcher.hashes.clone();
                 journal.targets.push((role.clone(), Matcher::new(bound.matcher.key, plan, &own, hashes)));
@@ -66,13 +73,13 @@ pub(super) async fn journal(
         }
     }
     if is_exact && plan.source.table.as_ref() == Some(&upstream.table) && !removed.journal.reloads {
-        journal.upstream_rows.clone_from(&found.rows_by_batch);
+        journal.upstream_rows.clone_from(&matches.rows_by_batch);
         return Ok(journal);
     }
-    journal.reloads = found.has_traces || removed.journal.reloads;
-    if reader.stored.is_some() && opened.stored.is_some() && found.has_traces {
+    journal.reloads = matches.has_any_match || removed.journal.reloads;
+    if downstream.stored.is_some() && table_state.stored.is_some() && matches.has_any_match {
         let compared = compared(source.as_ref(), plan, upstream);
-        let changes = derived::changes(opened, removed, reader, &compared, resources, config).await?;
+        let changes = derived::changes(table_state, removed, downstream, &compared, resources, config).await?;
         let is_personal = source.is_some_and(|source| is_about_same_person(&source, plan, upstream, removed));
         journal.keys_return = is_personal && !changes.altered.is_empty();
         journal.targets.push((if is_personal { Role::Copy } else { Role::Derived }, changes.gone));
@@ -81,12 +88,13 @@ pub(super) async fn journal(
     Ok(journal)
 }
 
-async fn trace(reader: &TableState, upstream: &Plan) -> Result<Option<LakeSource>> {
+async fn trace(downstream: &TableState, upstream: &Plan) -> Result<Option<LakeSource>> {
     let by_path = Source { table: Some(upstream.table.clone()), ..Source::default() };
-    let (source, mut columns) = (&reader.plan().source, Vec::new());
+    let source = &downstream.plan().source;
+    let mut columns = Vec::new();
     let source = if source.path.is_some() { &by_path } else { source };
     for table in source.tables() {
-        let stored = Snapshot::open(&reader.storage.place(&reader.table.locate_in_any_case(table)?)?).await?;
+        let stored = Snapshot::open(&downstream.storage.place(&downstream.table.locate_in_any_case(table)?)?).await?;
         let fields = stored.map(|stored| stored.readable_fields()).transpose()?;
         columns
             .push((table, fields.map(|fields| Vec::from_iter(fields.into_iter().map(|field| field.name)))));
@@ -95,7 +103,7 @@ async fn trace(reader: &TableState, upstream: &Plan) -> Result<Option<LakeSource
     Ok(LakeSource::trace(source, columns_of))
 }
 
-/// The source's columns that some of the reader's are made from.
+/// Returns the source columns from which the given columns of the downstream table are computed.
 fn inputs<'a>(
     source: &'a LakeSource,
     plan: &Plan,
@@ -109,9 +117,10 @@ fn inputs<'a>(
         .collect()
 }
 
-/// One person changes everybody's rank or share, so a number that depends on other rows tells nothing.
-fn compared(source: Option<&LakeSource>, plan: &Plan, upstream: &Plan) -> Compared {
-    let mut compared = Compared { identity: plan.key().to_vec(), texts: Vec::new() };
+/// Chooses the columns by which rows are compared. One person changes everybody's rank or share, so numbers that depend
+/// on other rows are left out.
+fn compared(source: Option<&LakeSource>, plan: &Plan, upstream: &Plan) -> ComparedColumns {
+    let mut compared = ComparedColumns { identity: plan.key().to_vec(), texts: Vec::new() };
     for (at, column) in plan.columns.iter().enumerate().filter(|(_, column)| !column.reads_clock()) {
         let inputs = source.map(|source| inputs(source, plan, [at]));
         let origins = || inputs.iter().flatten().flat_map(|input| &input.origins);
@@ -140,7 +149,7 @@ fn is_of(origin: &ColumnOrigin, plan: &Plan, column: usize) -> bool {
     origin.table.matches(&plan.table) && fold(&origin.column) == fold(&plan.columns[column].name)
 }
 
-/// The source's columns that hold a column's values as they are, and no others.
+/// Returns the source columns that are exact copies of an upstream column, and hold no other values.
 fn copies(source: Option<&LakeSource>, plan: &Plan, column: usize) -> Vec<String> {
     let is_copy = |origin: &ColumnOrigin| origin.effect == Effect::Identity && is_of(origin, plan, column);
     let columns = source.into_iter().flat_map(|source| &source.columns);
@@ -148,7 +157,8 @@ fn copies(source: Option<&LakeSource>, plan: &Plan, column: usize) -> Vec<String
     copies.filter_map(|own| own.name.clone()).collect()
 }
 
-/// The ways to choose one copy of each column. Of several columns, two copies might be of different rows.
+/// Returns the ways to choose one copy of each column. With several columns, each must have exactly one copy, because
+/// the copies might otherwise come from different rows.
 fn combinations(copies: Vec<Vec<String>>) -> Vec<Vec<String>> {
     match &copies[..] {
         [only] => only.iter().map(|name| vec![name.clone()]).collect(),
@@ -157,7 +167,7 @@ fn combinations(copies: Vec<Vec<String>>) -> Vec<Vec<String>> {
     }
 }
 
-/// The reader's column that reads this source column, if its values keep their text.
+/// Returns the downstream column that reads the source column `name`, if its values keep the same text.
 fn typed_copy(plan: &Plan, name: &str, upstream: &Plan, column: usize) -> Option<usize> {
     let from = &upstream.columns[column].data_type;
     plan.columns.iter().position(|own| {
@@ -167,9 +177,9 @@ fn typed_copy(plan: &Plan, name: &str, upstream: &Plan, column: usize) -> Option
     })
 }
 
-/// Whether the reader takes a matched column row by row. A table of products that is filled from orders does not
-/// take the customer's, and what refers to a product is not the customer's either.
-fn is_about_same_person(source: &LakeSource, plan: &Plan, upstream: &Plan, removed: &Removed) -> bool {
+/// Whether the downstream table takes a matched column row by row. For example, a products table that is filled from
+/// orders does not take the customer's column, so rows that reference a product are not the customer's.
+fn is_about_same_person(source: &LakeSource, plan: &Plan, upstream: &Plan, removed: &RemovalState) -> bool {
     let personal = removed.targets.iter().filter(|target| target.role.is_personal());
     let matched: Vec<_> = personal.flat_map(|target| target.bound.columns.iter().copied()).collect();
     let is_matched = |origin: &ColumnOrigin| {

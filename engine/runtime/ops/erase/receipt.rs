@@ -14,30 +14,31 @@ use crate::options::Options;
 pub struct Erasure {
     /// The table, as `catalog.schema.name`.
     pub table: String,
-    /// Applied, or unchanged if it had no trace. After any other, the erasure has to be run again.
+    /// Applied, or unchanged if the table had no trace of the rows. After any other status, the erasure must be run
+    /// again.
     pub status: Status,
     /// Whether this was a dry run, which touched nothing.
     pub dry_run: bool,
-    /// The rows that left the table, those of its history included.
+    /// The number of rows removed from the table, including history rows.
     pub erased_rows: u64,
-    /// The rows that left its quarantine.
+    /// The number of rows removed from its quarantine.
     pub quarantined_rows: u64,
-    /// The data files that were written again without them.
+    /// The number of data files that were rewritten without the rows.
     pub files_rewritten: u64,
-    /// The data and change feed files that were deleted, the rewritten ones included.
+    /// The number of data and change data files that were deleted, including the rewritten ones.
     pub files_deleted: u64,
-    /// Whether it was loaded again from the tables that it reads.
+    /// Whether the table was reloaded from its upstream tables.
     pub recomputed: bool,
-    /// The versions before this one can no longer be read. None if this erasure took none.
+    /// The versions before this one can no longer be read. None if this erasure deleted no version.
     pub first_readable_version: Option<u64>,
     /// The sets of columns by whose values later loads skip the rows.
     pub remembered: Vec<Vec<String>>,
-    /// The source files that still hold the rows. A database or a table that may is listed by its name.
+    /// The source files that still hold the rows. A database or a table that may hold them is listed by name.
     pub source_files: Vec<String>,
-    /// Why it stopped, and any warnings.
+    /// The errors that stopped the erasure, and any warnings.
     #[serde(skip)]
     pub diagnostics: Vec<Diagnostic>,
-    /// What has to be mended, if it stopped.
+    /// The kind of error, if the erasure stopped.
     #[serde(skip)]
     pub error: Option<ErrorKind>,
 }
@@ -65,9 +66,9 @@ impl Erasure {
         self.status = if error.kind() == ErrorKind::Rejected { Status::Rejected } else { Status::Failed };
         self.error = Some(error.kind());
         self.diagnostics.extend_from_slice(error.diagnostics());
-        let fault =
+        let diagnostic =
             Diagnostic::error(Code::EraseIncomplete, format!("the erasure has stopped at {}", self.table));
         self.diagnostics
-            .push(fault.with_help("mend that, and run the same command again until it completes"));
+            .push(diagnostic.with_help("fix that, and run the same command again until it completes"));
     }
 }

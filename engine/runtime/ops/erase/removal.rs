@@ -1,4 +1,5 @@
-//! One table's turn up to its commit: finds the rows, tells the tables that follow, and takes the rows out.
+//! The erasure of one table, up to its commit: finds the rows, writes the journals of dependent tables, and removes the
+//! rows.
 
 use std::sync::Arc;
 
@@ -21,28 +22,29 @@ use object_store::path::Path;
 use parking_lot::Mutex;
 
 use super::dependents::Dependents;
-use super::folders::{Folders, holding};
+use super::folders::{Folders, files_with_matches};
 use super::journal::{Journal, Role, Target};
 use super::last_rows::last_rows;
-use super::quarantined::Quarantined;
-use super::search::{Found, matching};
+use super::quarantined::QuarantineMatches;
+use super::search::{SearchResult, matching};
 use crate::compaction::{copy_rows, stored_layout};
 use crate::transaction::{Operation, Preparation, PreparedCommit, Run};
 
+/// The operation that removes the rows in a table's journal.
 pub(super) struct Removal {
-    /// All that the erasure reaches.
+    /// All the tables that the erasure reaches.
     pub tables: Arc<[Table]>,
-    pub removed: Arc<Mutex<Removed>>,
+    pub removed: Arc<Mutex<RemovalState>>,
 }
 
-/// What the rest of the table's turn needs.
+/// What the removal found and did, for the steps that follow its commit.
 #[derive(Default)]
-pub(super) struct Removed {
+pub(super) struct RemovalState {
     pub journal: Journal,
     pub journal_files: Vec<Path>,
     pub targets: Vec<Target>,
-    pub found: Found,
-    pub quarantined: Quarantined,
+    pub matches: SearchResult,
+    pub quarantined: QuarantineMatches,
     pub quarantined_rows: u64,
     pub files_rewritten: u64,
 }
@@ -55,48 +57,48 @@ impl Operation for Removal {
     async fn prepare(
         &self,
         run: &Run,
-        opened: &TableState,
+        table_state: &TableState,
         context: &RunContext,
         outcome: &mut Outcome,
     ) -> Result<Preparation> {
         let resources = &context.resources;
-        let (mut journal_files, mut journal) = Journal::read(&opened.place).await?;
+        let (mut journal_files, mut journal) = Journal::read(&table_state.place).await?;
         let known = journal.targets.len();
-        self.resolve_references(opened, &mut journal, resources).await?;
-        let (folders, dependents) =
-            (Folders::list(opened, resources).await?, Dependents::of(&opened.table, &self.tables));
-        let (targets, found, quarantined) = folders.search(&mut journal, &dependents).await?;
-        // A joined row that named the person may have to come back without them.
-        let reloads = found.rows > 0
-            && opened.plan().source.query.is_some()
+        self.resolve_references(table_state, &mut journal, resources).await?;
+        let folders = Folders::list(table_state, resources).await?;
+        let dependents = Dependents::of(&table_state.table, &self.tables);
+        let (targets, matches, quarantined) = folders.search(&mut journal, &dependents).await?;
+        // A joined row that named the person may have to be recomputed without them.
+        let reloads = matches.rows > 0
+            && table_state.plan().source.query.is_some()
             && journal.matchers(Role::Own).count() == 0;
-        // The rows that told these are about to go.
+        // The new targets are saved now, because the rows that they were derived from are about to be removed.
         if journal.targets.len() > known || (reloads && !journal.reloads) {
             journal.reloads |= reloads;
             Journal { reloads, ..Journal::of(journal.targets[known..].to_vec()) }
-                .write(&opened.place)
+                .write(&table_state.place)
                 .await?;
-            let (files, all) = Journal::read(&opened.place).await?;
-            // Another erasure may have added its own meanwhile.
+            let (files, all) = Journal::read(&table_state.place).await?;
+            // A concurrent erasure may have added its own targets.
             if all.targets.len() != journal.targets.len() {
                 return Ok(Preparation::Conflict);
             }
             journal_files = files;
         }
         for matcher in journal.matchers(Role::Own) {
-            erased::remember(&opened.place, matcher).await?;
+            erased::remember(&table_state.place, matcher).await?;
         }
         let mut removed =
-            Removed { journal, journal_files, targets, found, quarantined, ..Removed::default() };
-        dependents.tell(opened, &removed, resources, &run.session.config).await?;
-        outcome.diagnostics.extend(own_references(opened, &removed));
+            RemovalState { journal, journal_files, targets, matches, quarantined, ..RemovalState::default() };
+        dependents.write_journals(table_state, &removed, resources, &run.session.config).await?;
+        outcome.diagnostics.extend(own_references(table_state, &removed));
 
-        // The quarantine comes first. A replay that would put its rows back has to commit to the table, and either
-        // it loses that commit or this attempt does.
+        // The quarantine is committed first. A concurrent replay that would restore its rows must commit to the table,
+        // so either that replay or this attempt conflicts.
         removed.quarantined_rows = self.removed.lock().quarantined_rows;
         let prepared = match folders.remove_quarantined(&mut removed).await {
             Ok(CommitResult::Conflict) => Ok(Preparation::Conflict),
-            Ok(CommitResult::Committed(_)) => remove_rows(run, opened, context, &mut removed, outcome).await,
+            Ok(CommitResult::Committed(_)) => remove_rows(run, table_state, context, &mut removed, outcome).await,
             Err(error) => Err(error),
         };
         *self.removed.lock() = removed;
@@ -105,69 +107,72 @@ impl Operation for Removal {
 }
 
 impl Removal {
-    /// A value that the parent table still has was not the erased rows' alone, so what refers to it stays.
+    /// Turns `Reference` targets into `Own` targets. A value that the parent table still has did not belong only to the
+    /// erased rows, so the rows that reference it stay.
     async fn resolve_references(
         &self,
-        opened: &TableState,
+        table_state: &TableState,
         journal: &mut Journal,
         resources: &ExecResources,
     ) -> Result<()> {
         for (role, mut matcher) in journal.targets.clone() {
             let Role::Reference { table, columns } = role else { continue };
             let Some(parent) = self.tables.iter().find(|known| known.plan().table == table) else { continue };
-            let parent = TableState::open(parent, &opened.storage).await?;
+            let parent = TableState::open(parent, &table_state.storage).await?;
             let Some(bound) = Matcher { columns, ..matcher.clone() }.bind(parent.plan(), &Renames::default())
             else {
                 continue;
             };
-            let held = last_rows(&parent, &[], &bound, &[], resources)?;
-            matcher.hashes.retain(|hash| !held.contains_key(hash));
+            let remaining = last_rows(&parent, &[], &bound, &[], resources)?;
+            matcher.hashes.retain(|hash| !remaining.contains_key(hash));
             journal.targets.extend((!matcher.hashes.is_empty()).then_some((Role::Own, matcher)));
         }
         Ok(())
     }
 }
 
-/// It commits even if no row goes, so that a load which began before the values were remembered starts again.
+/// Prepares a commit even if no row is removed, so that a load which began before the values were remembered conflicts
+/// and retries.
 async fn remove_rows(
     run: &Run,
-    opened: &TableState,
+    table_state: &TableState,
     context: &RunContext,
-    removed: &mut Removed,
+    removed: &mut RemovalState,
     outcome: &mut Outcome,
 ) -> Result<Preparation> {
-    let Some(view) = opened.stored.as_deref() else { return Ok(Preparation::Nothing) };
-    let remove = holding(view, |path| removed.found.files.get(path));
+    let Some(reader) = table_state.stored.as_deref() else { return Ok(Preparation::Nothing) };
+    let remove = files_with_matches(reader, |path| removed.matches.files.get(path));
     let sink = Sink::new(
         context.resources.clone(),
         context.staging.clone(),
-        opened.place.clone(),
-        stored_layout(opened)?,
-        &opened.standing_context().definition,
+        table_state.place.clone(),
+        stored_layout(table_state)?,
+        &table_state.standing_context().definition,
     );
     let bounds = || removed.targets.iter().map(|target| &target.bound);
     let (add, rows) =
-        copy_rows(view, &remove, &sink, |rows| matching(bounds(), &rows.columns).map(Some)).await?;
+        copy_rows(reader, &remove, &sink, |rows| matching(bounds(), &rows.columns).map(Some)).await?;
     (outcome.rows.removed, removed.files_rewritten) = (rows, remove.len() as u64);
-    let mut state = RunState { mended: (rows > 0).then(Vec::new), ..opened.standing_state()? };
+    let mut state = RunState { mended: (rows > 0).then(Vec::new), ..table_state.standing_state()? };
     if !removed.journal.reloads {
         state.batches =
-            source::after_erasure(opened, &removed.journal.upstream_rows, &run.session.config).await?;
+            source::after_erasure(table_state, &removed.journal.upstream_rows, &run.session.config).await?;
     }
-    let is_run = removed.found.has_traces || removed.journal.matchers(Role::Own).next().is_some();
+    let is_run = removed.matches.has_any_match || removed.journal.matchers(Role::Own).next().is_some();
     let staged = StagedChanges { add, remove, ..StagedChanges::default() };
     Ok(PreparedCommit {
         operation: (!is_run).then_some(NOTE),
-        ..PreparedCommit::of_repair(opened, staged, state)
+        ..PreparedCommit::for_repair(table_state, staged, state)
     }
     .into())
 }
 
-/// A row that refers to its own table is another person's, as an employee's is who reports to the erased one.
-fn own_references(opened: &TableState, removed: &Removed) -> Option<Diagnostic> {
-    let plan = opened.plan();
+/// Warns that rows with a self-referencing foreign key stay. They belong to other people, such as an employee who
+/// reports to the erased one.
+fn own_references(table_state: &TableState, removed: &RemovalState) -> Option<Diagnostic> {
+    let plan = table_state.plan();
     let columns = plan.checks.iter().find_map(|check| match &check.test {
-        Test::ForeignKey { columns, table, .. } if *table == plan.table && removed.found.rows > 0 => {
+        Test::ForeignKey { columns, table, .. } if *table == plan.table && removed.matches.rows > 0 => {
             Some(columns)
         }
         _ => None,

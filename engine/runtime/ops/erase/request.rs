@@ -1,4 +1,4 @@
-//! What the user has asked for: the tables that it reaches, and the values as hashes. No message quotes a value.
+//! Resolves an erasure request into the affected tables and the hashes of the values. No message quotes a value.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -17,10 +17,10 @@ use ingestia_project::project::{Project, Table, neighbours};
 use super::dependents::depends_on;
 
 /// How many combinations of values one command may name.
-const MOST_COMBINATIONS: usize = 1_000_000;
+const MAX_COMBINATIONS: usize = 1_000_000;
 
-/// The named table, and then those of the whole project that read it or refer to it, each after those that it
-/// reads. With them, a warning for each dictionary that might be one of them but has faults.
+/// Returns the named table, followed in dependency order by the project's tables that read or reference it. Also
+/// returns a warning for each invalid dictionary, since its table might be one of them.
 pub(super) fn reached_tables(project: &Project, name: &str) -> Result<(Vec<Table>, Vec<Diagnostic>)> {
     let all = [project.tables(), &neighbours(project.tables())].concat();
     let mut reached = vec![named(&all, name)?];
@@ -35,22 +35,22 @@ pub(super) fn reached_tables(project: &Project, name: &str) -> Result<(Vec<Table
         let is_ready = |table: &&Table| !reached.iter().any(|other| depends_on(table, other));
         ordered.push(reached.remove(reached.iter().position(is_ready).unwrap_or_default()).clone());
     }
-    let sound: HashSet<_> = all.iter().map(|table| &table.plan().table).collect();
-    let faulty = ordered[0].lake().dictionaries().filter(|(table, _)| !sound.contains(table));
+    let valid: HashSet<_> = all.iter().map(|table| &table.plan().table).collect();
+    let invalid = ordered[0].lake().dictionaries().filter(|(table, _)| !valid.contains(table));
     let warning = |(table, path): (&TableRef, &std::path::Path)| {
-        let message = format!("{table} is not searched, since its dictionary has faults");
+        let message = format!("{table} is not searched, since its dictionary has errors");
         Diagnostic::warning(Code::NotSearched, message).in_file(path.display().to_string()).with_help(
-            "if it reads or refers to these tables, mend what `validate` says of it, and erase again",
+            "if it reads or refers to these tables, fix the errors that `validate` reports, and erase again",
         )
     };
-    let warnings = faulty.map(warning).collect();
+    let warnings = invalid.map(warning).collect();
     Ok((ordered, warnings))
 }
 
 fn named<'a>(tables: &'a [Table], name: &str) -> Result<&'a Table> {
     let called: Vec<_> = tables.iter().filter(|table| table.plan().table.is_called(name)).collect();
     let names = |tables: &[&Table]| Vec::from_iter(tables.iter().map(|table| table.name()));
-    let fault = match called[..] {
+    let diagnostic = match called[..] {
         [only] => return Ok(only),
         [] => {
             Diagnostic::error(Code::UnknownTable, format!("no dictionary declares the table {}", code(name)))
@@ -59,7 +59,7 @@ fn named<'a>(tables: &'a [Table], name: &str) -> Result<&'a Table> {
         _ => Diagnostic::error(Code::AmbiguousTable, format!("several tables are called {}", code(name)))
             .with_help(format!("name one of {}", listed(&names(&called)))),
     };
-    Err(Error::usage(fault))
+    Err(Error::usage(diagnostic))
 }
 
 pub(super) fn matcher(plan: &Plan, matches: &[(String, String)], key: HashKey) -> Result<Matcher> {
@@ -69,33 +69,35 @@ pub(super) fn matcher(plan: &Plan, matches: &[(String, String)], key: HashKey) -
     }
     by_column.sort_keys();
     let count = by_column.values().try_fold(1_usize, |count, values| count.checked_mul(values.len()));
-    let Some(count) = count.filter(|&count| !by_column.is_empty() && count <= MOST_COMBINATIONS) else {
+    let Some(count) = count.filter(|&count| !by_column.is_empty() && count <= MAX_COMBINATIONS) else {
         let message =
-            format!("an erasure needs a column with a value, and at most {MOST_COMBINATIONS} combinations");
+            format!("an erasure needs a column with a value, and at most {MAX_COMBINATIONS} combinations");
         return Err(usage(message, "give `--match COLUMN=VALUE`"));
     };
-    let (mut arrays, mut stride) = (Vec::new(), 1);
+    let mut arrays = Vec::new();
+    let mut stride = 1;
     for (&column, values) in &by_column {
         arrays.push(typed(plan, column, (0..count).map(|row| values[row / stride % values.len()]))?);
         stride *= values.len();
     }
-    let places = Vec::from_iter(0..arrays.len());
-    let hashes = (0..count).map(key.of_rows(&arrays, &places)).collect::<Result<Vec<_>>>()?;
+    let positions = Vec::from_iter(0..arrays.len());
+    let hashes = (0..count).map(key.of_rows(&arrays, &positions)).collect::<Result<Vec<_>>>()?;
     Ok(Matcher::new(key, plan, &Vec::from_iter(by_column.into_keys()), hashes))
 }
 
 fn column_called(plan: &Plan, name: &str) -> Result<usize> {
     plan.columns.iter().position(|column| fold(&column.name) == fold(name)).ok_or_else(|| {
-        // The name is not quoted, as a slip may have put the value in its place.
+        // The name is not quoted, because the user may have typed the value there by mistake.
         let names = Vec::from_iter(plan.columns.iter().map(|column| &column.name));
-        let fault =
+        let diagnostic =
             Diagnostic::error(Code::UnknownColumn, format!("`--match` names no column of {}", plan.table));
-        Error::usage(fault.with_help(format!("write COLUMN=VALUE, with one of {}", listed(&names))))
+        Error::usage(diagnostic.with_help(format!("write COLUMN=VALUE, with one of {}", listed(&names))))
     })
 }
 
 fn typed<'a>(plan: &Plan, column: usize, texts: impl Iterator<Item = &'a str>) -> Result<ArrayRef> {
-    let (column, texts) = (&plan.columns[column], StringViewArray::from_iter_values(texts));
+    let column = &plan.columns[column];
+    let texts = StringViewArray::from_iter_values(texts);
     let name = code(&column.name);
     if texts.iter().flatten().any(|text| text.trim().is_empty()) {
         return Err(usage(format!("a value for {name} is empty"), "check that the shell's variable is set"));

@@ -21,36 +21,38 @@ use parking_lot::Mutex;
 use super::journal::Target;
 use crate::ops::vacuum::is_table_file;
 
-/// What is looked for, and what is wanted of the rows that are found.
+/// The rows to look for, and the information to collect from them.
 pub(super) struct Search<'a> {
     pub targets: &'a [Target],
-    /// Sets of columns whose values are gathered from the rows of personal targets.
+    /// Sets of columns whose values are collected from the rows of personal targets.
     pub gathers: &'a [Vec<usize>],
-    /// Whether [`Found::old_rows`] are wanted.
+    /// Whether to collect [`SearchResult::old_rows`].
     pub keeps_old_rows: bool,
     pub key: HashKey,
 }
 
+/// The result of a [`Search`].
 #[derive(Default)]
-pub(super) struct Found {
-    /// For each file that was read: whether it holds such a row, or cannot tell.
+pub(super) struct SearchResult {
+    /// For each file that was read, whether it holds a matching row or cannot be searched.
     pub files: HashMap<Path, bool>,
-    /// Whether any file, live or not, certainly holds one.
-    pub has_traces: bool,
-    /// The live rows: in all, and for each `_batch_id`.
+    /// Whether any file, live or not, certainly holds a matching row.
+    pub has_any_match: bool,
+    /// The number of matching live rows, in total and for each `_batch_id`.
     pub rows: u64,
     pub rows_by_batch: BTreeMap<String, u64>,
-    /// The places of the targets that miss some row of the table's files which another matches.
+    /// The indexes of the targets that miss some row which another target matches.
     pub partial_targets: BTreeSet<usize>,
-    /// The rows that only old files hold, and that the table's readers may still have.
+    /// The matching rows that only old files hold, and that downstream tables may still have.
     pub old_rows: Vec<RecordBatch>,
-    /// The batch and source line of each row, live or not.
+    /// The source lines of the matching rows, live or not, by `_batch_id`.
     pub lines: HashMap<String, HashSet<i64>>,
-    /// For each gathered set of columns, by its place: the hashes of its values, unless one is NULL.
+    /// For each collected set of columns, by index: the hashes of its values. Rows with a NULL in the set are left out.
     pub values: BTreeMap<usize, HashSet<Hash>>,
 }
 
-/// The data files in a table's folder that its version does not read, and the live ones that hide deleted rows.
+/// Lists the data files in a table's folder that the snapshot does not reference, and the live files whose deletion
+/// vectors hide rows.
 pub(super) async fn other_files(stored: &Snapshot) -> Result<Vec<ObjectMeta>> {
     let mut objects = stored.place.objects().await?;
     let plain = stored.files()?.into_iter().filter(|file| file.add.deletion_vector.is_none());
@@ -72,7 +74,7 @@ pub(super) fn matching<'a>(
     arrays: &[ArrayRef],
 ) -> Result<BooleanBuffer> {
     let none = BooleanBuffer::new_unset(arrays[0].len());
-    bounds.into_iter().try_fold(none, |found, bound| Ok(&found | &bound.rows_in(arrays)?))
+    bounds.into_iter().try_fold(none, |matches, bound| Ok(&matches | &bound.rows_in(arrays)?))
 }
 
 /// The columns that these matchers read.
@@ -85,47 +87,55 @@ impl Search<'_> {
         self.targets.iter().map(|target| &target.bound)
     }
 
-    /// In the live files, and in these others.
+    /// Searches the live files, and the files in `others`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a live file cannot be read, if storage fails, or if the run is cancelled.
     pub fn run(
         &self,
-        opened: &TableState,
+        table_state: &TableState,
         others: &[ObjectMeta],
         resources: &ExecResources,
-    ) -> Result<Found> {
-        let found = Mutex::default();
-        if let Some(view) = opened.stored.as_deref() {
-            self.in_files(opened, view, true, &found, resources)?;
+    ) -> Result<SearchResult> {
+        let matches = Mutex::default();
+        if let Some(reader) = table_state.stored.as_deref() {
+            self.in_files(table_state, reader, true, &matches, resources)?;
         }
-        self.in_others(opened, others, found.into_inner(), resources)
+        self.in_others(table_state, others, matches.into_inner(), resources)
     }
 
-    /// Adds what these files hold, which are not live.
+    /// Searches files that are not live, and adds the results to `matches`. A damaged file counts as a match.
+    ///
+    /// # Errors
+    ///
+    /// Fails if storage fails, or if the run is cancelled.
     pub fn in_others(
         &self,
-        opened: &TableState,
+        table_state: &TableState,
         others: &[ObjectMeta],
-        found: Found,
+        matches: SearchResult,
         resources: &ExecResources,
-    ) -> Result<Found> {
-        let found = Mutex::new(found);
-        if let Some(view) = opened.stored.as_deref() {
+    ) -> Result<SearchResult> {
+        let matches = Mutex::new(matches);
+        if let Some(reader) = table_state.stored.as_deref() {
             self.in_files(
-                opened,
-                &view.over(others.iter().map(DataFile::listed).collect()),
+                table_state,
+                &reader.over(others.iter().map(DataFile::listed).collect()),
                 false,
-                &found,
+                &matches,
                 resources,
             )?;
         }
-        Ok(found.into_inner())
+        Ok(matches.into_inner())
     }
 
     fn in_files(
         &self,
-        opened: &TableState,
-        view: &SnapshotReader,
+        table_state: &TableState,
+        reader: &SnapshotReader,
         is_live: bool,
-        found: &Mutex<Found>,
+        matches: &Mutex<SearchResult>,
         resources: &ExecResources,
     ) -> Result<()> {
         let columns = columns_of(self.bounds());
@@ -133,112 +143,119 @@ impl Search<'_> {
             if columns.is_empty() {
                 return Ok(false);
             }
-            if !is_live && !view.stores(file, &columns).await? {
+            if !is_live && !reader.stores(file, &columns).await? {
                 return Ok(true);
             }
-            let mut batches = view.read(file, columns.clone());
+            let mut batches = reader.read(file, columns.clone());
             while let Some(rows) = batches.try_next().await? {
                 resources.workers.check()?;
                 if matching(self.bounds(), &rows.columns)?.count_set_bits() > 0 {
-                    return self.note_rows(opened, view, file, is_live, found).await.map(|()| true);
+                    return self.note_rows(table_state, reader, file, is_live, matches).await.map(|()| true);
                 }
             }
             Ok(false)
         };
-        let holds = resources.workers.each(view.files.len(), async |file| match search(file).await {
+        let holds = resources.workers.each(reader.files.len(), async |file| match search(file).await {
             Err(error) if !is_live && is_unreadable(&error) => Ok(true),
             holds => holds,
         })?;
-        for (file, holds) in view.files.iter().zip(holds) {
-            *found.lock().files.entry(file.path.clone()).or_default() |= holds;
+        for (file, holds) in reader.files.iter().zip(holds) {
+            *matches.lock().files.entry(file.path.clone()).or_default() |= holds;
         }
         Ok(())
     }
 
     async fn note_rows(
         &self,
-        opened: &TableState,
-        view: &SnapshotReader,
+        table_state: &TableState,
+        reader: &SnapshotReader,
         file: usize,
         is_live: bool,
-        found: &Mutex<Found>,
+        matches: &Mutex<SearchResult>,
     ) -> Result<()> {
-        let origin = opened.layout.position(BATCH_ID).zip(opened.layout.position(SOURCE_LINE));
-        let mut wanted = BTreeSet::from_iter(columns_of(self.bounds()));
-        wanted.extend(
+        let origin = table_state.layout.position(BATCH_ID).zip(table_state.layout.position(SOURCE_LINE));
+        let mut projection = BTreeSet::from_iter(columns_of(self.bounds()));
+        projection.extend(
             self.gathers.iter().flatten().copied().chain(origin.into_iter().flat_map(<[usize; 2]>::from)),
         );
-        let mut batches = view.read(file, Vec::from_iter(wanted));
+        let mut batches = reader.read(file, Vec::from_iter(projection));
         while let Some(rows) = batches.try_next().await? {
-            let mut found = found.lock();
-            let matched = self.gather(&rows.columns, &mut found)?;
-            found.rows += if is_live { matched.count_set_bits() as u64 } else { 0 };
-            for (place, bound) in self.bounds().enumerate().filter(|_| matched.count_set_bits() > 0) {
+            let mut matches = matches.lock();
+            let matched = self.gather(&rows.columns, &mut matches)?;
+            matches.rows += if is_live { matched.count_set_bits() as u64 } else { 0 };
+            for (position, bound) in self.bounds().enumerate().filter(|_| matched.count_set_bits() > 0) {
                 let is_partial = bound.rows_in(&rows.columns)? != matched;
-                found.partial_targets.extend(is_partial.then_some(place));
+                matches.partial_targets.extend(is_partial.then_some(position));
             }
             for (row, (batch, line)) in matched.set_indices().flat_map(|row| Some(row).zip(origin)) {
-                let (batch, lines) = (rows.columns[batch].as_string_view().value(row), &rows.columns[line]);
-                found
+                let batch = rows.columns[batch].as_string_view().value(row);
+                let lines = &rows.columns[line];
+                matches
                     .lines
                     .entry(batch.to_owned())
                     .or_default()
                     .insert(lines.as_primitive::<Int64Type>().value(row));
-                *found.rows_by_batch.entry(batch.to_owned()).or_default() += u64::from(is_live);
+                *matches.rows_by_batch.entry(batch.to_owned()).or_default() += u64::from(is_live);
             }
         }
         if !is_live && self.keeps_old_rows {
-            self.keep_old_rows(opened, view, file, found).await?;
+            self.keep_old_rows(table_state, reader, file, matches).await?;
         }
         Ok(())
     }
 
-    /// With a key, only the rows whose whole key is erased: another old row may be of a key that has moved on.
+    /// Collects an old file's matching rows. If the table has a key, only matches on key columns count, since any other
+    /// old row may have a key that has changed owners.
     async fn keep_old_rows(
         &self,
-        opened: &TableState,
-        view: &SnapshotReader,
+        table_state: &TableState,
+        reader: &SnapshotReader,
         file: usize,
-        found: &Mutex<Found>,
+        matches: &Mutex<SearchResult>,
     ) -> Result<()> {
-        let key = opened.plan().key();
+        let key = table_state.plan().key();
         let takes_key =
             |bound: &&Bound| key.is_empty() || bound.columns.iter().all(|column| key.contains(column));
-        let mut batches = view.read(file, view.all_columns());
+        let mut batches = reader.read(file, reader.all_columns());
         while let Some(rows) = batches.try_next().await? {
             let matched = BooleanArray::new(matching(self.bounds().filter(takes_key), &rows.columns)?, None);
-            let named = opened
+            let named = table_state
                 .layout
                 .fields
                 .iter()
                 .zip(rows.columns)
                 .map(|(field, values)| (&field.name, values, true));
             let rows = filter_record_batch(&RecordBatch::try_from_iter_with_nullable(named)?, &matched)?;
-            found.lock().old_rows.extend(Some(rows).filter(|rows| rows.num_rows() > 0));
+            matches.lock().old_rows.extend(Some(rows).filter(|rows| rows.num_rows() > 0));
         }
         Ok(())
     }
 
-    /// The matching rows among some of the plan's shape. The wanted values are taken from them.
-    pub fn gather(&self, arrays: &[ArrayRef], found: &mut Found) -> Result<BooleanBuffer> {
+    /// Returns the matching rows of `arrays`, which has the plan's columns, and collects their values in `matches`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a value cannot be hashed.
+    pub fn gather(&self, arrays: &[ArrayRef], matches: &mut SearchResult) -> Result<BooleanBuffer> {
         let mut matched = BooleanBuffer::new_unset(arrays[0].len());
         for Target { role, bound } in self.targets {
             let own = bound.rows_in(arrays)?;
             for (set, columns) in self.gathers.iter().enumerate().filter(|_| role.is_personal()) {
-                let whole = own
+                let non_null = own
                     .set_indices()
                     .filter(|&row| columns.iter().all(|&column| arrays[column].is_valid(row)));
-                let hashes = whole.map(self.key.of_rows(arrays, columns)).collect::<Result<Vec<_>>>()?;
-                found.values.entry(set).or_default().extend(hashes);
+                let hashes = non_null.map(self.key.of_rows(arrays, columns)).collect::<Result<Vec<_>>>()?;
+                matches.values.entry(set).or_default().extend(hashes);
             }
             matched = &matched | &own;
         }
-        found.has_traces |= matched.count_set_bits() > 0;
+        matches.has_any_match |= matched.count_set_bits() > 0;
         Ok(matched)
     }
 }
 
-/// A file that was cut short, or has other types than the table has now, may hold anything.
+/// Whether an error may mean that a file is truncated, or has other types than the table has now. Such a file may hold
+/// anything.
 pub(super) fn is_unreadable(error: &Error) -> bool {
     error.has_code(Code::UnreadableTable) || error.has_code(Code::Internal)
 }

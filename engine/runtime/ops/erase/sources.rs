@@ -1,4 +1,4 @@
-//! Which of a table's source files still hold the erased rows. They are only read.
+//! Finds the source files that still hold the erased rows. Source files are never changed.
 
 use std::collections::HashSet;
 
@@ -16,21 +16,21 @@ use ingestia_sources::split::SourceFile;
 use parking_lot::Mutex;
 
 use super::journal::{Role, Target};
-use super::removal::Removed;
-use super::search::{Found, Search};
+use super::removal::RemovalState;
+use super::search::{SearchResult, Search};
 
-/// The files, and a warning for each that could not be searched. A row that lost to a later one was never stored,
-/// so the files that no stored row names are read, if `reads_files`.
-pub(super) fn holding(
-    opened: &TableState,
-    removed: &Removed,
+/// Returns the files, and a warning for each file that could not be searched. A superseded row was never stored, so if
+/// `reads_files` is set, the files that no stored row names are searched too.
+pub(super) fn files_with_matches(
+    table_state: &TableState,
+    removed: &RemovalState,
     reads_files: bool,
     session: &Session,
 ) -> Result<(Vec<String>, Vec<Diagnostic>)> {
-    let (plan, erased) =
-        (opened.plan(), ErasedValues::new(own_matchers(&removed.targets).cloned().collect()));
+    let plan = table_state.plan();
+    let erased = ErasedValues::new(own_matchers(&removed.targets).cloned().collect());
     let batches =
-        opened.run_log.batches.iter().filter(|batch| removed.found.lines.contains_key(&batch.own_id()));
+        table_state.run_log.batches.iter().filter(|batch| removed.matches.lines.contains_key(&batch.own_id()));
     if erased.is_empty() {
         return Ok(Default::default());
     }
@@ -40,10 +40,10 @@ pub(super) fn holding(
         if names.is_empty() {
             names.extend(batches.map(|batch| batch.path().to_owned()));
         }
-        names.retain(|_| removed.found.has_traces);
+        names.retain(|_| removed.matches.has_any_match);
         return Ok((names, Vec::new()));
     }
-    let files = match ingestia_sources::files::list(&opened.table, None) {
+    let files = match ingestia_sources::files::list(&table_state.table, None) {
         Err(error) if error.has_code(Code::NoFiles) || error.has_code(Code::NoSource) => Vec::new(),
         Err(error) => {
             return Ok((batches.map(|batch| batch.path().to_owned()).collect(), unsearched(&error)));
@@ -51,14 +51,15 @@ pub(super) fn holding(
         Ok(files) => files,
     };
     let known: HashSet<_> = batches.map(|batch| (batch.path(), batch.size, batch.stamp.as_str())).collect();
-    let (resources, warnings) = (session.resources()?, Mutex::new(Vec::new()));
+    let resources = session.resources()?;
+    let warnings = Mutex::new(Vec::new());
     let holds = resources.workers.each(files.len(), async |at| {
         let file = &files[at];
         let is_known = known.contains(&(file.identity.as_str(), file.size, file.stamp.as_str()));
         if is_known || !reads_files || !file.repeatable() {
             return Ok(is_known);
         }
-        search(opened, &erased, file.clone().until(&session.config.stop)).or_else(|error| {
+        search(table_state, &erased, file.clone().until(&session.config.stop)).or_else(|error| {
             warnings.lock().extend(unsearched(&error));
             session.config.stop.check().map(|()| false)
         })
@@ -67,8 +68,8 @@ pub(super) fn holding(
     Ok((files.collect(), warnings.into_inner()))
 }
 
-fn search(opened: &TableState, erased: &ErasedValues, file: SourceFile) -> Result<bool> {
-    for chunk in chunks(opened, file)? {
+fn search(table_state: &TableState, erased: &ErasedValues, file: SourceFile) -> Result<bool> {
+    for chunk in chunks(table_state, file)? {
         if rows_in(&chunk?, erased)?.count_set_bits() > 0 {
             return Ok(true);
         }
@@ -76,32 +77,33 @@ fn search(opened: &TableState, erased: &ErasedValues, file: SourceFile) -> Resul
     Ok(false)
 }
 
-/// Adds to `found` the matching lines of these batches' files. False if some file is not as it was loaded.
+/// Adds the matching lines of the loaded files in `batches` to `matches`. Returns false if a file is missing, changed
+/// or unreadable.
 pub(super) fn find_lines(
-    opened: &TableState,
+    table_state: &TableState,
     batches: &HashSet<String>,
     search: &Search,
-    found: &mut Found,
+    matches: &mut SearchResult,
     resources: &ExecResources,
 ) -> Result<bool> {
-    if batches.is_empty() || opened.plan().source.path.is_none() {
+    if batches.is_empty() || table_state.plan().source.path.is_none() {
         return Ok(batches.is_empty());
     }
     let erased = ErasedValues::new(own_matchers(search.targets).cloned().collect());
-    let (files, mut read) =
-        (ingestia_sources::files::list(&opened.table, None).unwrap_or_default(), HashSet::new());
-    for batch in opened.run_log.batches.iter().filter(|batch| batches.contains(&batch.own_id())) {
-        let is_it = |file: &&SourceFile| {
+    let files = ingestia_sources::files::list(&table_state.table, None).unwrap_or_default();
+    let mut read = HashSet::new();
+    for batch in table_state.run_log.batches.iter().filter(|batch| batches.contains(&batch.own_id())) {
+        let is_same_file = |file: &&SourceFile| {
             (&*file.identity, file.size, &file.stamp) == (batch.path(), batch.size, &batch.stamp)
         };
-        let Some(file) = files.iter().find(is_it) else { continue };
-        let noted = chunks(opened, file.clone())?.try_for_each(|chunk| {
+        let Some(file) = files.iter().find(is_same_file) else { continue };
+        let noted = chunks(table_state, file.clone())?.try_for_each(|chunk| {
             let chunk = resources.workers.check().and(chunk)?;
             let rows = rows_in(&chunk, &erased)?;
             if rows.count_set_bits() > 0 {
-                search.gather(&chunk.columns, found)?;
+                search.gather(&chunk.columns, matches)?;
                 let lines = rows.set_indices().map(|row| chunk.lines.value(row));
-                found.lines.entry(batch.own_id()).or_default().extend(lines);
+                matches.lines.entry(batch.own_id()).or_default().extend(lines);
             }
             Result::<_>::Ok(())
         });
@@ -110,28 +112,28 @@ pub(super) fn find_lines(
     resources.workers.check().map(|()| read.len() == batches.len())
 }
 
-/// Those that are about the table's own source.
+/// Returns the matchers that apply to the table's own source.
 pub(super) fn own_matchers(targets: &[Target]) -> impl Iterator<Item = &Bound> {
     targets.iter().filter(|target| target.role == Role::Own).map(|target| &target.bound)
 }
 
-fn chunks(opened: &TableState, file: SourceFile) -> Result<impl Iterator<Item = Result<Chunk>>> {
-    Scan::chunks(opened.table.plan().clone(), file, Environment { now: chrono::Utc::now() })
+fn chunks(table_state: &TableState, file: SourceFile) -> Result<impl Iterator<Item = Result<Chunk>>> {
+    Scan::chunks(table_state.table.plan().clone(), file, Environment { now: chrono::Utc::now() })
 }
 
 fn rows_in(chunk: &Chunk, erased: &ErasedValues) -> Result<BooleanBuffer> {
     let invalid =
-        chunk.faults.iter().map(|fault| (fault.row as usize, fault.kind == RowErrorKind::Malformed));
+        chunk.faults.iter().map(|diagnostic| (diagnostic.row as usize, diagnostic.kind == RowErrorKind::Malformed));
     erased.rows_in(chunk, invalid)
 }
 
-/// The cause is not told, as it may quote the file.
+/// Warns that a source could not be searched. The cause is left out, because it may quote the file.
 fn unsearched(error: &Error) -> Vec<Diagnostic> {
     let warning = Diagnostic::warning(
         Code::SourceNotSearched,
         "this source cannot be read, and may still hold the rows",
     );
-    let mut warning = warning.with_help("`ingestia apply --dry-run` tells why");
-    warning.file = error.diagnostics().iter().find_map(|fault| fault.file.clone());
+    let mut warning = warning.with_help("`ingestia apply --dry-run` shows why");
+    warning.file = error.diagnostics().iter().find_map(|diagnostic| diagnostic.file.clone());
     vec![warning]
 }

@@ -1,4 +1,4 @@
-//! Chooses among the open rows by rule, run or file, and tells a slip of the keyboard from no match.
+//! Selects open rows by rule, run or file, and distinguishes a misspelled name from a filter that matches nothing.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -17,18 +17,19 @@ use ingestia_table::run_log;
 
 use crate::options::Options;
 
-/// Which open rows a command is about. A row must match one value of each list that is not empty.
+/// Selects the open rows that a command applies to. A row must match one value of each list that is not empty.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct QuarantineFilter {
     /// Checks that the row failed, as `_violations` names them.
     pub rules: Vec<String>,
-    /// The ids of the runs that first held the row.
+    /// The ids of the runs that first quarantined the row.
     pub runs: Vec<String>,
-    /// Source files: an identity, its last parts, or a glob of either.
+    /// Source files: an identity, its trailing path segments, or a glob of either.
     pub files: Vec<String>,
 }
 
+/// A [`QuarantineFilter`] with its globs compiled.
 pub(crate) struct Matcher<'a> {
     filter: &'a QuarantineFilter,
     files: Vec<FilePattern<'a>>,
@@ -41,7 +42,7 @@ struct FilePattern<'a> {
 
 /// The names that a filter may use.
 #[derive(Default)]
-struct Known {
+struct KnownNames {
     rules: BTreeSet<String>,
     runs: BTreeSet<String>,
     files: BTreeSet<String>,
@@ -52,20 +53,28 @@ impl QuarantineFilter {
         self.rules.is_empty() && self.runs.is_empty() && self.files.is_empty()
     }
 
-    /// Fails, with a suggestion, if it names a rule, run or file that none of these tables has ever had.
+    /// Checks that the filter's names are known to `tables`.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`ErrorKind::Usage`], with a suggestion, for a rule, run or file that none of the tables has ever had.
+    /// Also fails if a table or its quarantine cannot be read.
     pub async fn check(&self, tables: &[Table], options: &Options) -> Result<()> {
         if self.is_empty() {
             return Ok(());
         }
-        let (filter, tables, options) = (self.clone(), tables.to_vec(), options.clone());
+        let filter = self.clone();
+        let tables = tables.to_vec();
+        let options = options.clone();
         off_runtime(async move || {
             let session = options.reading_session()?;
-            let (resources, mut known) = (session.resources()?, Known::default());
+            let resources = session.resources()?;
+            let mut known = KnownNames::default();
             for table in &tables {
                 known.add(table, &filter, &session.storage, &resources).await?;
             }
-            let faults = known.faults(&filter);
-            if faults.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Usage, faults)) }
+            let errors = known.errors(&filter);
+            if errors.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Usage, errors)) }
         })
         .await
     }
@@ -98,12 +107,12 @@ impl<'a> FilePattern<'a> {
     }
 }
 
-/// The identity, and what follows each of its folders or the table that it came through.
+/// Returns the identity, and each suffix of it that follows a folder or an upstream table's name.
 fn endings(identity: &str) -> impl Iterator<Item = &str> {
     [identity].into_iter().chain(identity.match_indices(['/', ':']).map(|(at, _)| &identity[at + 1..]))
 }
 
-impl Known {
+impl KnownNames {
     async fn add(
         &mut self,
         table: &Table,
@@ -111,35 +120,36 @@ impl Known {
         storage: &Storage,
         resources: &Arc<ExecResources>,
     ) -> Result<()> {
-        let (plan, opened) = (table.plan(), look_at(table, storage, resources).await?);
+        let plan = table.plan();
+        let table_state = look_at(table, storage, resources).await?;
         self.rules.extend(plan.checks.iter().map(|check| check.name.clone()));
         self.rules.extend(["malformed", "delete_when"].map(String::from));
         for column in &plan.columns {
             self.rules.extend(["type", "not_null"].map(|check| format!("{check}:{}", column.name)));
         }
-        self.files.extend(opened.run_log.batches.iter().map(|batch| batch.file.clone()));
-        if let Some(view) = open(&opened.quarantine).await?.filter(|_| !self.faults(filter).is_empty()) {
+        self.files.extend(table_state.run_log.batches.iter().map(|batch| batch.file.clone()));
+        if let Some(reader) = open(&table_state.quarantine).await?.filter(|_| !self.errors(filter).is_empty()) {
             let note = |row: Row| {
                 self.rules.extend(row.violations);
                 self.runs.insert(row.run);
                 self.files.insert(row.file);
                 Ok(())
             };
-            scan(&view, Which::All, &[at::VIOLATIONS, at::FILE, at::RUN], resources, note).await?;
+            scan(&reader, Which::All, &[at::VIOLATIONS, at::FILE, at::RUN], resources, note).await?;
         }
         let has_unknown_run = filter.runs.iter().any(|run| !self.runs.contains(run));
-        if let Some(view) =
-            opened.stored.as_ref().filter(|_| has_unknown_run && opened.run_log.head.is_some())
+        if let Some(reader) =
+            table_state.stored.as_ref().filter(|_| has_unknown_run && table_state.run_log.head.is_some())
         {
-            let records = run_log::chain(&view.stored, |_| false).await?;
+            let records = run_log::chain(&reader.stored, |_| false).await?;
             self.runs.extend(records.into_iter().map(|record| record.summary.run_id));
-            self.runs.extend(run_log::rejected_ids(&opened.place).await?);
+            self.runs.extend(run_log::rejected_ids(&table_state.place).await?);
         }
         Ok(())
     }
 
-    fn faults(&self, filter: &QuarantineFilter) -> Vec<Diagnostic> {
-        let fault = |kind: Code, what: &str, written: &str, help: String| {
+    fn errors(&self, filter: &QuarantineFilter) -> Vec<Diagnostic> {
+        let diagnostic = |kind: Code, what: &str, written: &str, help: String| {
             let message = format!("there is no {what} {}", code(written));
             Diagnostic::error(kind, message).with_help(help)
         };
@@ -149,10 +159,10 @@ impl Known {
         };
         let rules = filter.rules.iter().filter(|rule| !self.rules.contains(*rule));
         let rules = rules.map(|rule| {
-            fault(Code::UnknownRule, "rule", rule, hint(rule, self.rules.iter().map(String::as_str)))
+            diagnostic(Code::UnknownRule, "rule", rule, hint(rule, self.rules.iter().map(String::as_str)))
         });
         let runs = filter.runs.iter().filter(|run| !self.runs.contains(*run)).map(|run| {
-            fault(
+            diagnostic(
                 Code::UnknownRun,
                 "run",
                 run,
@@ -165,7 +175,7 @@ impl Known {
         };
         let files = filter.files.iter().filter(is_unknown).map(|file| {
             let meant = closest(file, self.files.iter().flat_map(|known| endings(known)));
-            fault(Code::UnknownFile, "file", file, or_else(meant, "quarantine list"))
+            diagnostic(Code::UnknownFile, "file", file, or_else(meant, "quarantine list"))
         });
         rules.chain(runs).chain(files).collect()
     }

@@ -1,4 +1,4 @@
-//! What waits in a table's quarantine: counts by rule, file and run, and the first rows.
+//! `quarantine list`: counts a table's open rows by rule, file and run, and returns the first rows.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -24,13 +24,13 @@ pub struct QuarantineListing {
     pub table: String,
     /// How many open rows match.
     pub open: u64,
-    /// How many open rows do not.
+    /// How many open rows do not match.
     pub filtered_out: u64,
-    /// The commonest first. A row counts for every check that it failed.
+    /// Counts by rule, most frequent first. A row counts for every check that it failed.
     pub by_rule: Vec<QuarantineCount>,
-    /// In load order.
+    /// Counts by source file, in load order.
     pub by_file: Vec<QuarantineCount>,
-    /// The runs that first held them, oldest first.
+    /// Counts by the run that first quarantined the row, oldest first.
     pub by_run: Vec<QuarantineCount>,
     /// The first rows, in source order.
     pub first_rows: Vec<QuarantinedRow>,
@@ -54,46 +54,54 @@ pub struct QuarantinedRow {
     pub file: String,
     /// The line where its record starts.
     pub line: i64,
-    /// The run that first held it.
+    /// The run that first quarantined it.
     pub run_id: String,
     /// Every check that it failed.
     pub violations: Vec<String>,
-    /// Why, in the same order.
+    /// The message of each violation, in the same order.
     pub messages: Vec<String>,
     /// The source's values as text. None is NULL, and a sensitive value is `***`.
     pub values: IndexMap<String, Option<String>>,
 }
 
-/// Counts a table's open rows, and gives the first `limit` of them. It writes nothing.
+/// Counts a table's open rows, and returns the first `limit` of them. It writes nothing.
+///
+/// # Errors
+///
+/// Fails if the table or its quarantine cannot be read, or if the call is cancelled.
 pub async fn list_quarantine(
     table: &Table,
     filter: &QuarantineFilter,
     limit: usize,
     options: &Options,
 ) -> Result<QuarantineListing> {
-    let (table, filter, options) = (table.clone(), filter.clone(), options.clone());
+    let table = table.clone();
+    let filter = filter.clone();
+    let options = options.clone();
     off_runtime(async move || {
         let session = options.reading_session()?;
         let resources = session.resources()?;
         let row_index =
             OpenRowIndex::open(&look_at(&table, &session.storage, &resources).await?, &resources).await?;
-        let (mut tally, matcher) = (Tally::new(&row_index, limit), filter.matcher());
+        let mut builder = ListingBuilder::new(&row_index, limit);
+        let matcher = filter.matcher();
         let count = |file, row: Row| {
             if matcher.takes(&row) {
-                tally.add(file, row)
+                builder.add(file, row)
             } else {
-                tally.filtered_out += 1
+                builder.filtered_out += 1
             }
             Ok(())
         };
         row_index.scan(&resources, count).await?;
-        Ok(tally.finish(table.name(), &row_index))
+        Ok(builder.finish(table.name(), &row_index))
     })
     .await
 }
 
+/// Accumulates a [`QuarantineListing`] during a scan.
 #[derive(Default)]
-pub(crate) struct Tally {
+pub(crate) struct ListingBuilder {
     limit: usize,
     open: u64,
     filtered_out: u64,
@@ -104,7 +112,7 @@ pub(crate) struct Tally {
     first: BTreeMap<(usize, i64, u64), Row>,
 }
 
-impl Tally {
+impl ListingBuilder {
     fn new(row_index: &OpenRowIndex, limit: usize) -> Self {
         Self { limit, files: vec![0; row_index.files.len()], ..Self::default() }
     }

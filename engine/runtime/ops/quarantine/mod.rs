@@ -1,4 +1,7 @@
-//! `quarantine list` and `quarantine export`.
+//! `quarantine list` and `quarantine export`, which read a table's open rows.
+//!
+//! A [`QuarantineFilter`] selects the rows. `export` also reads a corrected export back, as [`Corrections`] for
+//! `ops::replay`.
 
 mod export;
 mod filter;

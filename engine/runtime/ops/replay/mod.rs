@@ -1,4 +1,7 @@
-//! Replay and discard, as runs.
+//! `quarantine replay` and `quarantine discard`, which close open quarantined rows.
+//!
+//! Both are a [`Replay`] operation in the commit loop, and `step` stages their changes to the quarantine. [`Reset`] is
+//! the discard for a quarantine that is out of sync with its table.
 
 mod operation;
 mod reset;
@@ -17,28 +20,29 @@ use crate::ops::quarantine::{Corrections, QuarantineFilter};
 use crate::options::Options;
 use crate::transaction::run_with_retry;
 
-/// Loads a table's open rows under today's dictionary, as one run. With `from`, only the rows of that
-/// export, as it corrects them. Rows that fail again stay open.
+/// Loads a table's open rows under the current dictionary, as one run. With `from`, it loads only the rows in that
+/// export, with their corrections. Rows that fail again stay open.
 pub async fn replay_quarantine(
     table: &Table,
     filter: &QuarantineFilter,
     from: Option<&Corrections>,
     options: &Options,
 ) -> Outcome {
-    settle(table, options.session(), filter, ReplayMode::Replay(from.cloned()), options).await
+    run_replay(table, options.session(), filter, ReplayMode::Replay(from.cloned()), options).await
 }
 
-/// Replays every table of a project in the order of their references, so that rows find the parents
-/// that were just released. Calls `on_outcome` as each ends.
+/// Replays every table of a project in dependency order, so that rows find the parent rows that were just released.
+/// Calls `on_outcome` as each table ends.
 pub async fn replay_quarantines(
     project: &Project,
     filter: &QuarantineFilter,
     options: &Options,
     mut on_outcome: impl FnMut(&Outcome),
 ) -> Vec<Outcome> {
-    let (session, mut outcomes) = (options.session(), Vec::new());
+    let session = options.session();
+    let mut outcomes = Vec::new();
     for table in project.tables() {
-        let outcome = settle(table, session.clone(), filter, ReplayMode::Replay(None), options).await;
+        let outcome = run_replay(table, session.clone(), filter, ReplayMode::Replay(None), options).await;
         on_outcome(&outcome);
         outcomes.push(outcome);
     }
@@ -46,25 +50,25 @@ pub async fn replay_quarantines(
 }
 
 pub(crate) async fn replay_open_rows(table: &Table, session: Result<Session>, options: &Options) -> Outcome {
-    settle(table, session, &QuarantineFilter::default(), ReplayMode::Replay(None), options).await
+    run_replay(table, session, &QuarantineFilter::default(), ReplayMode::Replay(None), options).await
 }
 
-/// Closes a table's open rows without loading them, as one run in which they count as skipped.
-/// With no filter, it also settles a quarantine that no longer fits its table.
+/// Closes a table's open rows without loading them, as one run in which they count as skipped. With an empty filter, it
+/// also resets a quarantine that is out of sync with its table.
 pub async fn discard_quarantine(table: &Table, filter: &QuarantineFilter, options: &Options) -> Outcome {
-    let outcome = settle(table, options.session(), filter, ReplayMode::Discard, options).await;
+    let outcome = run_replay(table, options.session(), filter, ReplayMode::Discard, options).await;
     if filter.is_empty() && outcome.diagnostics.iter().any(is_out_of_step) {
         return run_with_retry(table, options.session(), options, Reset).await;
     }
     outcome
 }
 
-async fn settle(
+async fn run_replay(
     table: &Table,
     session: Result<Session>,
     filter: &QuarantineFilter,
-    way: ReplayMode,
+    mode: ReplayMode,
     options: &Options,
 ) -> Outcome {
-    run_with_retry(table, session, options, Replay { way, filter: filter.clone() }).await
+    run_with_retry(table, session, options, Replay { mode, filter: filter.clone() }).await
 }

@@ -1,4 +1,4 @@
-//! A run that settles quarantined rows: a replay puts them through the pipeline, a discard reads none.
+//! The operation that closes quarantined rows. A replay runs them through the pipeline, and a discard does not.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -17,26 +17,28 @@ use ingestia_pipeline::table_state::TableState;
 use ingestia_table::delta::ColumnSource;
 use ingestia_table::run_log::{DISCARD, LoadOrder, LoadedFile, REPLAY, RunState};
 
-use super::step::{FailedAgain, restage};
+use super::step::{RepeatFailures, restage};
 use crate::ops::quarantine::{Corrections, QuarantineFilter, correct};
 use crate::transaction::{Operation, Preparation, PreparedCommit, Run};
 
-/// To try fewer of an increment's rows again is cheaper than a commit that only notes that they were tried.
-const MANY_ROWS: u64 = 1000;
+/// Below this many rows, retrying an increment's rows is cheaper than a commit that only records the retry.
+const MIN_ROWS_TO_COMMIT: u64 = 1000;
 
+/// Whether the rows are loaded, with any corrections, or discarded.
 pub(super) enum ReplayMode {
     Replay(Option<Corrections>),
     Discard,
 }
 
+/// A replay or a discard of the open rows that match `filter`.
 pub(super) struct Replay {
-    pub way: ReplayMode,
+    pub mode: ReplayMode,
     pub filter: QuarantineFilter,
 }
 
 impl Operation for Replay {
     fn operation(&self) -> Option<&'static str> {
-        Some(match self.way {
+        Some(match self.mode {
             ReplayMode::Replay(_) => REPLAY,
             ReplayMode::Discard => DISCARD,
         })
@@ -45,25 +47,27 @@ impl Operation for Replay {
     async fn prepare(
         &self,
         run: &Run,
-        opened: &TableState,
+        table_state: &TableState,
         context: &RunContext,
         outcome: &mut Outcome,
     ) -> Result<Preparation> {
-        let (resources, matcher) = (&context.resources, self.filter.matcher());
+        let resources = &context.resources;
+        let matcher = self.filter.matcher();
         let mut rows =
-            OpenRows::load(OpenRowIndex::open(opened, resources).await?, |row| matcher.takes(row), resources)
+            OpenRows::load(OpenRowIndex::open(table_state, resources).await?, |row| matcher.takes(row), resources)
                 .await?;
-        let (mut is_corrected, mut warnings) = (false, Vec::new());
-        if let ReplayMode::Replay(from) = &self.way {
+        let mut is_corrected = false;
+        let mut warnings = Vec::new();
+        if let ReplayMode::Replay(from) = &self.mode {
             if let Some(from) = from {
                 (is_corrected, warnings) = correct(&mut rows, from, resources)?;
             }
-            warnings.extend(super::stored_already::pass_over(&mut rows, opened, resources).await?);
+            warnings.extend(super::stored_already::skip_stored_rows(&mut rows, table_state, resources).await?);
         }
-        let prepared = match self.way {
+        let prepared = match self.mode {
             _ if rows.chosen().next().is_none() => Ok(Preparation::Nothing),
-            ReplayMode::Discard => discard(&rows, opened, context, outcome).await,
-            ReplayMode::Replay(_) => self.replay(rows, is_corrected, run, opened, context, outcome).await,
+            ReplayMode::Discard => discard(&rows, table_state, context, outcome).await,
+            ReplayMode::Replay(_) => self.replay(rows, is_corrected, run, table_state, context, outcome).await,
         };
         outcome.diagnostics.extend(warnings);
         prepared
@@ -72,16 +76,16 @@ impl Operation for Replay {
 
 async fn discard(
     rows: &OpenRows,
-    opened: &TableState,
+    table_state: &TableState,
     context: &RunContext,
     outcome: &mut Outcome,
 ) -> Result<Preparation> {
-    let standing = opened.standing_state()?;
+    let standing = table_state.standing_state()?;
     outcome.rows.read = rows.chosen().count() as u64;
     outcome.rows.skipped = outcome.rows.read;
     let quarantine =
-        restage(rows, &FailedAgain::none(rows).rows, DISCARDED, &opened.quarantine, context).await?;
-    Ok(PreparedCommit::of_repair(opened, StagedChanges::default(), RunState { quarantine, ..standing })
+        restage(rows, &RepeatFailures::none(rows).rows, DISCARDED, &table_state.quarantine, context).await?;
+    Ok(PreparedCommit::for_repair(table_state, StagedChanges::default(), RunState { quarantine, ..standing })
         .into())
 }
 
@@ -91,54 +95,54 @@ impl Replay {
         mut rows: OpenRows,
         is_corrected: bool,
         run: &Run,
-        opened: &TableState,
+        table_state: &TableState,
         context: &RunContext,
         outcome: &mut Outcome,
     ) -> Result<Preparation> {
         let mut inputs = chosen_inputs(&rows);
         inputs.iter_mut().filter(|_| is_corrected).for_each(|input| input.novelty = Novelty::Corrected);
-        outcome.changes.clone_from(&opened.evolution.changes);
-        let job = Arc::new(replay_job(run, opened, inputs, context).await?);
-        let standing_state = opened.standing_state()?;
-        let mut staged = run.stage(opened, &job, None, outcome).await?;
+        outcome.changes.clone_from(&table_state.evolution.changes);
+        let load = Arc::new(replay_context(run, table_state, inputs, context).await?);
+        let standing_state = table_state.standing_state()?;
+        let mut staged = run.stage(table_state, &load, None, outcome).await?;
         let mut watermark = standing_state.watermark.clone();
         if let Some(watermark) = &mut watermark {
-            let released = job.inputs.iter().zip(&outcome.files).filter(|(_, file)| has_released(file));
+            let released = load.inputs.iter().zip(&outcome.files).filter(|(_, file)| has_released(file));
             outcome.is_fill_due = note_release(watermark, released.map(|(input, _)| &input.file));
-            if matches!(self.way, ReplayMode::Replay(None)) && self.filter.is_empty() {
-                watermark.standing = standing(opened.plan(), &job);
+            if matches!(self.mode, ReplayMode::Replay(None)) && self.filter.is_empty() {
+                watermark.standing = standing(table_state.plan(), &load);
             }
         }
-        let again = FailedAgain::find(&mut rows, &job, &std::mem::take(&mut staged.quarantine)).await?;
-        if !is_corrected && !again.has_news && rows.chosen().all(|at| again.rows[at]) {
+        let again = RepeatFailures::find(&mut rows, &load, &std::mem::take(&mut staged.quarantine)).await?;
+        if !is_corrected && !again.has_changed && rows.chosen().all(|at| again.rows[at]) {
             outcome.changes.clear();
-            if watermark == standing_state.watermark || outcome.rows.read < MANY_ROWS {
+            if watermark == standing_state.watermark || outcome.rows.read < MIN_ROWS_TO_COMMIT {
                 return Ok(Preparation::Nothing);
             }
             return Ok(Preparation::Note(Box::new(RunState { watermark, ..standing_state })));
         }
         let state = RunState {
-            batches: replayed(opened, &job, &staged, &outcome.files),
+            batches: replayed(table_state, &load, &staged, &outcome.files),
             tombstones: staged.tombstones.clone(),
-            declared: opened.evolution.declared.clone(),
-            quarantine: restage(&rows, &again.rows, RELEASED, &opened.quarantine, context).await?,
+            declared: table_state.evolution.declared.clone(),
+            quarantine: restage(&rows, &again.rows, RELEASED, &table_state.quarantine, context).await?,
             watermark,
             ..standing_state
         };
-        let redefines = opened.new_definition().is_some();
-        Ok(PreparedCommit { table: job.table.clone(), staged, state, redefines, operation: None }.into())
+        let replaces_metadata = table_state.new_definition().is_some();
+        Ok(PreparedCommit { table: load.table.clone(), staged, state, replaces_metadata, operation: None }.into())
     }
 }
 
-async fn replay_job(
+async fn replay_context(
     run: &Run,
-    opened: &TableState,
+    table_state: &TableState,
     mut inputs: Vec<Input>,
     context: &RunContext,
 ) -> Result<LoadContext> {
-    opened.evolution.consent(run.options.migrate)?;
-    // Only an overwrite gets this far with such a column, since it expects no stored row to stay.
-    let mut columns = opened.layout.fields.iter().zip(&opened.evolution.origins);
+    table_state.evolution.consent(run.options.migrate)?;
+    // Only an overwrite gets this far with a new non-nullable column, since it expects to replace every stored row.
+    let mut columns = table_state.layout.fields.iter().zip(&table_state.evolution.origins);
     if let Some((field, _)) =
         columns.find(|(field, (_, origin))| !field.nullable && *origin == ColumnSource::Null)
     {
@@ -147,22 +151,23 @@ async fn replay_job(
             Diagnostic::error(Code::ChangeRefused, message).with_help("run `apply` first"),
         ));
     }
-    // Snapshots are recorded as they were played, and their times may have overruled `source.order`.
-    let declared = opened.plan().source.order.filter(|_| !opened.plan().delete_missing);
-    let order = LoadOrder::new(&opened.run_log.batches, declared);
+    // Snapshots are recorded in the order in which they were applied, and their times may have overruled
+    // `source.order`.
+    let declared = table_state.plan().source.order.filter(|_| !table_state.plan().delete_missing);
+    let order = LoadOrder::new(&table_state.run_log.batches, declared);
     inputs.iter_mut().for_each(|input| input.rank = Some(order.of_batch(&input.batch_id).unwrap_or(0)));
-    let mut job = opened.job(context.clone(), inputs, &[], order, opened.parents().await?).await?;
-    job.table.plan = Arc::new(plan_of(&job.table.plan));
-    Ok(job)
+    let mut load = table_state.job(context.clone(), inputs, &[], order, table_state.parents().await?).await?;
+    load.table.plan = Arc::new(replay_plan(&load.table.plan));
+    Ok(load)
 }
 
-/// The rows are a small part of their files, so nothing may judge them as a whole delivery.
-fn plan_of(plan: &Plan) -> Plan {
+/// Adapts the plan to a replay. The rows are a small part of their files, so nothing may treat them as complete files.
+fn replay_plan(plan: &Plan) -> Plan {
     let mut plan = Plan { delete_missing: false, snapshot_time: None, ..plan.clone() };
     if plan.write_mode == WriteMode::Overwrite {
         plan.write_mode = WriteMode::Append;
     }
-    // The next increment fills in what the database has gained since.
+    // The next increment fills in any columns that the database has gained since.
     if plan.watermark_column().is_some() && plan.write_mode.upserts() {
         plan.columns.iter_mut().for_each(|column| column.source.optional = true);
     }
@@ -175,21 +180,21 @@ fn has_released(file: &FileResult) -> bool {
     file.rows > file.quarantined + file.skipped
 }
 
-/// The batches that got rows, each with a note of this replay for the tables that read this one.
+/// Returns the loaded files that had rows released. Each records this replay, for downstream tables.
 fn replayed(
-    opened: &TableState,
-    job: &LoadContext,
+    table_state: &TableState,
+    load: &LoadContext,
     staged: &StagedChanges,
     files: &[FileResult],
 ) -> Vec<LoadedFile> {
-    let by_id: HashMap<_, _> = opened.run_log.batches.iter().map(|batch| (batch.own_id(), batch)).collect();
+    let by_id: HashMap<_, _> = table_state.run_log.batches.iter().map(|batch| (batch.own_id(), batch)).collect();
     let with_rows = files.iter().enumerate().filter(|(_, file)| has_released(file));
     let noted = with_rows.filter_map(|(input, file)| {
         let mut batch = LoadedFile::clone(by_id.get(&file.batch_id)?);
         let number = batch.replays.last_key_value().map_or(1, |(last, _)| last + 1);
         let was_corrected = batch.corrected.unwrap_or(true) && !batch.replays.is_empty();
-        batch.corrected = Some(was_corrected || job.inputs[input].novelty == Novelty::Corrected);
-        batch.replays.insert(number, job.run.id.clone());
+        batch.corrected = Some(was_corrected || load.inputs[input].novelty == Novelty::Corrected);
+        batch.replays.insert(number, load.run.id.clone());
         batch.traces.extend(staged.traces_of(input));
         Some(batch)
     });

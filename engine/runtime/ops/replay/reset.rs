@@ -1,6 +1,6 @@
-//! The discard of a quarantine that is out of step with its table. Unlike a rebuild, it needs no source.
+//! Discards a quarantine that is out of sync with its table. Unlike a rebuild, this needs no source.
 //!
-//! The open rows cannot be trusted to be the table's, so they are taken out instead of closed.
+//! The open rows may not belong to the table, so they are deleted instead of closed.
 
 use ingestia_common::error::Result;
 use ingestia_common::outcome::Outcome;
@@ -12,6 +12,7 @@ use ingestia_table::run_log::{DISCARD, QuarantineDelete};
 
 use crate::transaction::{Operation, Preparation, PreparedCommit, Run};
 
+/// The operation that deletes all open rows.
 pub(super) struct Reset;
 
 impl Operation for Reset {
@@ -26,21 +27,21 @@ impl Operation for Reset {
     async fn prepare(
         &self,
         _: &Run,
-        opened: &TableState,
+        table_state: &TableState,
         context: &RunContext,
         outcome: &mut Outcome,
     ) -> Result<Preparation> {
         let resources = &context.resources;
-        if let Some(view) = open(&opened.quarantine).await? {
+        if let Some(reader) = open(&table_state.quarantine).await? {
             let count = |_| {
                 outcome.rows.read += 1;
                 Ok(())
             };
-            scan(&view, Which::Open, &[], resources, count).await?;
+            scan(&reader, Which::Open, &[], resources, count).await?;
         }
         outcome.rows.skipped = outcome.rows.read;
-        let mut state = opened.standing_state()?;
+        let mut state = table_state.standing_state()?;
         state.quarantine.sweep = Some(QuarantineDelete::All);
-        Ok(PreparedCommit::of_repair(opened, StagedChanges::default(), state).into())
+        Ok(PreparedCommit::for_repair(table_state, StagedChanges::default(), state).into())
     }
 }

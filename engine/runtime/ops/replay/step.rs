@@ -1,7 +1,7 @@
 //! The quarantine step of a replay or a discard.
 //!
-//! Such a run's step takes out every open row of the batches that it touches, and adds each back once
-//! in its new state. So the step names no single row, and holds through a compaction of the quarantine.
+//! The step deletes every open row of the loaded files that the run touches, and adds each row back once in its new
+//! state. So the step identifies no single row, and stays valid if the quarantine is compacted.
 
 use ingestia_common::error::{Error, Result};
 use ingestia_pipeline::context::{LoadContext, RunContext};
@@ -16,21 +16,25 @@ use xxhash_rust::xxh3::xxh3_128;
 const BATCH_BYTES: usize = 4 << 20;
 
 /// The chosen rows that failed again.
-pub(super) struct FailedAgain {
-    /// For each entry.
+pub(super) struct RepeatFailures {
+    /// One flag for each entry of the [`OpenRows`].
     pub rows: Vec<bool>,
-    /// Whether any failed otherwise than before.
-    pub has_news: bool,
+    /// Whether any row's violations or messages differ from before.
+    pub has_changed: bool,
 }
 
-impl FailedAgain {
+impl RepeatFailures {
     pub fn none(rows: &OpenRows) -> Self {
-        Self { rows: vec![false; rows.entries.len()], has_news: false }
+        Self { rows: vec![false; rows.entries.len()], has_changed: false }
     }
 
-    /// Gives those rows today's violations, from the files that the pipeline staged. These files then
-    /// go, since a row keeps the run that first held it.
-    pub async fn find(rows: &mut OpenRows, job: &LoadContext, step: &QuarantineStep) -> Result<Self> {
+    /// Finds the rows that failed again in the quarantine files that the pipeline staged, and updates their violations.
+    /// The staged files are then deleted, since a row keeps the id of the run that first quarantined it.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a staged file or the spill buffer cannot be read or changed.
+    pub async fn find(rows: &mut OpenRows, load: &LoadContext, step: &QuarantineStep) -> Result<Self> {
         let mut again = Self::none(rows);
         if step.add.is_empty() {
             return Ok(again);
@@ -40,30 +44,30 @@ impl FailedAgain {
         let mut keys = keys.collect::<Result<Vec<_>>>()?;
         keys.sort_unstable();
         let note = |failed: Row| {
-            // Of rows that are alike in everything, the first that is not yet taken.
+            // Among identical rows, takes the first that is not matched yet.
             let wanted = key(&failed);
-            let place = keys.partition_point(|&(key, at)| key < wanted || (key == wanted && again.rows[at]));
-            let found = keys.get(place).filter(|(key, _)| *key == wanted);
-            let &(_, at) = found.ok_or_else(|| Error::internal("a replay held a row that it never read"))?;
-            let held = rows.row(at)?;
-            let today = Row { violations: failed.violations, messages: failed.messages, ..held.clone() };
+            let position = keys.partition_point(|&(key, at)| key < wanted || (key == wanted && again.rows[at]));
+            let found = keys.get(position).filter(|(key, _)| *key == wanted);
+            let &(_, at) = found.ok_or_else(|| Error::internal("a replay quarantined a row that it never read"))?;
+            let previous = rows.row(at)?;
+            let current = Row { violations: failed.violations, messages: failed.messages, ..previous.clone() };
             again.rows[at] = true;
-            if today != held {
-                (again.has_news, rows.entries[at].slot) = (true, rows.spill.put(&today)?);
+            if current != previous {
+                (again.has_changed, rows.entries[at].slot) = (true, rows.spill.put(&current)?);
             }
             Ok(())
         };
-        let staged = staged_view(&job.table.quarantine, &step.add).await?;
-        scan(&staged, Which::All, &staged.all_columns(), &job.run.resources, note).await?;
+        let staged = staged_view(&load.table.quarantine, &step.add).await?;
+        scan(&staged, Which::All, &staged.all_columns(), &load.run.resources, note).await?;
         for file in &step.add {
-            job.table.quarantine.delete(&Path::from(file.path.as_str())).await?;
+            load.table.quarantine.delete(&Path::from(file.path.as_str())).await?;
         }
         Ok(again)
     }
 }
 
-/// Stages every open row of the batches that have chosen ones: `closed` and blanked if it was chosen
-/// and did not fail `again`, else still open.
+/// Stages every open row of the loaded files that have chosen rows. A chosen row that did not fail `again` gets the
+/// status `closed`, and its sensitive values are blanked. The other rows stay open.
 pub(super) async fn restage(
     rows: &OpenRows,
     again: &[bool],
@@ -74,9 +78,12 @@ pub(super) async fn restage(
     let mut is_touched = vec![false; rows.row_index.files.len()];
     rows.chosen().for_each(|at| is_touched[rows.entries[at].file as usize] = true);
     let sink = sink(quarantine, &context.resources, &context.staging);
-    let (mut writer, mut batch, mut bytes) = (sink.writer(), Vec::new(), 0);
+    let mut writer = sink.writer();
+    let mut batch = Vec::new();
+    let mut bytes = 0;
     for (at, entry) in rows.entries.iter().enumerate().filter(|(_, entry)| is_touched[entry.file as usize]) {
-        let (row, secrets) = (rows.row(at)?, &rows.row_index.files[entry.file as usize].secrets);
+        let row = rows.row(at)?;
+        let secrets = &rows.row_index.files[entry.file as usize].secrets;
         bytes += row.json.len() + size_of::<Row>();
         batch.push(if entry.is_chosen && !again[at] {
             (secrets.cover(row, "null"), closed)

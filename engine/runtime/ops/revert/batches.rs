@@ -1,4 +1,5 @@
-//! The ledger once a run is undone: its batches are reverted, and those that it replaced are back.
+//! Updates the loaded files of the run log for a revert: the target's files are marked reverted, and the files that it
+//! replaced are restored.
 
 use std::collections::HashSet;
 
@@ -12,23 +13,24 @@ use super::diff::RowDiff;
 use super::rewrite::Selection;
 use super::timeline::Timeline;
 
-/// By id, in load order.
-type Batches = IndexMap<String, LoadedFile>;
+/// Loaded files by id, in load order.
+type LoadedFiles = IndexMap<String, LoadedFile>;
 
+/// The run log's loaded files, before and after the revert.
 pub(super) struct BatchUpdate {
-    today: Batches,
-    updated: Batches,
+    current: LoadedFiles,
+    updated: LoadedFiles,
     is_complete: bool,
-    /// The batches whose rows, as the target loaded them, leave the table and its quarantine.
+    /// The ids of the loaded files whose rows, as the target loaded them, leave the table and its quarantine.
     pub withdrawn: HashSet<String>,
 }
 
 impl BatchUpdate {
     pub fn new(timeline: &Timeline, run_log: &RunLog) -> Self {
-        let today: Batches = run_log.batches.iter().map(|batch| (batch.own_id(), batch.clone())).collect();
+        let current: LoadedFiles = run_log.batches.iter().map(|batch| (batch.own_id(), batch.clone())).collect();
         let mut update = Self {
-            updated: today.clone(),
-            today,
+            updated: current.clone(),
+            current,
             is_complete: timeline.is_rollback(),
             withdrawn: HashSet::new(),
         };
@@ -44,43 +46,47 @@ impl BatchUpdate {
         update
     }
 
-    /// Whether a batch counts after the revert.
+    /// Whether a loaded file is still in effect after the revert.
     pub fn is_live(&self, id: &str) -> bool {
         self.updated.get(id).is_some_and(|batch| batch.gone.is_none())
     }
 
-    /// What the revert's record lists.
+    /// Returns the loaded files for the revert's run record: all of them in a rollback, and otherwise the changed ones.
     pub fn restated(&self) -> Vec<LoadedFile> {
         let differs =
-            |(id, batch): &(&String, &LoadedFile)| self.is_complete || self.today.get(*id) != Some(*batch);
+            |(id, batch): &(&String, &LoadedFile)| self.is_complete || self.current.get(*id) != Some(*batch);
         self.updated.iter().filter(differs).map(|(_, batch)| batch.clone()).collect()
     }
 
-    /// Outside a merge, all that the target added goes and all that it removed returns. In an append, the rows
-    /// that were replayed into its batches go too.
+    /// Selects the rows to swap in append and overwrite mode: the rows that the target added are removed, and the rows
+    /// that it removed are restored. In an append, the rows that were later replayed from its files are removed too.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a data file cannot be read.
     pub fn select(&self, context: &RevertContext, diff: &RowDiff) -> Result<Selection> {
-        let RevertContext { job, view, timeline, identity, .. } = context;
-        let by_batch = job.table.plan.write_mode == WriteMode::Append && !timeline.is_rollback();
+        let RevertContext { load, reader, timeline, identity, .. } = context;
+        let by_batch = load.table.plan.write_mode == WriteMode::Append && !timeline.is_rollback();
         let replays = timeline.later_writes().filter(|&run| !timeline.is_load(run));
         let writers: Vec<_> = replays.chain([timeline.target]).map(|run| identity.bounds_of(run)).collect();
-        let mut selection = Selection { returning: diff.removed().collect(), ..Selection::default() };
-        let may_hold = |file| timeline.is_rollback() || writers.iter().any(|run| view.may_hold(file, run));
-        identity.scan(view, may_hold, &identity.hashed_columns(), &mut selection, |file, rows| {
-            let hashes = identity.hashes(&view.files[file], rows)?.into_iter().enumerate();
-            let going = hashes.filter(|&(row, hash)| {
+        let mut selection = Selection { to_restore: diff.removed().collect(), ..Selection::default() };
+        let may_hold = |file| timeline.is_rollback() || writers.iter().any(|run| reader.may_hold(file, run));
+        identity.scan(reader, may_hold, &identity.hashed_columns(), &mut selection, |file, rows| {
+            let hashes = identity.hashes(&reader.files[file], rows)?.into_iter().enumerate();
+            let to_remove = hashes.filter(|&(row, hash)| {
                 diff.was_added(hash)
                     || identity.run(rows, row) == Some(timeline.target)
                     || (by_batch && identity.batch(rows, row).is_some_and(|id| self.withdrawn.contains(id)))
             });
-            let going: HashSet<_> = going.map(|(_, hash)| hash).collect();
+            let to_remove: HashSet<_> = to_remove.map(|(_, hash)| hash).collect();
             Ok(move |selection: &mut Selection| {
-                going.into_iter().for_each(|hash| selection.remove(file, hash))
+                to_remove.into_iter().for_each(|hash| selection.remove(file, hash))
             })
         })?;
         Ok(selection)
     }
 
-    fn roll_back(&mut self, before: &Batches) {
+    fn roll_back(&mut self, before: &LoadedFiles) {
         for (id, batch) in &mut self.updated {
             let was_live = batch.gone.is_none();
             match before.get(id) {
@@ -92,14 +98,14 @@ impl BatchUpdate {
         self.updated.sort_by_cached_key(|id, _| before.get_index_of(id).unwrap_or(usize::MAX));
     }
 
-    fn undo_load(&mut self, timeline: &Timeline, before: &Batches, after: &Batches) {
+    fn undo_load(&mut self, timeline: &Timeline, before: &LoadedFiles, after: &LoadedFiles) {
         let read = timeline.batches_of(timeline.target);
         for (id, batch) in self.updated.iter_mut().filter(|(id, _)| after.contains_key(*id)) {
             let earlier = before.get(id);
-            // A file that was passed over as a duplicate is the run's too, though it was not read.
+            // A file that was skipped as a duplicate also belongs to the run, though it was not read.
             let is_own = earlier.is_none() || read.contains(id.as_str());
             match earlier.filter(|earlier| earlier.gone.is_none()) {
-                // An overwrite reads again what an earlier one loaded.
+                // An overwrite rereads the files that an earlier overwrite loaded.
                 Some(earlier) if is_own => restore(batch, earlier),
                 None if is_own => batch.gone = Some(Removal::Reverted),
                 Some(_) if after[id].gone == Some(Removal::Replaced) => batch.gone = None,
@@ -109,10 +115,10 @@ impl BatchUpdate {
         }
     }
 
-    fn undo_replay(&mut self, replay: &RunRecord, before: &Batches, after: &Batches) {
+    fn undo_replay(&mut self, replay: &RunRecord, before: &LoadedFiles, after: &LoadedFiles) {
         for id in replay.summary.files.iter().map(|file| &file.batch_id) {
             let Some(batch) = self.updated.get_mut(id) else { continue };
-            let has = |batches: &Batches, trace: &String| {
+            let has = |batches: &LoadedFiles, trace: &String| {
                 batches.get(id).is_some_and(|batch| batch.traces.contains(trace))
             };
             batch.replays.retain(|_, run| *run != replay.summary.run_id);
@@ -121,14 +127,15 @@ impl BatchUpdate {
     }
 }
 
-/// Takes back how a batch was loaded. What is known of its file, such as where it is, stays as it is today.
+/// Restores a loaded file's earlier load state. Facts about the file itself, such as its location, keep their current
+/// values.
 fn restore(batch: &mut LoadedFile, earlier: &LoadedFile) {
     let LoadedFile { at, sorts_as, size, stamp, seal, modified, unpacked, .. } = std::mem::take(batch);
     *batch = LoadedFile { at, sorts_as, size, stamp, seal, modified, unpacked, ..earlier.clone() };
 }
 
-/// The batches as the first of these records left them.
-fn as_of(records: &[RunRecord]) -> Batches {
+/// Returns the loaded files as of `records[0]`, the newest of `records`.
+fn as_of(records: &[RunRecord]) -> LoadedFiles {
     let needed = records.iter().position(|record| record.state.complete).map_or(records.len(), |at| at + 1);
     let entries = records[..needed].iter().rev().flat_map(|record| &record.state.batches);
     entries.map(|batch| (batch.own_id(), batch.clone())).collect()

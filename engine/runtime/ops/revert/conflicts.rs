@@ -10,9 +10,10 @@ use ingestia_table::run_log::{LoadedFile, QuarantineDelete, REPLAY, RunRecord};
 use super::refusals;
 use super::timeline::Timeline;
 
-pub(super) fn check(opened: &TableState, timeline: &Timeline) -> Result<()> {
-    let plan = opened.plan();
-    let replacing = replacing_runs(&opened.run_log.batches, timeline);
+/// Refuses the revert if a later run depends on the target, or if it would restore the changes of a reverted run.
+pub(super) fn check(table_state: &TableState, timeline: &Timeline) -> Result<()> {
+    let plan = table_state.plan();
+    let replacing = replacing_runs(&table_state.run_log.batches, timeline);
     let conflict = |run: usize| {
         let later = &timeline.records[run];
         let reason = match later.state.declared.write_mode {
@@ -37,7 +38,7 @@ pub(super) fn check(opened: &TableState, timeline: &Timeline) -> Result<()> {
     if let Some((_, reason)) = conflicts.first() {
         return Err(refusals::later_runs(timeline, conflicts.iter().map(|(run, _)| *run), reason));
     }
-    // Format 1 reverted such runs in any order. A merge is judged key by key instead.
+    // Format version 1 allowed such runs to be reverted in any order. A merge is checked key by key instead.
     let target = timeline.target();
     let restores = target.summary.rows.removed > 0 || target.state.quarantine.sweep.is_some();
     let was_partial = |&(_, revert): &(usize, usize)| match plan.write_mode {
@@ -57,7 +58,8 @@ pub(super) fn left_keys(revert: &RunRecord) -> bool {
     revert.summary.reverted.as_ref().is_some_and(|reverted| reverted.left > 0)
 }
 
-/// Whether a run dropped rows that it might have stored but for an earlier run. Nothing keeps such rows.
+/// Whether a run dropped rows that it might have stored if an earlier run had not happened. Dropped rows are kept
+/// nowhere.
 fn may_have_lost_rows(plan: &Plan, later: &RunRecord) -> bool {
     let declared = &later.state.declared;
     // In any other run, a row is superseded only by another row of that run.
@@ -95,7 +97,8 @@ fn replayed_rows_of_target(timeline: &Timeline, run: usize) -> bool {
             .any(|file| own.contains(file.batch_id.as_str()) && file.rows > file.quarantined + file.skipped)
 }
 
-/// In an append: the later loads that took the place of a batch which the target loaded, replaced or settled rows of.
+/// Returns the later append loads that replaced a file which the target loaded, replaced, or closed quarantined rows
+/// of.
 fn replacing_runs(batches: &[LoadedFile], timeline: &Timeline) -> HashSet<usize> {
     let mut own = timeline.batches_of(timeline.target);
     if let Some(QuarantineDelete::Batches(swept)) = &timeline.target().state.quarantine.sweep {
@@ -110,8 +113,9 @@ fn replacing_runs(batches: &[LoadedFile], timeline: &Timeline) -> HashSet<usize>
         let by_place = batch.in_place_of.as_ref().and_then(|place| places.get(place));
         by_name.max(by_place).is_some_and(|&revision| revision < batch.revision)
     };
-    // A batch is the work of the first run that lists it, even if that run passed over it as a duplicate.
-    let (mut seen, mut runs) = (HashSet::new(), HashSet::new());
+    // A loaded file belongs to the first run that lists it, even if that run skipped it as a duplicate.
+    let mut seen = HashSet::new();
+    let mut runs = HashSet::new();
     for (run, record) in timeline.records.iter().enumerate().rev() {
         for batch in record.state.batches.iter().filter(|batch| replaces(batch)) {
             if seen.insert((&batch.file, batch.revision))

@@ -8,12 +8,13 @@ use ingestia_table::delta::{Entry, SnapshotReader};
 use super::RevertContext;
 use super::identity::{KeyHash, RowHash};
 
+/// The net change that a run made to the rows with one [`RowHash`].
 pub(super) struct RowChange {
-    /// 0 outside merge and scd2.
+    /// The hash of the row's key, or 0 outside merge and scd2.
     pub key: KeyHash,
     /// The run that wrote the row.
     pub run: Option<usize>,
-    /// How many such rows were added, less those removed.
+    /// The number of such rows that were added, minus the number removed.
     balance: i64,
 }
 
@@ -23,27 +24,33 @@ impl RowChange {
     }
 }
 
+/// The net row changes of one run.
 pub(super) struct RowDiff {
-    /// The files that the run removed, and then those that hold the rows which it added.
+    /// The files that the run removed, followed by the files that hold the rows it added.
     pub files: SnapshotReader,
+    /// The number of removed files at the start of `files`.
     pub removed_files: usize,
-    /// False if the run's commit is not at hand, so that only those of its rows are known which are still stored.
+    /// False if the run's commit is unavailable. Then only the run's rows that are still stored are known.
     pub is_complete: bool,
     pub rows: HashMap<RowHash, RowChange>,
 }
 
 impl RowDiff {
-    /// Rows that the commit only copied to another file cancel out. Without its `entry`, the run must have
-    /// only inserted.
+    /// Computes the diff of a run from its Delta log `entry`. Rows that the commit only copied to another file cancel
+    /// out. Without an `entry`, the run must have only inserted.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a data file cannot be read.
     pub fn of(context: &RevertContext, run: usize, entry: Option<Entry>) -> Result<Self> {
-        let RevertContext { job, view, identity, .. } = context;
+        let RevertContext { load, reader, identity, .. } = context;
         let is_complete = entry.is_some();
         let Entry { added, removed } = entry.unwrap_or_else(|| {
-            let own = (0..view.files.len()).filter(|&file| view.may_hold(file, &identity.bounds_of(run)));
-            Entry { added: own.map(|file| view.files[file].clone()).collect(), removed: Vec::new() }
+            let own = (0..reader.files.len()).filter(|&file| reader.may_hold(file, &identity.bounds_of(run)));
+            Entry { added: own.map(|file| reader.files[file].clone()).collect(), removed: Vec::new() }
         });
         let removed_files = removed.len();
-        let files = view.over([removed, added].concat());
+        let files = reader.over([removed, added].concat());
         let mut changes = HashMap::<RowHash, RowChange>::new();
         identity.scan(
             &files,
@@ -51,7 +58,7 @@ impl RowDiff {
             &identity.hashed_columns(),
             &mut changes,
             |file, rows| {
-                let keys = if job.table.plan.write_mode.upserts() {
+                let keys = if load.table.plan.write_mode.upserts() {
                     identity.keys(rows)?
                 } else {
                     vec![0; rows.len]

@@ -1,4 +1,4 @@
-//! How a revert tells stored rows apart, and which run wrote them.
+//! Identifies stored rows for a revert, and the run that wrote each.
 
 use std::collections::HashMap;
 
@@ -13,14 +13,16 @@ use ingestia_table::schema::{BATCH_ID, INGESTION_ID};
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_128;
 
+/// The hash of a row's primary key.
 pub(super) type KeyHash = u128;
 
-/// In merge and scd2, the hash of a whole row. Elsewhere all the rows of one run, batch and partition stand or
-/// fall together and share one, so that memory does not grow with their number.
+/// In merge and scd2, the hash of a whole row. In other modes, the rows of one run, loaded file and partition are
+/// reverted together and share one hash, so that memory does not grow with the number of rows.
 pub(super) type RowHash = u128;
 
+/// Reads hashes, keys, runs and loaded files from stored rows.
 pub(super) struct RowIdentity<'a> {
-    job: &'a LoadContext,
+    load: &'a LoadContext,
     records: &'a [RunRecord],
     runs: HashMap<&'a str, usize>,
     pub run_column: usize,
@@ -28,45 +30,60 @@ pub(super) struct RowIdentity<'a> {
 }
 
 impl<'a> RowIdentity<'a> {
-    pub fn new(job: &'a LoadContext, records: &'a [RunRecord]) -> Result<Self> {
+    /// Indexes the runs by id, and finds the control columns.
+    ///
+    /// # Errors
+    ///
+    /// Returns an internal error if the table has no control columns.
+    pub fn new(load: &'a LoadContext, records: &'a [RunRecord]) -> Result<Self> {
         let position = |name| {
-            job.table.layout.position(name).ok_or_else(|| Error::internal("a control column is missing"))
+            load.table.layout.position(name).ok_or_else(|| Error::internal("a control column is missing"))
         };
         Ok(Self {
             runs: records.iter().map(|record| record.summary.run_id.as_str()).zip(0..).collect(),
             run_column: position(INGESTION_ID)?,
             batch_column: position(BATCH_ID)?,
             records,
-            job,
+            load,
         })
     }
 
     /// The columns that [`Self::hashes`] reads.
     pub fn hashed_columns(&self) -> Vec<usize> {
-        if self.job.table.plan.write_mode.upserts() {
-            (0..self.job.table.layout.fields.len()).collect()
+        if self.load.table.plan.write_mode.upserts() {
+            (0..self.load.table.layout.fields.len()).collect()
         } else {
             vec![self.run_column, self.batch_column]
         }
     }
 
+    /// Returns the [`RowHash`] of each row.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a column cannot be hashed.
     pub fn hashes(&self, file: &DataFile, rows: &StoredRows) -> Result<Vec<RowHash>> {
         let columns: Vec<_> = self.hashed_columns().into_iter().map(|at| rows.columns[at].clone()).collect();
         let mut hashes = row_hashes(&columns)?;
-        if self.job.table.plan.replaces_partitions() {
+        if self.load.table.plan.replaces_partitions() {
             let partition =
-                xxh3_128(format!("{:?}", file.partition(&self.job.table.layout.helper_names())).as_bytes());
+                xxh3_128(format!("{:?}", file.partition(&self.load.table.layout.helper_names())).as_bytes());
             hashes.iter_mut().for_each(|hash| *hash ^= partition);
         }
         Ok(hashes)
     }
 
+    /// Returns the [`KeyHash`] of each row.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the key columns cannot be encoded.
     pub fn keys(&self, rows: &StoredRows) -> Result<Vec<KeyHash>> {
-        let keys = Keys::of(&rows.columns, &self.job.table.key)?;
+        let keys = Keys::of(&rows.columns, &self.load.table.key)?;
         Ok((0..rows.len).map(|row| xxh3_128(keys.get(row))).collect())
     }
 
-    /// The place in the chain of the run that wrote a row. None for another tool's row.
+    /// Returns the index of the run that wrote a row, or None for a row from another tool.
     pub fn run(&self, rows: &StoredRows, row: usize) -> Option<usize> {
         self.runs.get(text(rows, self.run_column, row)?).copied()
     }
@@ -75,26 +92,31 @@ impl<'a> RowIdentity<'a> {
         text(rows, self.batch_column, row)
     }
 
-    /// What a file's statistics must allow if it holds rows of a run.
+    /// Returns the bounds for pruning, by their statistics, the files that hold no rows of a run.
     pub fn bounds_of(&self, run: usize) -> [(usize, Bounds); 1] {
         let id = &self.records[run].summary.run_id;
         [(self.run_column, Bounds::Text(id.clone(), id.clone()))]
     }
 
-    /// Reads some columns of the `wanted` files in parallel. `visit` gets each batch of rows with its file, and
-    /// returns the update to make to `state`, so that only the updates take turns.
+    /// Reads `columns` of the files that `include_file` accepts, in parallel. `visit` gets each batch with its file's
+    /// index, and returns an update to `state`, so that only the updates run under the lock.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a file cannot be read, if `visit` fails, or if the run is cancelled.
     pub fn scan<State: Send, Update: FnOnce(&mut State)>(
         &self,
-        view: &SnapshotReader,
-        wanted: impl Fn(usize) -> bool + Sync,
+        reader: &SnapshotReader,
+        include_file: impl Fn(usize) -> bool + Sync,
         columns: &[usize],
         state: &mut State,
         visit: impl Fn(usize, &StoredRows) -> Result<Update> + Sync,
     ) -> Result<()> {
-        let (workers, state) = (&self.job.run.resources.workers, Mutex::new(state));
-        workers.each(view.files.len(), async |file| {
-            let mut batches = view.read(file, columns.to_vec());
-            while wanted(file)
+        let workers = &self.load.run.resources.workers;
+        let state = Mutex::new(state);
+        workers.each(reader.files.len(), async |file| {
+            let mut batches = reader.read(file, columns.to_vec());
+            while include_file(file)
                 && let Some(rows) = batches.try_next().await?
             {
                 workers.check()?;

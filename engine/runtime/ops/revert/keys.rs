@@ -1,7 +1,7 @@
 //! Reverts a merge or an scd2 load key by key.
 //!
-//! In a merge, a key that a later run changed, deleted or repeated would be as it is without the target too, so it
-//! is left. In scd2 its history would not be, so the revert is refused.
+//! In a merge, a key that a later run changed, deleted or repeated would be the same without the target, so it is left
+//! alone. In scd2 the key's history would differ, so the revert is refused.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -22,12 +22,12 @@ use super::rewrite::Selection;
 use super::tombstones::{self, TombstoneUpdate};
 use super::{RevertContext, conflicts, refusals};
 
-const MOST_LISTED: usize = 1000;
+const MAX_LISTED_KEYS: usize = 1000;
 
 /// A key's values by column.
 type KeyLabel = IndexMap<String, Option<String>>;
 
-/// Today's rows of the keys that the target changed.
+/// The current rows of the keys that the target changed.
 #[derive(Default)]
 struct StoredKeys {
     /// The rows that the target added, each with its file.
@@ -36,13 +36,14 @@ struct StoredKeys {
     rewritten: HashSet<KeyHash>,
 }
 
+/// Selects the rows to swap, and records in `reverted` the keys that are left alone.
 pub(super) async fn select(
     context: &RevertContext<'_>,
     diff: &RowDiff,
     tombstones: &TombstoneUpdate,
     reverted: &mut Reverted,
 ) -> Result<Selection> {
-    let RevertContext { job, timeline, .. } = context;
+    let RevertContext { load, timeline, .. } = context;
     let later: Vec<_> = timeline.later_writes().collect();
     let StoredKeys { own_rows, rewritten: mut left } = stored_keys(context, diff)?;
     let present: HashSet<_> = own_rows.iter().map(|(_, hash)| *hash).collect();
@@ -50,11 +51,11 @@ pub(super) async fn select(
     left.extend(gone.map(|(_, change)| change.key));
     left.extend(confirmed_keys(context, diff, &later, &tombstones.remaining).await?);
 
-    // Without the commit, an inserted row that a later run replaced can be counted but not named.
+    // Without the commit, an inserted row that a later run replaced can be counted, but its key is unknown.
     let inserted = timeline.target().summary.rows.inserted;
     let unnamed = if diff.is_complete { 0 } else { inserted.saturating_sub(diff.rows.len() as u64) };
     reverted.left = left.len() as u64 + unnamed;
-    if job.table.plan.write_mode == WriteMode::Scd2 {
+    if load.table.plan.write_mode == WriteMode::Scd2 {
         if reverted.left > 0 || closes_later_rows(context, &later, &tombstones.own)? {
             return Err(refusals::history_changed(timeline, &later));
         }
@@ -65,7 +66,7 @@ pub(super) async fn select(
 
     let is_undone = |hash: &RowHash| diff.rows.get(hash).is_some_and(|change| !left.contains(&change.key));
     let mut selection =
-        Selection { returning: diff.removed().filter(is_undone).collect(), ..Selection::default() };
+        Selection { to_restore: diff.removed().filter(is_undone).collect(), ..Selection::default() };
     own_rows
         .into_iter()
         .filter(|(_, hash)| is_undone(hash))
@@ -73,15 +74,15 @@ pub(super) async fn select(
     Ok(selection)
 }
 
-/// Whole rows are read only from the files that have one of the keys.
+/// Scans the key columns first, so that whole rows are read only from the files that have a changed key.
 fn stored_keys(context: &RevertContext, diff: &RowDiff) -> Result<StoredKeys> {
-    let RevertContext { job, view, timeline, identity, .. } = context;
+    let RevertContext { load, reader, timeline, identity, .. } = context;
     let changed: HashSet<_> = diff.rows.values().map(|change| change.key).collect();
     let mut files = HashSet::new();
     identity.scan(
-        view,
+        reader,
         |_| !changed.is_empty(),
-        &job.table.key,
+        &load.table.key,
         &mut files,
         |file, rows| {
             let has_key = identity.keys(rows)?.iter().any(|key| changed.contains(key));
@@ -90,19 +91,19 @@ fn stored_keys(context: &RevertContext, diff: &RowDiff) -> Result<StoredKeys> {
     )?;
     let mut stored = StoredKeys::default();
     identity.scan(
-        view,
+        reader,
         |file| files.contains(&file),
         &identity.hashed_columns(),
         &mut stored,
         |file, rows| {
             let mut found = StoredKeys::default();
-            let hashes = identity.hashes(&view.files[file], rows)?;
+            let hashes = identity.hashes(&reader.files[file], rows)?;
             for (row, key) in
                 identity.keys(rows)?.into_iter().enumerate().filter(|(_, key)| changed.contains(key))
             {
                 if diff.was_added(hashes[row]) {
                     found.own_rows.push((file, hashes[row]));
-                } else if job.table.plan.write_mode == WriteMode::Merge
+                } else if load.table.plan.write_mode == WriteMode::Merge
                     || identity.run(rows, row).is_some_and(|run| run < timeline.target)
                 {
                     found.rewritten.insert(key);
@@ -117,20 +118,20 @@ fn stored_keys(context: &RevertContext, diff: &RowDiff) -> Result<StoredKeys> {
     Ok(stored)
 }
 
-/// The keys of a diff on which some `runs` had their say without changing a row: they repeated a row that it added,
-/// or deleted one that it had removed. Their deletes are among the `tombstones`.
+/// Returns the keys of `diff` that `runs` confirmed without changing a row: they repeated a row that the diff added, or
+/// deleted a row that it had removed. `tombstones` includes their deletes.
 async fn confirmed_keys(
     context: &RevertContext<'_>,
     diff: &RowDiff,
     runs: &[usize],
     tombstones: &Tombstones,
 ) -> Result<HashSet<KeyHash>> {
-    let RevertContext { job, timeline, identity, traces, .. } = context;
+    let RevertContext { load, timeline, identity, key_log, .. } = context;
     if runs.is_empty() || diff.rows.is_empty() {
         return Ok(HashSet::new());
     }
-    let versioned: Vec<_> = job.table.key.iter().copied().chain(job.table.plan.version_column()).collect();
-    // The confirmed keys; and each changed row's key, by its digest and whether it was added.
+    let versioned: Vec<_> = load.table.key.iter().copied().chain(load.table.plan.version_column()).collect();
+    // The confirmed keys, and a map from each changed row's digest and whether it was added to its key.
     let mut state = (HashSet::new(), HashMap::new());
     identity.scan(
         &diff.files,
@@ -139,13 +140,14 @@ async fn confirmed_keys(
         &mut state,
         |file, rows| {
             let mut digest = digests(&rows.columns, &versioned);
-            let mut is_deleted = tombstones::deletes_row(job, tombstones, rows)?;
-            let (mut deleted, mut changed) = (Vec::new(), Vec::new());
+            let mut is_deleted = tombstones::deletes_row(load, tombstones, rows)?;
+            let mut deleted = Vec::new();
+            let mut changed = Vec::new();
             for (row, hash) in identity.hashes(&diff.files.files[file], rows)?.iter().enumerate() {
                 let Some(change) = diff.rows.get(hash) else { continue };
-                // In scd2 a run also writes the older versions that it closes. Repeating those says nothing.
+                // An scd2 run also rewrites the older versions that it closes. Repeating one of them confirms nothing.
                 if !change.is_added()
-                    || job.table.plan.write_mode == WriteMode::Merge
+                    || load.table.plan.write_mode == WriteMode::Merge
                     || change.run == Some(timeline.target)
                 {
                     changed.push(((digest(row)?, change.is_added()), change.key));
@@ -162,40 +164,41 @@ async fn confirmed_keys(
     let epoch = timeline.records[0].state.declared.digest_epoch;
     let [has_added, has_removed] = [true, false].map(|added| changed.keys().any(|row| row.1 == added));
     let may_confirm = |&&run: &&usize| {
-        let (record, rows) = (&timeline.records[run], timeline.records[run].summary.rows);
-        // An increment reads the rows near its watermark again, which says nothing new of them.
+        let record = &timeline.records[run];
+        let rows = timeline.records[run].summary.rows;
+        // An increment rereads the rows near its watermark, which confirms nothing.
         !record.is_increment() && ((has_added && rows.unchanged > 0) || (has_removed && rows.deleted > 0))
     };
     for &run in runs.iter().filter(may_confirm) {
-        let note = |_: &str, trace: KeyEvent| match trace.kind {
-            KeyEventKind::Unchanged => confirmed.extend(changed.get(&(trace.digest, true))),
-            KeyEventKind::Deleted => confirmed.extend(changed.get(&(trace.digest, false))),
+        let note = |_: &str, event: KeyEvent| match event.kind {
+            KeyEventKind::Unchanged => confirmed.extend(changed.get(&(event.digest, true))),
+            KeyEventKind::Deleted => confirmed.extend(changed.get(&(event.digest, false))),
             KeyEventKind::Failed | KeyEventKind::Dropped => {}
         };
-        traces.read_complete(run, epoch, note).await?;
+        key_log.read_complete(run, epoch, note).await?;
     }
     Ok(confirmed)
 }
 
-/// An earlier run that was reverted may have left a key to the target. The row that this key had before both is
-/// not among the target's, so such a revert is refused.
+/// Refuses the revert if the revert of an earlier run left a key alone because the target had changed it. The key's row
+/// from before both runs is not in the target's diff, so it cannot be restored.
 async fn check_earlier_reverts(
     context: &RevertContext<'_>,
     own: &RowDiff,
     deletes: &Tombstones,
 ) -> Result<()> {
-    let RevertContext { job, timeline, .. } = context;
+    let RevertContext { load, timeline, .. } = context;
     for (run, revert) in timeline.reverted_under_target() {
         if !conflicts::left_keys(&timeline.records[revert]) {
             continue;
         }
-        let entry = job.table.place.entry(timeline.records[run].summary.version.unwrap_or_default()).await?;
+        let entry = load.table.place.entry(timeline.records[run].summary.version.unwrap_or_default()).await?;
         let Some(entry) = entry.filter(|_| timeline.migration_since(run).is_none()) else {
             return Err(refusals::reverted_before(timeline, run, revert));
         };
         let earlier = RowDiff::of(context, run, Some(entry))?;
         let mut shared: HashSet<_> = earlier.rows.values().map(|change| change.key).collect();
-        // A row from between the two runs hides what the earlier one did.
+        // A row that was written between the two runs supersedes the earlier run's change.
         for change in own.rows.values().filter(|change| !change.is_added()) {
             if change.run.is_some_and(|writer| writer < run) {
                 shared.remove(&change.key);
@@ -209,15 +212,17 @@ async fn check_earlier_reverts(
     Ok(())
 }
 
-/// In scd2, a delete of the target also ends an older version that one of the `later` runs brought.
+/// Whether a delete of the target applies to a row of one of the `later` runs. In scd2, a delete also closes an older
+/// version that arrives later.
 fn closes_later_rows(context: &RevertContext, later: &[usize], deletes: &Tombstones) -> Result<bool> {
-    let RevertContext { job, view, timeline, identity, .. } = context;
+    let RevertContext { load, reader, timeline, identity, .. } = context;
     let wanted =
-        |file| !deletes.is_empty() && later.iter().any(|&run| view.may_hold(file, &identity.bounds_of(run)));
-    let columns = [&job.table.key[..], &[identity.run_column]].concat();
+        |file| !deletes.is_empty() && later.iter().any(|&run| reader.may_hold(file, &identity.bounds_of(run)));
+    let columns = [&load.table.key[..], &[identity.run_column]].concat();
     let mut closes = false;
-    identity.scan(view, wanted, &columns, &mut closes, |_, rows| {
-        let (mut key, mut found) = (digests(&rows.columns, &job.table.key), false);
+    identity.scan(reader, wanted, &columns, &mut closes, |_, rows| {
+        let mut key = digests(&rows.columns, &load.table.key);
+        let mut found = false;
         for row in
             (0..rows.len).filter(|&row| identity.run(rows, row).is_some_and(|run| run < timeline.target))
         {
@@ -228,35 +233,37 @@ fn closes_later_rows(context: &RevertContext, later: &[usize], deletes: &Tombsto
     Ok(closes)
 }
 
-/// The first of some keys of a diff, in their order.
+/// Returns the values of the first [`MAX_LISTED_KEYS`] keys of `wanted`, in key order. Sensitive values are masked.
 fn labels(context: &RevertContext, diff: &RowDiff, wanted: &HashSet<KeyHash>) -> Result<Vec<KeyLabel>> {
-    let RevertContext { job, identity, .. } = context;
+    let RevertContext { load, identity, .. } = context;
     let label = |rows: &StoredRows, row: usize| -> KeyLabel {
-        let value = |column: usize| match job.table.layout.sensitive.contains(&column) {
-            true => Some(MASK.to_owned()),
-            false => cast::text(&rows.columns[column], row),
+        let value = |column: usize| if load.table.layout.sensitive.contains(&column) {
+            Some(MASK.to_owned())
+        } else {
+            cast::text(&rows.columns[column], row)
         };
-        job.table
+        load.table
             .key
             .iter()
-            .map(|&column| (job.table.plan.columns[column].name.clone(), value(column)))
+            .map(|&column| (load.table.plan.columns[column].name.clone(), value(column)))
             .collect()
     };
     let mut first = BTreeMap::new();
     identity.scan(
         &diff.files,
         |_| !wanted.is_empty(),
-        &job.table.key,
+        &load.table.key,
         &mut first,
         |_, rows| {
-            let (keys, hashes) = (Keys::of(&rows.columns, &job.table.key)?, identity.keys(rows)?);
+            let keys = Keys::of(&rows.columns, &load.table.key)?;
+            let hashes = identity.keys(rows)?;
             let found =
                 (0..rows.len).filter(|&row| wanted.contains(&hashes[row])).map(|row| (keys.get(row), row));
-            let found = BTreeSet::from_iter(found).into_iter().take(MOST_LISTED);
+            let found = BTreeSet::from_iter(found).into_iter().take(MAX_LISTED_KEYS);
             let found: Vec<_> = found.map(|(key, row)| (key.to_vec(), label(rows, row))).collect();
             Ok(move |first: &mut BTreeMap<Vec<u8>, KeyLabel>| {
                 first.extend(found);
-                while first.len() > MOST_LISTED {
+                while first.len() > MAX_LISTED_KEYS {
                     first.pop_last();
                 }
             })

@@ -1,10 +1,10 @@
-//! `revert`: undoes one run in a new commit, so that the table is as if that run had never landed. Where that
-//! cannot be made so, it refuses.
+//! `revert`: undoes one run, the *target*, in a new commit. The table ends up as if the target had never committed.
+//! Where that is impossible, the revert is refused.
 //!
-//! `conflicts` looks in the run records for later runs that build on the target. The target's commit tells which
-//! files it swapped, and `diff` which rows it removed and added. In a merge, `keys` finds the keys that later runs
-//! have decided anew. `rewrite` then streams the files, and `batches`, `tombstones`, `watermark` and `quarantined`
-//! take the rest of the table's state back.
+//! `conflicts` searches the run records for later runs that depend on the target. The target's commit lists the files
+//! that it added and removed, and `diff` derives the changed rows from them. In a merge, `keys` finds the keys that
+//! later runs have changed again. `rewrite` then writes the new files, and `batches`, `tombstones`, `watermark` and
+//! `quarantined` restore the rest of the table's state.
 
 mod batches;
 mod conflicts;
@@ -39,25 +39,26 @@ use self::timeline::Timeline;
 use crate::options::Options;
 use crate::transaction::{Operation, Preparation, PreparedCommit, Run, run_with_retry};
 
-/// Undoes the inserts, updates and deletes of the run with this id, or this unique start of one.
+/// Undoes the inserts, updates and deletes of one run. `run_id` is its id, or a unique prefix of it.
 ///
-/// In a merge, keys that later runs changed stay as they are, and are listed in [`Outcome::reverted`]. If a later
-/// run depends on this one in any other way, the revert is refused. The run's files are not loaded again until
-/// they change. A run that is reverted already leaves the table unchanged.
+/// In a merge, keys that later runs changed stay as they are, and are listed in [`Outcome::reverted`]. If a later run
+/// depends on this one in any other way, the revert is refused. The run's files are not loaded again until they change.
+/// Reverting a run that is already reverted leaves the table unchanged.
 pub async fn revert(table: &Table, run_id: &str, options: &Options) -> Outcome {
     run_with_retry(table, options.session(), options, Revert(run_id.trim().to_lowercase())).await
 }
 
+/// The revert operation, with the target's id or id prefix.
 struct Revert(String);
 
-/// What every part of a revert reads.
+/// The inputs that all steps of a revert share.
 struct RevertContext<'a> {
-    job: &'a LoadContext,
-    /// The table as it is today.
-    view: &'a SnapshotReader,
+    load: &'a LoadContext,
+    /// The table's current snapshot.
+    reader: &'a SnapshotReader,
     timeline: &'a Timeline<'a>,
     identity: RowIdentity<'a>,
-    traces: KeyLog<'a>,
+    key_log: KeyLog<'a>,
 }
 
 impl Operation for Revert {
@@ -68,72 +69,73 @@ impl Operation for Revert {
     async fn prepare(
         &self,
         _: &Run,
-        opened: &TableState,
+        table_state: &TableState,
         context: &RunContext,
         outcome: &mut Outcome,
     ) -> Result<Preparation> {
-        prepare(&self.0, opened, context, outcome).await
+        prepare(&self.0, table_state, context, outcome).await
     }
 }
 
 async fn prepare(
     run_id: &str,
-    opened: &TableState,
+    table_state: &TableState,
     context: &RunContext,
     outcome: &mut Outcome,
 ) -> Result<Preparation> {
-    let state = opened.standing_state()?;
-    let view = refusals::table_in_shape(opened, &state)?;
-    let records = run_log::chain(&view.stored, |_| false).await?;
-    let timeline = Timeline::new(&records, refusals::find_run(opened, &records, run_id).await?);
+    let state = table_state.standing_state()?;
+    let reader = refusals::matching_table(table_state, &state)?;
+    let records = run_log::chain(&reader.stored, |_| false).await?;
+    let timeline = Timeline::new(&records, refusals::find_run(table_state, &records, run_id).await?);
     if !timeline.is_live(timeline.target) {
         let message = format!("run {} is reverted already", timeline.id(timeline.target));
         outcome.diagnostics.push(Diagnostic::warning(Code::RevertedAlready, message));
         return Ok(Preparation::Nothing);
     }
-    refusals::run_can_be_undone(opened, &timeline)?;
-    conflicts::check(opened, &timeline)?;
-    let job = LoadContext::without_inputs(opened.standing_context(), context.clone(), BTreeMap::new());
+    refusals::run_can_be_undone(table_state, &timeline)?;
+    conflicts::check(table_state, &timeline)?;
+    let load = LoadContext::without_inputs(table_state.standing_context(), context.clone(), BTreeMap::new());
     let context = RevertContext {
-        job: &job,
-        view,
+        load: &load,
+        reader,
         timeline: &timeline,
-        identity: RowIdentity::new(&job, &records)?,
-        traces: KeyLog::new(&job.table.place, &records),
+        identity: RowIdentity::new(&load, &records)?,
+        key_log: KeyLog::new(&load.table.place, &records),
     };
-    Ok(propose(opened, &context, state, outcome).await?.into())
+    Ok(prepare_commit(table_state, &context, state, outcome).await?.into())
 }
 
-async fn propose(
-    opened: &TableState,
+async fn prepare_commit(
+    table_state: &TableState,
     context: &RevertContext<'_>,
     state: RunState,
     outcome: &mut Outcome,
 ) -> Result<PreparedCommit> {
-    let RevertContext { job, view, timeline, .. } = *context;
+    let RevertContext { load, reader, timeline, .. } = *context;
     let mut reverted = Reverted::default();
     reverted.run_id = timeline.id(timeline.target).to_owned();
-    let batches = BatchUpdate::new(timeline, &opened.run_log);
-    let diff = RowDiff::of(context, timeline.target, timeline.entry(job).await?)?;
+    let batches = BatchUpdate::new(timeline, &table_state.run_log);
+    let diff = RowDiff::of(context, timeline.target, timeline.entry(load).await?)?;
     let tombstones = tombstones::undo(context).await?;
-    let selection = match job.table.plan.write_mode.upserts() {
-        true => keys::select(context, &diff, &tombstones, &mut reverted).await?,
-        false => batches.select(context, &diff)?,
+    let selection = if load.table.plan.write_mode.upserts() {
+        keys::select(context, &diff, &tombstones, &mut reverted).await?
+    } else {
+        batches.select(context, &diff)?
     };
     let watermark = watermark::undo(context, &diff, &tombstones.own).await?;
     let (staged, removed) = rewrite::rewrite(context, &diff, &selection, &mut reverted)?;
     if reverted.restored > 0 {
-        refusals::check_constraints(opened, job, view, &staged, &state)?;
+        refusals::check_constraints(table_state, load, reader, &staged, &state)?;
     }
     let state = RunState {
         watermark,
         quarantine: quarantined::undo(context, &batches, &mut reverted).await?,
-        tombstones: tombstones.remaining.store(&job.table.place, &job.run.staging).await?,
+        tombstones: tombstones.remaining.store(&load.table.place, &load.run.staging).await?,
         undone: timeline.undone(),
         complete: timeline.is_rollback(),
         batches: batches.restated(),
         ..state
     };
     (outcome.rows.removed, outcome.reverted) = (removed, Some(reverted));
-    Ok(PreparedCommit::of_repair(opened, staged, state))
+    Ok(PreparedCommit::for_repair(table_state, staged, state))
 }

@@ -1,4 +1,4 @@
-//! A revert's quarantine step: the run's open rows go, and the rows that it settled are back as they were.
+//! The quarantine step of a revert: deletes the target's open rows, and restores the rows that it closed.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -16,41 +16,45 @@ pub(super) async fn undo(
     batches: &BatchUpdate,
     reverted: &mut Reverted,
 ) -> Result<QuarantineStep> {
-    let RevertContext { job, timeline, .. } = context;
-    let (target, mut step) = (timeline.target(), QuarantineStep::default());
-    let Some(view) = quarantine::open(&job.table.quarantine).await? else { return Ok(step) };
-    let mut swept: BTreeSet<_> = batches.withdrawn.iter().cloned().collect();
+    let RevertContext { load, timeline, .. } = context;
+    let target = timeline.target();
+    let mut step = QuarantineStep::default();
+    let Some(reader) = quarantine::open(&load.table.quarantine).await? else { return Ok(step) };
+    let mut deleted: BTreeSet<_> = batches.withdrawn.iter().cloned().collect();
     let own = &target.state.quarantine;
     if own.sweep.is_some() || !own.reopened.is_empty() {
-        // Without that commit, the rows that the run settled would be neither in the table nor in quarantine.
-        let entry = commit_of(&view, target).await?.ok_or_else(|| refusals::vacuumed(target))?;
+        // Without that commit, the rows that the run closed would be neither in the table nor in quarantine.
+        let entry = commit_of(&reader, target).await?.ok_or_else(|| refusals::vacuumed(target))?;
         let runs =
             (0..timeline.records.len()).filter(|&run| !timeline.is_live(run) && !timeline.is_rollback());
-        let dead: HashSet<_> = runs.map(|run| timeline.id(run)).collect();
-        let counts = |batch: &str, run: &str| batches.is_live(batch) && !dead.contains(run);
+        let reverted_runs: HashSet<_> = runs.map(|run| timeline.id(run)).collect();
+        let counts = |batch: &str, run: &str| batches.is_live(batch) && !reverted_runs.contains(run);
         let closes = target.summary.operation == REVERT;
-        let reopening = Reopening::new(entry, &view, &job.run.resources, counts, closes).await?;
-        let reopening = reopening.ok_or_else(|| refusals::settled_since(target))?;
+        let reopening = Reopening::new(entry, &reader, &load.run.resources, counts, closes).await?;
+        let reopening = reopening.ok_or_else(|| refusals::closed_since(target))?;
         reverted.reopened = reopening.opened;
-        swept.extend(reopening.swept.iter().cloned());
-        let sink = quarantine::sink(&job.table.quarantine, &job.run.resources, &job.run.staging);
-        reopening.stage(&view, &sink).await?;
+        deleted.extend(reopening.swept.iter().cloned());
+        let sink = quarantine::sink(&load.table.quarantine, &load.run.resources, &load.run.staging);
+        reopening.stage(&reader, &sink).await?;
         step.reopened = sink.finish()?;
     }
-    step.sweep = match target.summary.operation == REBUILD {
-        true => Some(QuarantineDelete::All),
-        false => (!swept.is_empty()).then(|| QuarantineDelete::Batches(swept.into_iter().collect())),
+    step.sweep = if target.summary.operation == REBUILD {
+        Some(QuarantineDelete::All)
+    } else {
+        (!deleted.is_empty()).then(|| QuarantineDelete::Batches(deleted.into_iter().collect()))
     };
     Ok(step)
 }
 
-/// A run's commit to the quarantine, which is empty if it made none. None if that can be told no more.
-async fn commit_of(view: &SnapshotReader, record: &RunRecord) -> Result<Option<Entry>> {
-    let (place, application) = (&view.stored.place, format!("ingestia:{}", record.chain));
-    for version in (0..=view.stored.version()).rev() {
-        let Some(heading) = place.heading(version).await? else { return Ok(None) };
+/// Finds a run's commit to the quarantine table. Returns an empty entry if the run made none, and None if the log no
+/// longer reaches back that far.
+async fn commit_of(reader: &SnapshotReader, record: &RunRecord) -> Result<Option<Entry>> {
+    let store = &reader.stored.place;
+    let application = format!("ingestia:{}", record.chain);
+    for version in (0..=reader.stored.version()).rev() {
+        let Some(heading) = store.heading(version).await? else { return Ok(None) };
         match heading.markers.iter().find(|(marked, _)| *marked == application) {
-            Some((_, sequence)) if *sequence == record.sequence as i64 => return place.entry(version).await,
+            Some((_, sequence)) if *sequence == record.sequence as i64 => return store.entry(version).await,
             Some((_, sequence)) if *sequence < record.sequence as i64 => break,
             _ => {}
         }

@@ -1,4 +1,4 @@
-//! Why a revert may not go ahead.
+//! The preconditions of a revert, and the errors that refuse one.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -21,17 +21,18 @@ use super::RevertContext;
 use super::timeline::Timeline;
 
 const BY_REBUILD: &str =
-    "take the run's files out of the source, or mend them, and run `apply --rebuild --migrate`";
+    "take the run's files out of the source, or correct them, and run `apply --rebuild --migrate`";
 
 fn refusal(code: Code, message: impl Into<String>, help: &str) -> Error {
     Error::usage(Diagnostic::error(code, message.into()).with_help(help))
 }
 
-/// The stored table, if it has control columns and the dictionary describes it as it is.
-pub(super) fn table_in_shape<'a>(opened: &'a TableState, state: &RunState) -> Result<&'a SnapshotReader> {
-    let view = opened.stored.as_deref().filter(|view| view.stored.has_column(INGESTION_ID));
-    let Some(view) = view.filter(|_| opened.plan().control_columns) else { return Err(no_control_columns()) };
-    let (evolution, was) = (&opened.evolution, &state.declared);
+/// Returns the stored table. Fails unless it has control columns and matches its dictionary.
+pub(super) fn matching_table<'a>(table_state: &'a TableState, state: &RunState) -> Result<&'a SnapshotReader> {
+    let reader = table_state.stored.as_deref().filter(|reader| reader.stored.has_column(INGESTION_ID));
+    let Some(reader) = reader.filter(|_| table_state.plan().control_columns) else { return Err(no_control_columns()) };
+    let evolution = &table_state.evolution;
+    let was = &state.declared;
     let now = &evolution.declared;
     if evolution.is_migration()
         || evolution.origins.iter().any(|(_, origin)| !matches!(origin, ColumnSource::Column(..)))
@@ -42,7 +43,7 @@ pub(super) fn table_in_shape<'a>(opened: &'a TableState, state: &RunState) -> Re
         let help = "revert with the dictionary as it was, or apply the change first; `plan` shows it";
         return Err(refusal(Code::PendingChange, message, help));
     }
-    Ok(view)
+    Ok(reader)
 }
 
 fn no_control_columns() -> Error {
@@ -50,23 +51,23 @@ fn no_control_columns() -> Error {
     refusal(Code::NoControlColumns, message, BY_REBUILD)
 }
 
-/// The place of the one landed run whose id starts so.
-pub(super) async fn find_run(opened: &TableState, records: &[RunRecord], start: &str) -> Result<usize> {
-    let fits = |id: &str| !start.is_empty() && id.starts_with(start);
+/// Returns the index of the one committed run whose id starts with `prefix`.
+pub(super) async fn find_run(table_state: &TableState, records: &[RunRecord], prefix: &str) -> Result<usize> {
+    let fits = |id: &str| !prefix.is_empty() && id.starts_with(prefix);
     let found: Vec<_> = (0..records.len()).filter(|&run| fits(&records[run].summary.run_id)).collect();
-    let (table, help) = (&opened.plan().table, "`history` lists the table's runs");
+    let (table, help) = (&table_state.plan().table, "`history` lists the table's runs");
     match found[..] {
         [only] => Ok(only),
-        [] if run_log::rejected_ids(&opened.place).await?.iter().any(|id| fits(id)) => Err(refusal(
+        [] if run_log::rejected_ids(&table_state.place).await?.iter().any(|id| fits(id)) => Err(refusal(
             Code::NothingToRevert,
-            format!("run `{start}` was rejected, so it changed nothing"),
+            format!("run `{prefix}` was rejected, so it changed nothing"),
             help,
         )),
-        [] => Err(refusal(Code::UnknownRun, format!("{table} has no run `{start}`"), help)),
+        [] => Err(refusal(Code::UnknownRun, format!("{table} has no run `{prefix}`"), help)),
         _ => {
             let ids: Vec<_> = found.iter().map(|&run| &records[run].summary.run_id).collect();
             let message = format!(
-                "{} of {table} start with `{start}`: {}",
+                "{} of {table} start with `{prefix}`: {}",
                 counted(ids.len() as u64, "run"),
                 listed(&ids)
             );
@@ -75,9 +76,11 @@ pub(super) async fn find_run(opened: &TableState, records: &[RunRecord], start: 
     }
 }
 
-pub(super) fn run_can_be_undone(opened: &TableState, timeline: &Timeline) -> Result<()> {
-    let (told, own) = (&timeline.target().summary, timeline.batches_of(timeline.target));
-    let (id, operation) = (&told.run_id, &told.operation);
+pub(super) fn run_can_be_undone(table_state: &TableState, timeline: &Timeline) -> Result<()> {
+    let summary = &timeline.target().summary;
+    let own = timeline.batches_of(timeline.target);
+    let id = &summary.run_id;
+    let operation = &summary.operation;
     if operation == ERASE {
         let message = format!("run {id} has erased rows, and nothing is left to bring them back from");
         let help =
@@ -95,15 +98,15 @@ pub(super) fn run_can_be_undone(opened: &TableState, timeline: &Timeline) -> Res
         );
         return Err(refusal(Code::NotTheLastRun, message, BY_REBUILD));
     }
-    let is_misfit = |fault: &Diagnostic| {
-        ingestia_pipeline::quarantine::is_out_of_step(fault) || fault.is(Code::DamagedRecord)
+    let is_out_of_sync = |diagnostic: &Diagnostic| {
+        ingestia_pipeline::quarantine::is_out_of_step(diagnostic) || diagnostic.is(Code::DamagedRecord)
     };
-    if let Some(cure) =
-        timeline.records[..=timeline.target].iter().find(|run| run.summary.diagnostics.iter().any(is_misfit))
+    if let Some(recovery) =
+        timeline.records[..=timeline.target].iter().find(|run| run.summary.diagnostics.iter().any(is_out_of_sync))
     {
         let message = format!(
             "before run {}, the table did not fit the record of what it had loaded",
-            cure.summary.run_id
+            recovery.summary.run_id
         );
         return Err(refusal(Code::NothingToRevert, message, BY_REBUILD));
     }
@@ -115,22 +118,24 @@ pub(super) fn run_can_be_undone(opened: &TableState, timeline: &Timeline) -> Res
             "take the change back in the dictionary, and apply that",
         ));
     }
-    match opened.run_log.batches.iter().any(|batch| batch.anonymous && own.contains(batch.own_id().as_str()))
-    {
-        true => Err(no_control_columns()),
-        false => Ok(()),
+    if table_state.run_log.batches.iter().any(|batch| batch.anonymous && own.contains(batch.own_id().as_str())) {
+        Err(no_control_columns())
+    } else {
+        Ok(())
     }
 }
 
-/// `runs` are newest first, and `reason` tells what the first of them did.
+/// Refuses a revert that later runs depend on. `runs` are newest first, and `reason` describes what the newest did.
 pub(super) fn later_runs(timeline: &Timeline, runs: impl Iterator<Item = usize>, reason: &str) -> Error {
     let ids: Vec<_> = runs.map(|run| timeline.id(run)).collect();
-    let (target, newest) = (timeline.id(timeline.target), ids.first().unwrap_or(&""));
+    let target = timeline.id(timeline.target);
+    let newest = ids.first().unwrap_or(&"");
     let message = format!("run {target} cannot be undone by itself: since then, run {newest} has {reason}");
     refusal(Code::LaterRun, message, &revert_first(&ids))
 }
 
-/// `later` are the runs that may have changed it, newest first.
+/// Refuses an scd2 revert whose keys have changed since. `later` lists the runs that may have changed them, newest
+/// first.
 pub(super) fn history_changed(timeline: &Timeline, later: &[usize]) -> Error {
     let message = format!(
         "run {} cannot be undone by itself: some of its keys have been changed, deleted or repeated since, and \
@@ -149,9 +154,10 @@ fn revert_first(ids: &[&str]) -> String {
     }
 }
 
-/// The target built on what an earlier `run` wrote, which `revert` has undone since.
+/// Refuses a revert whose target built on an earlier `run`, which `revert` has undone since.
 pub(super) fn reverted_before(timeline: &Timeline, run: usize, revert: usize) -> Error {
-    let (target, earlier) = (timeline.id(timeline.target), timeline.id(run));
+    let target = timeline.id(timeline.target);
+    let earlier = timeline.id(run);
     let message =
         format!("undoing run {target} would bring back what run {earlier} did, which is reverted already");
     let mut help = BY_REBUILD.to_owned();
@@ -167,7 +173,7 @@ pub(super) fn dropped_rows_unknown(record: &RunRecord) -> Error {
         "the rows that run {} superseded or skipped are not known, and the next increment would load them",
         record.summary.run_id
     );
-    refusal(Code::RowsUnknown, message, "mend the rows in the database, and run `apply --rebuild --migrate`")
+    refusal(Code::RowsUnknown, message, "correct the rows in the database, and run `apply --rebuild --migrate`")
 }
 
 pub(super) fn migrated(record: &RunRecord, migration: &RunRecord) -> Error {
@@ -178,10 +184,10 @@ pub(super) fn migrated(record: &RunRecord, migration: &RunRecord) -> Error {
     refusal(Code::MigratedSince, message, BY_REBUILD)
 }
 
-/// Fails if vacuum has deleted one of these files of the table's folder.
+/// Fails if vacuum has deleted any of `files`, which are paths in the table's folder.
 pub(super) async fn ensure_files(context: &RevertContext<'_>, files: &[String]) -> Result<()> {
     for file in files {
-        if !context.job.table.place.has(&Path::from(file.as_str())).await? {
+        if !context.load.table.place.has(&Path::from(file.as_str())).await? {
             return Err(vacuumed(context.timeline.target()));
         }
     }
@@ -190,15 +196,15 @@ pub(super) async fn ensure_files(context: &RevertContext<'_>, files: &[String]) 
 
 pub(super) fn vacuumed(record: &RunRecord) -> Error {
     let message = format!(
-        "vacuum, erase or log clean-up has deleted the files that tell what run {} changed",
+        "vacuum, erase or log clean-up has deleted the files that record what run {} changed",
         record.summary.run_id
     );
     Error::environment(Diagnostic::error(Code::Vacuumed, message).with_help(BY_REBUILD))
 }
 
-pub(super) fn settled_since(record: &RunRecord) -> Error {
+pub(super) fn closed_since(record: &RunRecord) -> Error {
     let message = format!(
-        "the rows that run {} released cannot be told from others of their source line, which a later run has settled",
+        "the rows that run {} released cannot be distinguished from others of their source line, which a later run has closed",
         record.summary.run_id
     );
     refusal(
@@ -216,34 +222,35 @@ pub(super) fn would_break(what: &str) -> Error {
     )
 }
 
-/// Tries the constraints that the table has promised on the table as it would be.
+/// Validates the table's enforced constraints against the table as it would be after the revert.
 pub(super) fn check_constraints(
-    opened: &TableState,
-    job: &LoadContext,
-    view: &SnapshotReader,
+    table_state: &TableState,
+    load: &LoadContext,
+    reader: &SnapshotReader,
     staged: &StagedChanges,
     state: &RunState,
 ) -> Result<()> {
-    let is_promised = |check: &&Check| {
+    let is_enforced = |check: &&Check| {
         let can_break = match check.test {
-            Test::PrimaryKey { .. } => !job.table.plan.write_mode.upserts(),
+            Test::PrimaryKey { .. } => !load.table.plan.write_mode.upserts(),
             Test::Unique { .. } | Test::Constraint { .. } => true,
             _ => false,
         };
-        let promise = state.declared.constraints.get(&check.name).filter(|promise| promise.binds);
-        can_break && check.severity != Severity::Warn && promise.is_some()
+        let constraint = state.declared.constraints.get(&check.name).filter(|constraint| constraint.binds);
+        can_break && check.severity != Severity::Warn && constraint.is_some()
     };
-    let foreign = opened.evolution.foreign.as_ref().map_err(Error::clone)?;
-    let checks = job.table.plan.checks.iter().filter(is_promised).chain(foreign).cloned().collect();
+    let foreign = table_state.evolution.foreign.as_ref().map_err(Error::clone)?;
+    let checks = load.table.plan.checks.iter().filter(is_enforced).chain(foreign).cloned().collect();
     let leaving: HashSet<_> = staged.remove.iter().collect();
     let staying =
-        view.files.iter().enumerate().filter(|(at, _)| !leaving.contains(at)).map(|(_, file)| file.clone());
-    // The later of two equal keys is reported, which should be the row that is in the way.
-    let files = staged.add.iter().map(|add| DataFile::staged(&job.table.place, add)).chain(staying).collect();
-    let plan = Arc::new(Plan { write_mode: WriteMode::Append, ..Plan::clone(&job.table.plan) });
+        reader.files.iter().enumerate().filter(|(at, _)| !leaving.contains(at)).map(|(_, file)| file.clone());
+    // Restored files come first. The later of two equal keys is reported, and that should be the conflicting stored
+    // row.
+    let files = staged.add.iter().map(|add| DataFile::staged(&load.table.place, add)).chain(staying).collect();
+    let plan = Arc::new(Plan { write_mode: WriteMode::Append, ..Plan::clone(&load.table.plan) });
     let after = LoadContext {
-        table: TableContext { plan, stored: Some(Arc::new(view.over(files))), ..job.table.clone() },
-        ..job.clone()
+        table: TableContext { plan, stored: Some(Arc::new(reader.over(files))), ..load.table.clone() },
+        ..load.clone()
     };
     let (failed, _) = validate::check_stored(&after, &BackfillChecks { columns: Vec::new(), checks })?;
     match failed.iter().find_map(|rule| Some((rule, rule.samples.first()?))) {

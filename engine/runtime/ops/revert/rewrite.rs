@@ -1,6 +1,6 @@
-//! Writes a revert's files: the stored ones without the rows that go, and the rows that come back.
+//! Writes a revert's data files: the stored files without the removed rows, plus the restored rows.
 //!
-//! An old file is never added again as it is, since a vacuum may be deleting it at this moment.
+//! An old file is never added back as it is, since a concurrent vacuum may be deleting it.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::atomic::AtomicU64;
@@ -24,52 +24,60 @@ use super::{RevertContext, refusals};
 /// The rows that a revert swaps.
 #[derive(Default)]
 pub(super) struct Selection {
-    /// Rows of the files that the target removed.
-    pub returning: HashSet<RowHash>,
-    /// Stored rows, and the files that hold them.
-    pub going: HashSet<RowHash>,
+    /// The rows to restore from the files that the target removed.
+    pub to_restore: HashSet<RowHash>,
+    /// The stored rows to remove.
+    pub to_remove: HashSet<RowHash>,
+    /// The stored files that hold the rows to remove.
     pub files: BTreeSet<usize>,
 }
 
 impl Selection {
     pub fn remove(&mut self, file: usize, row: RowHash) {
-        self.going.insert(row);
+        self.to_remove.insert(row);
         self.files.insert(file);
     }
 }
 
-/// Gives what is staged, and how many rows go.
+/// Returns the staged changes and the number of removed rows.
+///
+/// # Errors
+///
+/// Rejects the revert if a restored row has NULL in a non-nullable column. Also fails if a file cannot be read or
+/// written.
 pub fn rewrite(
     context: &RevertContext,
     diff: &RowDiff,
     selection: &Selection,
     reverted: &mut Reverted,
 ) -> Result<(StagedChanges, u64)> {
-    let RevertContext { job, view: stored, identity, .. } = context;
+    let RevertContext { load, reader: stored, identity, .. } = context;
     let remove = Vec::from_iter(selection.files.iter().copied());
-    let old = diff.files.files[..diff.removed_files].iter().filter(|_| !selection.returning.is_empty());
-    let view = stored.over(remove.iter().map(|&file| &stored.files[file]).chain(old).cloned().collect());
+    let old = diff.files.files[..diff.removed_files].iter().filter(|_| !selection.to_restore.is_empty());
+    let reader = stored.over(remove.iter().map(|&file| &stored.files[file]).chain(old).cloned().collect());
 
     let (sink, feed) = (
-        job.sink(job.table.layout.clone()),
-        job.table.definition.change_feed().then(|| ChangeDataWriter::sink(job)),
+        load.sink(load.table.layout.clone()),
+        load.table.definition.change_feed().then(|| ChangeDataWriter::sink(load)),
     );
-    let (cursor, [kept, removed, restored]) = (Cursor::default(), <[AtomicU64; 3]>::default());
-    job.run.resources.workers.each(job.run.resources.workers.size, async |_| {
-        let (mut writer, mut feed) = (sink.writer(), ChangeDataWriter::new(feed.as_ref()));
-        while let Some(file) = cursor.next_below(view.files.len()) {
+    let cursor = Cursor::default();
+    let [kept, removed, restored] = <[AtomicU64; 3]>::default();
+    load.run.resources.workers.each(load.run.resources.workers.size, async |_| {
+        let mut writer = sink.writer();
+        let mut feed = ChangeDataWriter::new(feed.as_ref());
+        while let Some(file) = cursor.next_below(reader.files.len()) {
             let is_old = file >= remove.len();
-            let swapped = if is_old { &selection.returning } else { &selection.going };
-            let mut batches = view.read(file, view.all_columns());
+            let swapped = if is_old { &selection.to_restore } else { &selection.to_remove };
+            let mut batches = reader.read(file, reader.all_columns());
             while let Some(rows) = batches.try_next().await? {
-                job.run.resources.workers.check()?;
-                let hashes = identity.hashes(&view.files[file], &rows)?;
+                load.run.resources.workers.check()?;
+                let hashes = identity.hashes(&reader.files[file], &rows)?;
                 let written: Vec<_> = hashes.iter().map(|hash| swapped.contains(hash) == is_old).collect();
                 let changes: Vec<_> =
                     (0..rows.len as u32).filter(|&row| written[row as usize] == is_old).collect();
                 if is_old { &restored } else { &removed }.fetch_add(changes.len() as u64, Relaxed);
                 kept.fetch_add(if is_old { 0 } else { (rows.len - changes.len()) as u64 }, Relaxed);
-                writer.push(batch(&job.table.layout, &rows, written.into())?).await?;
+                writer.push(batch(&load.table.layout, &rows, written.into())?).await?;
                 feed.record(if is_old { "insert" } else { "delete" }, &rows.columns, changes.into_iter())
                     .await?;
             }
@@ -77,8 +85,8 @@ pub fn rewrite(
         writer.flush().await?;
         feed.flush().await
     })?;
-    let (add, change_feed) =
-        (sink.finish()?, feed.map(|feed| feed.finish()).transpose()?.unwrap_or_default());
+    let add = sink.finish()?;
+    let change_feed = feed.map(|feed| feed.finish()).transpose()?.unwrap_or_default();
     reverted.restored = restored.into_inner();
     if rows_in(&add) != kept.into_inner() + reverted.restored {
         return Err(Error::internal("a revert's files do not hold the rows that it kept and restored"));

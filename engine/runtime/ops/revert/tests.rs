@@ -1,4 +1,4 @@
-//! What a revert prepares, looked at before any commit.
+//! Tests of the commit that a revert prepares, without committing it.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ fn merged_table() -> Table {
     Project::load(&[&file], &LoadOptions::default()).unwrap().tables()[0].clone()
 }
 
-/// Gives the run's id.
+/// Loads rows, and returns the run's id.
 async fn load(table: &Table, options: &Options, rows: &[(i32, i32)]) -> String {
     let column = |pick: fn(&(i32, i32)) -> i32| {
         Arc::new(Int32Array::from_iter_values(rows.iter().map(pick))) as ArrayRef
@@ -34,8 +34,8 @@ async fn load(table: &Table, options: &Options, rows: &[(i32, i32)]) -> String {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn it_restores_what_the_run_replaced_and_leaves_keys_that_later_runs_changed() {
-    let (table, options) =
-        (merged_table(), Options { storage: Some(Storage::empty()), ..Options::default() });
+    let table = merged_table();
+    let options = Options { storage: Some(Storage::empty()), ..Options::default() };
     load(&table, &options, &[(1, 10), (2, 20)]).await;
     let target = load(&table, &options, &[(1, 11), (2, 21), (3, 31)]).await;
     load(&table, &options, &[(2, 22)]).await;

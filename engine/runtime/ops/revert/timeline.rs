@@ -1,4 +1,4 @@
-//! A table's runs as a revert sees them: which still count, and which came after its target.
+//! A table's run history, relative to the target of a revert.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,11 +11,12 @@ use ingestia_table::run_log::{DISCARD, ERASE, NOTE, REBUILD, REPLAY, REVERT, Run
 
 use super::refusals;
 
+/// A table's runs: which are still in effect, and which came after the target.
 pub(super) struct Timeline<'a> {
-    /// The whole chain, newest first. A run is known by its place here.
+    /// All run records, newest first. A run is identified by its index here, so later runs have smaller indexes.
     pub records: &'a [RunRecord],
     pub target: usize,
-    /// For each run that is undone: the revert that did it. A reverted revert undoes nothing.
+    /// Maps each reverted run to the revert that undid it. A reverted revert undoes nothing.
     reverts: HashMap<usize, usize>,
 }
 
@@ -45,6 +46,7 @@ impl<'a> Timeline<'a> {
         &self.records[run].summary.operation
     }
 
+    /// Whether a run is still in effect, and not reverted.
     pub fn is_live(&self, run: usize) -> bool {
         !self.reverts.contains_key(&run)
     }
@@ -59,19 +61,19 @@ impl<'a> Timeline<'a> {
         (0..run).all(|later| self.operation(later) == NOTE)
     }
 
-    /// Whether a run settled quarantined rows.
+    /// Whether a run closed quarantined rows: a replay or a discard.
     pub fn is_release(&self, run: usize) -> bool {
         [REPLAY, DISCARD].contains(&self.operation(run))
     }
 
-    /// Whether a run took up source files, as opposed to quarantined rows or a change of the definition alone.
+    /// Whether a run loaded source files, as opposed to replaying quarantined rows or only changing table metadata.
     pub fn is_load(&self, run: usize) -> bool {
-        let told = &self.records[run].summary;
+        let summary = &self.records[run].summary;
         ![REVERT, REPLAY, DISCARD, NOTE, ERASE].contains(&self.operation(run))
-            && (!told.files.is_empty() || told.rows.removed > 0)
+            && (!summary.files.is_empty() || summary.rows.removed > 0)
     }
 
-    /// The loads and replays after the target that still count, newest first.
+    /// The loads and replays after the target that are still in effect, newest first.
     pub fn later_writes(&self) -> impl Iterator<Item = usize> {
         (0..self.target)
             .filter(|&run| self.is_live(run) && (self.is_load(run) || self.operation(run) == REPLAY))
@@ -87,12 +89,12 @@ impl<'a> Timeline<'a> {
         self.reverts.get(&run).copied()
     }
 
-    /// The ids of the batches that a run read.
+    /// The ids of the loaded files that a run read.
     pub fn batches_of(&self, run: usize) -> HashSet<&'a str> {
         self.records[run].summary.files.iter().map(|file| file.batch_id.as_str()).collect()
     }
 
-    /// The ids of the runs that count no more after this revert: the target, and the replays of its files alone.
+    /// The ids of the runs that this revert undoes: the target, and the replays that read only the target's files.
     pub fn undone(&self) -> Vec<String> {
         let own = self.batches_of(self.target);
         let replays = self.later_writes().filter(|&run| self.is_load(self.target) && !self.is_load(run));
@@ -100,7 +102,7 @@ impl<'a> Timeline<'a> {
         replays.chain([self.target]).map(|run| self.id(run).to_owned()).collect()
     }
 
-    /// The first run from this one on that rewrote the table, or changed what its rows are matched by.
+    /// The first run, from `run` on, that rewrote the table or changed its write mode, key or version column.
     pub fn migration_since(&self, run: usize) -> Option<&'a RunRecord> {
         let then = &self.records[run].state.declared;
         self.records[..=run].iter().rfind(|later| {
@@ -110,8 +112,13 @@ impl<'a> Timeline<'a> {
         })
     }
 
-    /// The target's commit. None if the target only inserted, and its rows are to be found by their run id.
-    pub async fn entry(&self, job: &LoadContext) -> Result<Option<Entry>> {
+    /// Returns the target's Delta log entry. Returns None if the target only inserted, and its rows must be found by
+    /// their run id.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the entry is needed, but it has been cleaned up or the table has been migrated since.
+    pub async fn entry(&self, load: &LoadContext) -> Result<Option<Entry>> {
         let record = self.target();
         let rows = record.summary.rows;
         let closes_versions = record.state.declared.write_mode == WriteMode::Scd2
@@ -119,12 +126,12 @@ impl<'a> Timeline<'a> {
             && rows.inserted + rows.deleted > 0;
         let is_needed =
             rows.removed + rows.updated > 0 || closes_versions || record.summary.operation == REVERT;
-        if !is_needed && !job.table.plan.write_mode.upserts() {
+        if !is_needed && !load.table.plan.write_mode.upserts() {
             return Ok(None);
         }
         let refusal = match self.migration_since(self.target) {
             Some(migration) => refusals::migrated(record, migration),
-            None => match job.table.place.entry(record.summary.version.unwrap_or_default()).await? {
+            None => match load.table.place.entry(record.summary.version.unwrap_or_default()).await? {
                 Some(entry) => return Ok(Some(entry)),
                 None => refusals::vacuumed(record),
             },

@@ -1,4 +1,5 @@
-//! Takes a database's watermark back. The next increment then reads the run's rows again, so they are withheld.
+//! Rewinds a database source's watermark. The next increment then reads the reverted rows again, so they are marked as
+//! withheld.
 
 use ingestia_common::error::Result;
 use ingestia_pipeline::incremental::withholding;
@@ -9,19 +10,19 @@ use super::diff::RowDiff;
 use super::timeline::Timeline;
 use super::{RevertContext, refusals};
 
-/// `deletes` are the tombstones that the target left.
+/// Returns the watermark after the revert. `deletes` are the tombstones that the target wrote.
 pub(super) async fn undo(
     context: &RevertContext<'_>,
     diff: &RowDiff,
     deletes: &Tombstones,
 ) -> Result<Option<Watermark>> {
-    let RevertContext { job, timeline, .. } = context;
+    let RevertContext { load, timeline, .. } = context;
     let watermark_of =
         |run: usize| timeline.records.get(run).and_then(|record| record.state.watermark.clone());
-    let today = watermark_of(0);
+    let current = watermark_of(0);
     if !timeline.target().is_increment() {
         if !timeline.is_rollback() {
-            return Ok(today);
+            return Ok(current);
         }
         let before = watermark_of(timeline.target + 1);
         ensure_held_files(context, before.as_ref()).await?;
@@ -32,16 +33,16 @@ pub(super) async fn undo(
         watermark.held.clear();
     }
     ensure_held_files(context, Some(&watermark)).await?;
-    // The rows that the run quarantined are among today's.
-    watermark.held.extend(today.into_iter().flat_map(|today| today.held));
-    Ok(Some(withholding(watermark, job, marks(context, diff, deletes).await?).await?))
+    // The current `held` files already cover the rows that the run quarantined.
+    watermark.held.extend(current.into_iter().flat_map(|current| current.held));
+    Ok(Some(withholding(watermark, load, marks(context, diff, deletes).await?).await?))
 }
 
 async fn ensure_held_files(context: &RevertContext<'_>, watermark: Option<&Watermark>) -> Result<()> {
     refusals::ensure_files(context, watermark.map_or(&[], |watermark| &watermark.held)).await
 }
 
-/// The run from which on every watermark may be that of a reverted run.
+/// Returns the oldest run from which on every watermark may stem from a reverted run.
 fn oldest_undone(timeline: &Timeline) -> usize {
     let earlier = (timeline.target + 1..timeline.records.len()).filter(|_| !timeline.is_rollback());
     earlier.fold(timeline.target, |oldest, run| {
@@ -49,15 +50,16 @@ fn oldest_undone(timeline: &Timeline) -> usize {
     })
 }
 
-/// The marks of the rows that the target stored, deleted by, or dropped.
+/// Returns the digests of key and version for the rows that the target stored, applied as deletes, or dropped.
 async fn marks(context: &RevertContext<'_>, diff: &RowDiff, deletes: &Tombstones) -> Result<Vec<Digest>> {
-    let RevertContext { job, timeline, identity, traces, .. } = context;
-    let Some(version) = job.table.plan.watermark_column() else { return Ok(Vec::new()) };
-    let (target, mut marks) = (timeline.target(), Vec::new());
-    let dropped = |_: &str, trace: KeyEvent| {
-        marks.extend((trace.kind == KeyEventKind::Dropped).then_some(trace.digest))
+    let RevertContext { load, timeline, identity, key_log, .. } = context;
+    let Some(version) = load.table.plan.watermark_column() else { return Ok(Vec::new()) };
+    let target = timeline.target();
+    let mut marks = Vec::new();
+    let dropped = |_: &str, event: KeyEvent| {
+        marks.extend((event.kind == KeyEventKind::Dropped).then_some(event.digest))
     };
-    traces.read(timeline.target, dropped).await?;
+    key_log.read(timeline.target, dropped).await?;
     let due = target.summary.rows.superseded + target.summary.rows.skipped;
     let is_rehashed = target.state.declared.digest_epoch != timeline.records[0].state.declared.digest_epoch;
     if (marks.len() as u64) < due || (due > 0 && is_rehashed) {
@@ -68,15 +70,15 @@ async fn marks(context: &RevertContext<'_>, diff: &RowDiff, deletes: &Tombstones
             marks.push(mark(key, &deletes.versions, at as usize)?);
         }
     }
-    let mut columns = [&job.table.key[..], &[identity.run_column]].concat();
-    columns.extend(Some(version).filter(|version| !job.table.key.contains(version)));
+    let mut columns = [&load.table.key[..], &[identity.run_column]].concat();
+    columns.extend(Some(version).filter(|version| !load.table.key.contains(version)));
     identity.scan(
         &diff.files,
         |file| file >= diff.removed_files,
         &columns,
         &mut marks,
         |_, rows| {
-            let mut key = digests(&rows.columns, &job.table.key);
+            let mut key = digests(&rows.columns, &load.table.key);
             let own = (0..rows.len).filter(|&row| identity.run(rows, row) == Some(timeline.target));
             let own =
                 own.map(|row| mark(&key(row)?, &rows.columns[version], row)).collect::<Result<Vec<_>>>()?;

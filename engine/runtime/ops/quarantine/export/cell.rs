@@ -11,43 +11,44 @@ use super::lookalike::{
 };
 
 /// A cell as the spreadsheet saved it.
-pub(super) struct Saved {
+pub(super) struct SavedCell {
     pub text: String,
     kind: Kind,
     /// Its bytes, if they are not UTF-8.
     bytes: Option<Vec<u8>>,
 }
 
-/// A value of an open row.
-pub(super) struct Held<'a> {
-    /// As JSON.
+/// The original value of a cell, from the quarantined row.
+pub(super) struct OriginalCell<'a> {
+    /// The value, as JSON.
     pub value: &'a str,
     pub family: FormatFamily,
     /// Whether the export had a mask in its place.
     pub is_hidden: bool,
-    /// Whether a check that the row failed looks at it.
-    pub is_blamed: bool,
+    /// Whether a check that the row failed reads this value.
+    pub is_checked: bool,
 }
 
+/// How a saved cell differs from its original value.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Change {
     None,
-    /// The spreadsheet's own work, so the held value stays.
+    /// The spreadsheet changed the cell by itself, so the original value stays.
     Mangled,
-    /// It is doubtful if a spreadsheet could have made it too.
+    /// A correction. It is doubtful if a spreadsheet could also have made the change by itself.
     Edit {
         json: String,
         is_doubtful: bool,
     },
-    /// Neither the held value nor a whole new one.
+    /// Neither the original value nor an intact new one.
     Unusable {
         why: &'static str,
-        cure: &'static str,
+        help: &'static str,
     },
 }
 
-impl Saved {
-    /// `value` is JSON, as a row of that family holds it.
+impl SavedCell {
+    /// Parses a cell. `value` is JSON, encoded as in a row of that format family.
     pub fn new(family: FormatFamily, value: &str) -> Self {
         let cell = reader::restore(family, json::value(value).unwrap_or(Cell::NULL));
         let text = match cell.kind {
@@ -57,7 +58,7 @@ impl Saved {
         Self { text, kind: cell.kind, bytes: reader::has_bad_bytes(value).then(|| reader::bytes_of(value)) }
     }
 
-    /// Whether it is this text as exported, with its guard or without.
+    /// Whether the cell is the exported form of `text`, with or without its guard.
     pub fn is_export_of(&self, text: &str) -> bool {
         let is_same = |exported: &str| match &self.bytes {
             Some(bytes) => is_same_bytes(exported, bytes),
@@ -77,12 +78,12 @@ impl Saved {
     }
 }
 
-impl Held<'_> {
-    pub fn compare(&self, saved: &Saved) -> Change {
-        let held = shown(self.value);
-        let is_unchanged = match &held {
+impl OriginalCell<'_> {
+    pub fn compare(&self, saved: &SavedCell) -> Change {
+        let original = shown(self.value);
+        let is_unchanged = match &original {
             _ if saved.text.trim() == MASK => true,
-            Some(held) => saved.is_export_of(held),
+            Some(original) => saved.is_export_of(original),
             None => saved.text.is_empty(),
         };
         if is_unchanged {
@@ -91,13 +92,14 @@ impl Held<'_> {
         if saved.text.is_empty() || saved.text == NULL {
             return Change::Edit { json: "null".to_owned(), is_doubtful: false };
         }
-        // What the export never showed, no spreadsheet can have changed.
-        let exported = held.as_deref().filter(|_| !self.is_hidden).unwrap_or_default();
-        let (text, is_guarded) = (unguard(&saved.text, exported), saved.text.starts_with(GUARD));
-        if held.as_ref() == Some(&text) {
+        // A spreadsheet cannot have mangled a value that the export masked.
+        let exported = original.as_deref().filter(|_| !self.is_hidden).unwrap_or_default();
+        let text = unguard(&saved.text, exported);
+        let is_guarded = saved.text.starts_with(GUARD);
+        if original.as_ref() == Some(&text) {
             return Change::None;
         }
-        let unusable = |why, cure| Change::Unusable { why, cure };
+        let unusable = |why, help| Change::Unusable { why, help };
         if saved.bytes.is_some() {
             return unusable(
                 "was edited, and is not UTF-8",
@@ -108,7 +110,7 @@ impl Held<'_> {
             && !exported.is_empty()
             && (is_without_accents(exported, &text) || is_respelled(exported, &text));
         let is_cut = !is_guarded && (has_lost_digits(&text) || saved.is_long_number());
-        if is_lookalike && (is_cut || !self.is_blamed) {
+        if is_lookalike && (is_cut || !self.is_checked) {
             Change::Mangled
         } else if is_cut {
             unusable("has lost its last digits", "type the number again, after an apostrophe")
@@ -121,23 +123,23 @@ impl Held<'_> {
         }
     }
 
-    /// A correction stays a value of the kind that was held, where it can. Else it is text, which is
-    /// read as the source's own text is.
-    fn spell(&self, text: &str, saved: &Saved) -> String {
-        let held = reader::restore(self.family, json::value(self.value).unwrap_or(Cell::NULL)).kind;
+    /// Encodes a correction as JSON. It keeps the kind of the original value where possible. Otherwise it becomes text,
+    /// which is parsed like the source's own text.
+    fn spell(&self, text: &str, saved: &SavedCell) -> String {
+        let original = reader::restore(self.family, json::value(self.value).unwrap_or(Cell::NULL)).kind;
         let typed = json::value(text).ok().filter(|typed| match typed.kind {
             // A sheet's fraction has a decimal point, whatever `source.decimal` says.
             Kind::Number => {
-                matches!(held, Kind::Number | Kind::Serial(_)) || (saved.is_number() && text.contains('.'))
+                matches!(original, Kind::Number | Kind::Serial(_)) || (saved.is_number() && text.contains('.'))
             }
-            Kind::Boolean | Kind::Json => typed.kind == held,
+            Kind::Boolean | Kind::Json => typed.kind == original,
             _ => false,
         });
-        let is_moment = saved.kind == Kind::Moment || held == Kind::Moment;
+        let is_moment = saved.kind == Kind::Moment || original == Kind::Moment;
         let json = (typed.map(|typed| reader::of_json(typed, false)))
             .or_else(|| reader::moment_in(self.family, text).filter(|_| is_moment))
             .unwrap_or_else(|| reader::text_in(self.family, text));
-        // A bad byte that was left standing is still one.
+        // An invalid byte that the edit left in place stays an invalid byte.
         if reader::has_bad_bytes(self.value) { reader::with_shown_bytes(&json) } else { json }
     }
 }

@@ -1,4 +1,4 @@
-//! Reads an export back: which open rows it lists, and what was typed over their values.
+//! Reads a corrected export: finds the open rows that it lists, and applies the edits to their values.
 
 use std::path::PathBuf;
 
@@ -15,7 +15,7 @@ use ingestia_sources::reader::{self, Members};
 use ingestia_table::run_log::FormatFamily;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::cell::{Change, Held, Saved};
+use super::cell::{Change, OriginalCell, SavedCell};
 use super::guard::unguard;
 use super::index::{Id, Index, labels, padded};
 use super::notes::Notes;
@@ -38,56 +38,63 @@ impl Corrections {
     }
 }
 
-/// Corrects the chosen rows that the export lists, and leaves only those chosen. Gives whether any
-/// value changed, and the warnings.
+/// Corrects the chosen rows that the export lists, and deselects all other rows. Returns whether any value changed, and
+/// the warnings.
+///
+/// # Errors
+///
+/// Returns [`ErrorKind::Rejected`] if the file is not an export of this table, or has an unusable row or cell. Also
+/// fails if the file cannot be read.
 pub fn correct(
     rows: &mut OpenRows,
     from: &Corrections,
     resources: &ExecResources,
 ) -> Result<(bool, Vec<Diagnostic>)> {
     let index = Index::of(rows, |_| true, resources)?;
-    let (ids, listed) = (index.entries(), vec![None; rows.entries.len()]);
-    let mut reading = Reading { rows, index, ids, listed, notes: Notes::default(), is_corrected: false };
+    let ids = index.entries();
+    let listed = vec![None; rows.entries.len()];
+    let mut reading = ExportReader { rows, index, ids, listed, notes: Notes::default(), is_corrected: false };
     let visit =
         |line, family, cells| resources.workers.check().and_then(|()| reading.add(line, family, &cells));
     read_saved(&from.path, from.encoding.as_deref(), ID, visit).map_err(not_an_export)?;
-    let Reading { rows, index, listed, notes, is_corrected, .. } = reading;
+    let ExportReader { rows, index, listed, notes, is_corrected, .. } = reading;
     let name = from.path.display().to_string();
-    if !notes.faults.is_empty() {
-        let faults = notes.faults.into_iter().map(|fault| fault.in_file(&name));
-        return Err(Error::new(ErrorKind::Rejected, faults.collect()));
+    if !notes.errors.is_empty() {
+        let errors = notes.errors.into_iter().map(|diagnostic| diagnostic.in_file(&name));
+        return Err(Error::new(ErrorKind::Rejected, errors.collect()));
     }
     rows.entries.iter_mut().zip(listed).for_each(|(entry, listed)| entry.is_chosen &= listed.is_some());
     Ok((is_corrected, notes.warnings(&index).into_iter().map(|warning| warning.in_file(&name)).collect()))
 }
 
-/// The reader's own advice is about a dictionary's options.
+/// Rewords a missing-column error, because the reader's own advice is about dictionary options.
 fn not_an_export(error: Error) -> Error {
     let Some(first) = error.diagnostics().first().filter(|first| first.is(Code::MissingColumn)) else {
         return error;
     };
-    let mut fault = Diagnostic::error(Code::NotAnExport, format!("the file has no column `{ID}`"))
+    let mut diagnostic = Diagnostic::error(Code::NotAnExport, format!("the file has no column `{ID}`"))
         .with_help("correct a file that `quarantine export` wrote, and keep that column");
-    fault.file.clone_from(&first.file);
-    Error::rejected(fault)
+    diagnostic.file.clone_from(&first.file);
+    Error::rejected(diagnostic)
 }
 
-pub(crate) struct Reading<'a> {
+/// Applies the records of an export to the open rows.
+pub(crate) struct ExportReader<'a> {
     rows: &'a mut OpenRows,
     index: Index,
     ids: Vec<(u64, usize)>,
-    /// For each entry, a hash of the cells that the export lists it with.
+    /// For each entry that the export lists, a hash of its cells.
     listed: Vec<Option<u64>>,
     notes: Notes,
     is_corrected: bool,
 }
 
 /// A record's cells, each under its folded header.
-type Record = Vec<(String, Saved)>;
+type Record = Vec<(String, SavedCell)>;
 
-impl Reading<'_> {
+impl ExportReader<'_> {
     fn add(&mut self, line: u64, family: FormatFamily, cells: &Members) -> Result<()> {
-        let cell = |(header, value): &(String, String)| (self.column(header), Saved::new(family, value));
+        let cell = |(header, value): &(String, String)| (self.column(header), SavedCell::new(family, value));
         let record: Record = cells.0.iter().map(cell).collect();
         let Some(at) = self.find(line, &record) else { return Ok(()) };
         let is_own = |column: &String| BEFORE.contains(&column.as_str()) || AFTER.contains(&column.as_str());
@@ -111,13 +118,13 @@ impl Reading<'_> {
         Ok(())
     }
 
-    /// A header may have lost characters to a narrow encoding, as any cell may.
+    /// Resolves a header to its column's key. Like any cell, a header may have lost characters to a narrow encoding.
     fn column(&self, header: &str) -> String {
         let folded = fold(&unguard(header, ""));
         if self.index.columns.contains_key(&folded) {
             return folded;
         }
-        let saved = Saved::new(
+        let saved = SavedCell::new(
             FormatFamily::Text,
             &reader::with_shown_bytes(&reader::text_in(FormatFamily::Text, header)),
         );
@@ -145,11 +152,11 @@ impl Reading<'_> {
                 return None;
             }
         };
-        let Ok(place) = self.ids.binary_search_by_key(&id, |(id, _)| *id) else {
+        let Ok(position) = self.ids.binary_search_by_key(&id, |(id, _)| *id) else {
             self.notes.stale.add(line, "");
             return None;
         };
-        let at = self.ids[place].1;
+        let at = self.ids[position].1;
         let source_line = text(LINE).and_then(|text| text.parse::<i64>().ok());
         if source_line.is_some_and(|listed| listed != self.rows.entries[at].line) {
             let help = "if only some columns were sorted, undo that or export again";
@@ -164,35 +171,39 @@ impl Reading<'_> {
     }
 
     fn apply(&mut self, at: usize, line: u64, record: &Record) -> Result<()> {
-        let (entry, row) = (self.rows.entries[at], self.rows.row(at)?);
-        let (row_index, own) = (&self.rows.row_index, Members::of(&row.json));
-        let (file, blamed, own_count) =
-            (&row_index.files[entry.file as usize], blamed(&row_index.plan, &row), own.0.len());
+        let entry = self.rows.entries[at];
+        let row = self.rows.row(at)?;
+        let row_index = &self.rows.row_index;
+        let own = Members::of(&row.json);
+        let file = &row_index.files[entry.file as usize];
+        let checked_columns = checked_columns(&row_index.plan, &row);
+        let own_count = own.0.len();
         let mut members = padded(self.rows, &entry, own);
-        let (labels, mut is_edited) = (labels(&members), vec![false; members.0.len()]);
+        let labels = labels(&members);
+        let mut is_edited = vec![false; members.0.len()];
         for (column, saved) in record {
-            let Some(place) = labels.iter().position(|label| label.key == *column) else {
+            let Some(position) = labels.iter().position(|label| label.key == *column) else {
                 if !saved.text.is_empty() {
                     let message = format!("this row's file has no column {}", code(column));
                     self.notes.refuse(line, &message, "empty that cell");
                 }
                 continue;
             };
-            let (name, value) = &mut members.0[place];
-            let held = Held {
+            let (name, value) = &mut members.0[position];
+            let original = OriginalCell {
                 value,
                 family: file.form.family,
                 is_hidden: file.secrets.hide(&row, name),
-                is_blamed: is_among(file.renames.get(name).unwrap_or(name), &blamed),
+                is_checked: is_among(file.renames.get(name).unwrap_or(name), &checked_columns),
             };
-            match held.compare(saved) {
+            match original.compare(saved) {
                 Change::None => {}
                 Change::Mangled => self.notes.kept.add(line, name),
-                Change::Unusable { why, cure } => {
-                    self.notes.refuse(line, &format!("the cell of {} {why}", code(name)), cure)
+                Change::Unusable { why, help } => {
+                    self.notes.refuse(line, &format!("the cell of {} {why}", code(name)), help)
                 }
                 Change::Edit { json, is_doubtful } => {
-                    (*value, is_edited[place]) = (json, true);
+                    (*value, is_edited[position]) = (json, true);
                     if is_doubtful {
                         self.notes.taken.add(line, name);
                     }
@@ -205,18 +216,18 @@ impl Reading<'_> {
         // A column that the row lacked stays absent unless it was filled, or the record was cut short.
         let is_short = row.flaw().is_some() && file.form.family != FormatFamily::Json;
         let mut stays =
-            (0..).zip(&is_edited).map(|(place, is_edited)| place < own_count || *is_edited || is_short);
+            (0..).zip(&is_edited).map(|(position, is_edited)| position < own_count || *is_edited || is_short);
         members.0.retain(|_| stays.next() == Some(true));
-        let is_mended = row.flaw().is_some() && mend(&mut members, file.form.width);
+        let is_fixed = row.flaw().is_some() && fix_record(&mut members, file.form.width);
         let slot = self.rows.spill.put(&Row { json: members.to_string(), ..row })?;
         (self.rows.entries[at].slot, self.rows.entries[at].is_mended, self.is_corrected) =
-            (slot, is_mended, true);
+            (slot, is_fixed, true);
         Ok(())
     }
 }
 
-/// The source columns that the row's failed checks look at.
-fn blamed(plan: &Plan, row: &Row) -> Vec<String> {
+/// Returns the source columns that the row's failed checks read.
+fn checked_columns(plan: &Plan, row: &Row) -> Vec<String> {
     let columns = |name: &String| match plan.checks.iter().find(|check| check.name == *name) {
         Some(check) => check.columns(),
         None => {
@@ -227,9 +238,9 @@ fn blamed(plan: &Plan, row: &Row) -> Vec<String> {
     sources_of(plan, row.violations.iter().flat_map(columns))
 }
 
-/// Takes a corrected line of JSON apart, and drops the emptied fields past the record's `width`.
-/// Gives whether the record now has just its own fields.
-fn mend(members: &mut Members, width: usize) -> bool {
+/// Splits a corrected line of JSON into fields, and drops the emptied fields beyond the record's `width`. Returns
+/// whether the record now has no surplus fields.
+fn fix_record(members: &mut Members, width: usize) -> bool {
     let line = members.0.iter().find(|(name, _)| name == Members::LINE);
     let line = line.and_then(|(_, value)| json::value(value).ok()?.show());
     if let Some(object) =

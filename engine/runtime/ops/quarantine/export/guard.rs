@@ -1,17 +1,17 @@
-//! Keeps a spreadsheet from running a cell or reading it as anything but text, and undoes that.
+//! Escapes cells so that a spreadsheet neither runs them as formulas nor converts them, and unescapes them again.
 //!
-//! A cell that starts with an apostrophe is text to every spreadsheet.
+//! The escape, or *guard*, is a leading apostrophe, which makes a cell text in every spreadsheet.
 
 use ingestia_core::text::{Cell, json};
 
 pub(super) const GUARD: char = '\'';
-/// What is typed for NULL where an empty cell would not say it.
+/// The text that a user types for NULL, where an empty cell would not express it.
 pub(super) const NULL: &str = r"\N";
 
-/// Where a spreadsheet that expects another delimiter starts a cell.
+/// The characters after which a spreadsheet that expects another delimiter starts a new cell.
 const BREAKS: [char; 3] = [';', '\t', '\n'];
 const FORMULAS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
-/// The pictures of the control characters start here.
+/// The start of Unicode's Control Pictures block.
 const PICTURES: u32 = 0x2400;
 /// Spreadsheets show longer numbers with an exponent.
 const PLAIN_DIGITS: usize = 11;
@@ -35,7 +35,7 @@ const MONTHS: [&[&str]; 12] = [
     &["dec", "dez", "déc", "dic"],
 ];
 
-/// A member's value as text. None is NULL.
+/// Returns a JSON value as text, or None for NULL.
 pub(super) fn shown(value: &str) -> Option<String> {
     json::value(value).ok().and_then(Cell::show).map(String::from)
 }
@@ -53,16 +53,18 @@ pub(super) fn guard(text: &str) -> String {
     cell
 }
 
-/// The text that a cell stands for. Pictures become control characters where `held` had those.
-pub(super) fn unguard(cell: &str, held: &str) -> String {
+/// Returns the text that a cell stands for. A control picture becomes its control character if `original` contains that
+/// character.
+pub(super) fn unguard(cell: &str, original: &str) -> String {
     let mut chars = cell.strip_prefix(GUARD).unwrap_or(cell).chars().peekable();
-    let (mut text, mut after_break) = (String::with_capacity(cell.len()), false);
+    let mut text = String::with_capacity(cell.len());
+    let mut after_break = false;
     while let Some(mut c) = chars.next() {
         if after_break && c == GUARD {
             c = chars.next_if(|next| needs_guard(*next)).unwrap_or(c);
         }
         let control = (u32::from(c).checked_sub(PICTURES).and_then(char::from_u32))
-            .filter(|control| *control != c && picture(*control) == c && held.contains(*control));
+            .filter(|control| *control != c && picture(*control) == c && original.contains(*control));
         text.push(control.unwrap_or(c));
         after_break = BREAKS.contains(&c) || (after_break && c == ' ');
     }
@@ -100,7 +102,7 @@ pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty())
 }
 
-/// As in `1e5`, `3 pm`, `MARCH1`, `5 kr` or `2024年1月`.
+/// Whether a word can be part of a number, a date or an amount, as in `1e5`, `3 pm`, `MARCH1`, `5 kr` or `2024年1月`.
 fn is_part_of_number(word: &str) -> bool {
     const UNITS: [&str; 20] = [
         "e", "t", "z", "a", "p", "am", "pm", "r", "kr", "zł", "fr", "usd", "eur", "gbp", "chf", "年", "月",
@@ -109,7 +111,7 @@ fn is_part_of_number(word: &str) -> bool {
     month(word).is_some() || UNITS.contains(&word.to_lowercase().as_str())
 }
 
-/// From 1.
+/// Returns the number of the month that a word names, from 1.
 pub(super) fn month(word: &str) -> Option<u64> {
     let word = word.to_lowercase();
     let is_named = |names: &&[&str]| names.iter().any(|name| word.starts_with(name));
@@ -142,8 +144,8 @@ mod tests {
 
     #[test]
     fn any_text_comes_back_and_no_part_of_it_starts_a_formula() {
-        let (mut random, letters) =
-            (fastrand::Rng::with_seed(1), Vec::from_iter("''=+-@;\t\n\r \"0a1\0é".chars()));
+        let mut random = fastrand::Rng::with_seed(1);
+        let letters = Vec::from_iter("''=+-@;\t\n\r \"0a1\0é".chars());
         for _ in 0..20_000 {
             let text: String =
                 (0..random.usize(..7)).map(|_| letters[random.usize(..letters.len())]).collect();

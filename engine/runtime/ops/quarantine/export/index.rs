@@ -1,4 +1,4 @@
-//! What an export calls each row and column. A replay works both out again from the open rows.
+//! Assigns an export's row ids and column headers. A replay derives both again from the open rows.
 
 use std::collections::HashMap;
 
@@ -17,29 +17,31 @@ const LETTERS: &[u8; 16] = b"bcdfghjkmnpqrstv";
 const TABLE_LETTERS: usize = 4;
 const ROW_LETTERS: usize = 16;
 
+/// The row ids and column headers of an export.
 pub(super) struct Index {
     /// The headers of the source's columns, by their folded form.
     pub columns: IndexMap<String, String>,
-    /// The start of every id.
+    /// The prefix of every id, which identifies the table.
     table: String,
-    /// For each entry.
+    /// The ids of each entry.
     ids: Vec<Ids>,
 }
 
-/// A row is known by its place, so that its id outlives a correction. Rows that share a line, as in
-/// minified JSON, are known by their content too.
+/// A row is identified by its position, so that its id survives a correction. Rows that share a line, as in minified
+/// JSON, are identified by their content too.
 #[derive(Clone, Copy)]
 struct Ids {
-    by_place: Option<u64>,
+    by_position: Option<u64>,
     by_content: u64,
 }
 
-/// A member's column.
+/// The column of a row's field: its case-folded key and its header.
 pub(super) struct Label {
     pub key: String,
     header: String,
 }
 
+/// A parsed `_quarantine_id`.
 pub(super) enum Id {
     Ours(u64),
     OfAnotherTable,
@@ -47,24 +49,31 @@ pub(super) enum Id {
 }
 
 impl Index {
-    /// The columns are those of the rows for which `has_columns` holds, and those that such a row lacks.
+    /// Indexes the rows. The columns come from the rows for which `has_columns` is true, and include the columns that
+    /// the dictionary reads but such a row lacks.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the spill buffer cannot be read, or if the call is cancelled.
     pub fn of(
         rows: &OpenRows,
         has_columns: impl Fn(&Entry) -> bool,
         resources: &ExecResources,
     ) -> Result<Self> {
         let table = spell(xxh3_64(rows.row_index.plan.table.to_string().as_bytes()), TABLE_LETTERS);
-        let (mut columns, mut ids) = (IndexMap::new(), Vec::with_capacity(rows.entries.len()));
+        let mut columns = IndexMap::new();
+        let mut ids = Vec::with_capacity(rows.entries.len());
         for line in rows.entries.chunk_by(|a, b| (a.file, a.line) == (b.file, b.line)) {
             resources.workers.check()?;
-            let (file, start) = (&rows.row_index.files[line[0].file as usize], ids.len());
+            let file = &rows.row_index.files[line[0].file as usize];
+            let start = ids.len();
             for entry in line {
                 // A hash of a sensitive value would let it be guessed.
                 let row = file.secrets.mask(rows.spill.get(entry.slot)?);
-                let place = format!("{}\0{}\0{}", row.run, row.batch, row.line);
+                let position = format!("{}\0{}\0{}", row.run, row.batch, row.line);
                 ids.push(Ids {
-                    by_place: (line.len() == 1).then(|| xxh3_64(place.as_bytes())),
-                    by_content: xxh3_64(format!("{place}\0{}", row.json).as_bytes()),
+                    by_position: (line.len() == 1).then(|| xxh3_64(position.as_bytes())),
+                    by_content: xxh3_64(format!("{position}\0{}", row.json).as_bytes()),
                 });
                 if has_columns(entry) {
                     let members = padded(rows, entry, Members::of(&row.json));
@@ -73,20 +82,20 @@ impl Index {
                         .for_each(|label| _ = columns.entry(label.key).or_insert(label.header));
                 }
             }
-            tell_apart(&mut ids[start..]);
+            number_duplicates(&mut ids[start..]);
         }
         Ok(Self { columns, table, ids })
     }
 
     pub fn id(&self, at: usize) -> String {
-        let Ids { by_place, by_content } = self.ids[at];
-        format!("{}{}", self.table, spell(by_place.unwrap_or(by_content), ROW_LETTERS))
+        let Ids { by_position, by_content } = self.ids[at];
+        format!("{}{}", self.table, spell(by_position.unwrap_or(by_content), ROW_LETTERS))
     }
 
     /// Every id that stands for an entry, sorted.
     pub fn entries(&self) -> Vec<(u64, usize)> {
         let both = |(at, ids): (usize, &Ids)| {
-            ids.by_place.into_iter().chain([ids.by_content]).map(move |id| (id, at))
+            ids.by_position.into_iter().chain([ids.by_content]).map(move |id| (id, at))
         };
         let mut entries: Vec<_> = self.ids.iter().enumerate().flat_map(both).collect();
         entries.sort_unstable();
@@ -107,8 +116,9 @@ impl Index {
     }
 }
 
-/// Numbers the rows that look alike. With their count in each id, none takes over the id of one that left.
-fn tell_apart(line: &mut [Ids]) {
+/// Numbers the identical rows of one line. Each id includes their count, so that no row inherits the id of a row that
+/// was closed.
+fn number_duplicates(line: &mut [Ids]) {
     if line.len() == 1 {
         return;
     }
@@ -123,10 +133,10 @@ fn tell_apart(line: &mut [Ids]) {
 }
 
 fn spell(number: u64, letters: usize) -> String {
-    (0..letters).map(|place| char::from(LETTERS[(number >> (4 * place)) as usize & 15])).collect()
+    (0..letters).map(|position| char::from(LETTERS[(number >> (4 * position)) as usize & 15])).collect()
 }
 
-/// The members, and NULL for each column that today's dictionary reads and the row lacks.
+/// Adds a NULL field for each column that the current dictionary reads and the row lacks.
 pub(super) fn padded(rows: &OpenRows, entry: &Entry, mut members: Members) -> Members {
     let file = &rows.row_index.files[entry.file as usize];
     let renames = &file.renames;
@@ -142,7 +152,7 @@ pub(super) fn padded(rows: &OpenRows, entry: &Entry, mut members: Members) -> Me
     members
 }
 
-/// A name that the export or an earlier member has taken gets a number.
+/// Returns a label for each field. A name that an export column or an earlier field already uses gets a number.
 pub(super) fn labels(members: &Members) -> Vec<Label> {
     let mut taken: HashMap<String, usize> =
         BEFORE.iter().chain(&AFTER).map(|own| ((*own).to_owned(), 1)).collect();

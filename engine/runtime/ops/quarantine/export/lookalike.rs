@@ -1,7 +1,7 @@
-//! Tells an edit from what a spreadsheet does to a cell by itself.
+//! Distinguishes a user's edit from the changes that a spreadsheet makes to a cell by itself.
 //!
-//! The guard prevents most of that. But some spreadsheets drop it when they save, and no guard helps
-//! against a narrow encoding.
+//! The guard prevents most such changes. But some spreadsheets drop it when they save, and no guard helps against a
+//! narrow encoding.
 
 use chrono::NaiveDate;
 use encoding_rs::{
@@ -11,7 +11,7 @@ use encoding_rs::{
 
 use super::guard::{month, truth, words};
 
-/// What spreadsheets save as when they are not told UTF-8.
+/// The encodings that spreadsheets save in unless UTF-8 is chosen.
 const CODE_PAGES: [&Encoding; 14] = [
     WINDOWS_1252,
     WINDOWS_1250,
@@ -31,8 +31,8 @@ const CODE_PAGES: [&Encoding; 14] = [
 /// A little under the most characters that Excel keeps in a cell.
 const LONGEST_CELL: usize = 32_000;
 
-/// Whether the cell is the exported one, but for what saving does to text: line endings, characters
-/// that the encoding lacks, UTF-8 read as another encoding, and a cut at the longest cell.
+/// Whether the cell equals the exported text, apart from the effects of saving: changed line endings, characters that
+/// the encoding lacks, UTF-8 read as another encoding, and truncation at the maximum cell length.
 pub(super) fn is_same_text(exported: &str, cell: &str) -> bool {
     let cell = &cell.replace("\r\n", "\n").replace('\r', "\n");
     let is_kept = |(was, is): (char, char)| was == is || (!was.is_ascii() && matches!(is, '?' | '\u{fffd}'));
@@ -57,9 +57,9 @@ pub(super) fn is_same_bytes(exported: &str, cell: &[u8]) -> bool {
 }
 
 /// Whether an edited cell has also lost characters to a narrow encoding.
-pub(super) fn has_lost_characters(held: &str, cell: &str) -> bool {
+pub(super) fn has_lost_characters(original: &str, cell: &str) -> bool {
     let marks = |text: &str| text.matches(['?', '\u{fffd}']).count();
-    !held.is_ascii() && marks(cell) > marks(held)
+    !original.is_ascii() && marks(cell) > marks(original)
 }
 
 /// Whether it is a long number as a spreadsheet shows it, with its last digits gone: `1.23457E+17`.
@@ -68,24 +68,26 @@ pub(super) fn has_lost_digits(cell: &str) -> bool {
     exponent.is_some_and(|exponent| exponent >= 11) && number(cell).is_some()
 }
 
-/// Whether the cell may be the held text with plain letters for those that the encoding lacks.
-pub(super) fn is_without_accents(held: &str, cell: &str) -> bool {
+/// Whether the cell may be the original text, with ASCII letters in place of letters that the encoding lacks.
+pub(super) fn is_without_accents(original: &str, cell: &str) -> bool {
     let is_plainer = |(was, is): (char, char)| was == is || (!was.is_ascii() && is.is_ascii());
-    held.chars().count() == cell.chars().count() && held.chars().zip(cell.chars()).all(is_plainer)
+    original.chars().count() == cell.chars().count() && original.chars().zip(cell.chars()).all(is_plainer)
 }
 
-/// Whether a spreadsheet could have made this cell of the held text, by running it or reading it as a value.
-pub(super) fn is_respelled(held: &str, cell: &str) -> bool {
-    let (held, cell) = (held.trim(), cell.trim());
-    let is_formula = held.starts_with(['=', '+', '-', '@']) && readings(held).next().is_none();
-    held == cell
-        || truth(held).is_some_and(|held| Some(held) == truth(cell))
-        || is_same_number(held, cell)
-        || is_same_time(held, cell)
+/// Whether a spreadsheet could have produced this cell from the original text, by running it as a formula or parsing it
+/// as a value.
+pub(super) fn is_respelled(original: &str, cell: &str) -> bool {
+    let original = original.trim();
+    let cell = cell.trim();
+    let is_formula = original.starts_with(['=', '+', '-', '@']) && readings(original).next().is_none();
+    original == cell
+        || truth(original).is_some_and(|original| Some(original) == truth(cell))
+        || is_same_number(original, cell)
+        || is_same_time(original, cell)
         || (is_formula && number(cell).is_some())
 }
 
-fn is_same_number(held: &str, cell: &str) -> bool {
+fn is_same_number(original: &str, cell: &str) -> bool {
     // Shown with an exponent, a number keeps as few as two digits. Else it keeps fifteen.
     let slack = if cell.contains('E') { 5e-2 } else { 1e-14 };
     let is_near = |was: f64| readings(cell).any(|is| (was - is).abs() <= was.abs() * slack);
@@ -96,7 +98,7 @@ fn is_same_number(held: &str, cell: &str) -> bool {
             && decimals > 0
             && readings(cell).any(|is| (was - is).abs() <= 0.5 / 10_f64.powi(decimals as i32))
     };
-    readings(held).any(|was| is_near(was) || (held.len() > cell.len() && is_rounded(was)))
+    readings(original).any(|was| is_near(was) || (original.len() > cell.len() && is_rounded(was)))
 }
 
 /// The numbers that the text may be, with either decimal mark.
@@ -125,16 +127,17 @@ fn number(text: &str) -> Option<f64> {
     text.replace(',', ".").parse().ok().filter(|number: &f64| number.is_finite())
 }
 
-/// The same parts in any order. A spreadsheet may add a year or a day, drop the seconds, or save a
-/// date as its count of days.
-fn is_same_time(held: &str, cell: &str) -> bool {
-    let (was, is) = (parts(held), parts(cell));
+/// Whether both texts have the same date and time parts, in any order. A spreadsheet may add a year or a day, drop the
+/// seconds, or save a date as its serial number.
+fn is_same_time(original: &str, cell: &str) -> bool {
+    let was = parts(original);
+    let is = parts(cell);
     let is_within = |few: &[u64], many: &[u64]| {
         let mut left = many.to_vec();
         few.iter()
             .all(|part| left.iter().position(|other| other == part).map(|at| left.swap_remove(at)).is_some())
     };
-    let days = NaiveDate::parse_from_str(held, "%Y-%m-%d").ok().map(|day| day.to_epoch_days() + 25_569);
+    let days = NaiveDate::parse_from_str(original, "%Y-%m-%d").ok().map(|day| day.to_epoch_days() + 25_569);
     let looks_like_time =
         number(cell).is_none() && words(cell).all(|word| month(word).is_some() || word.len() <= 2);
     days.is_some_and(|days| cell == days.to_string())
@@ -165,7 +168,7 @@ mod tests {
 
     #[test]
     fn what_a_spreadsheet_makes_of_a_value_is_told_from_an_edit() {
-        for (held, cell) in [
+        for (original, cell) in [
             ("007", "7"),
             ("123456789012345678", "1.23457E+17"),
             ("123456789012345678", "123456789012345000"),
@@ -185,9 +188,9 @@ mod tests {
             (" a ", "a"),
             ("=1+1", "2"),
         ] {
-            assert!(is_respelled(held, cell), "{held} {cell}");
+            assert!(is_respelled(original, cell), "{original} {cell}");
         }
-        for (held, cell) in [
+        for (original, cell) in [
             ("007", "8"),
             ("-3.00", "3.00"),
             ("1.5", "15"),
@@ -198,7 +201,7 @@ mod tests {
             ("two", "2"),
             ("12 High St 3", "3 Low Road 12"),
         ] {
-            assert!(!is_respelled(held, cell), "{held} {cell}");
+            assert!(!is_respelled(original, cell), "{original} {cell}");
         }
     }
 

@@ -1,4 +1,8 @@
-//! Writes open rows as CSV that a spreadsheet can open, mend and save.
+//! `quarantine export`: writes open rows as CSV that can be corrected in a spreadsheet.
+//!
+//! `index` assigns the row ids and headers, and `guard` escapes the cells. `correct` reads the saved file back for a
+//! replay. It uses `cell` and `lookalike` to distinguish edits from the spreadsheet's own changes, and collects
+//! diagnostics in `notes`.
 
 mod cell;
 mod correct;
@@ -35,23 +39,30 @@ const AFTER: [&str; 3] = ["_source_file", LINE, "_ingestion_id"];
 /// Where an export goes.
 #[non_exhaustive]
 pub enum ExportTo {
-    /// A file, which appears whole or not at all.
+    /// A file, which is written atomically.
     File(PathBuf),
-    /// A stream. Each write is one whole record. A reader that leaves early is no failure.
+    /// A stream. Each write is one whole record. A broken pipe is not an error.
     Stream(Box<dyn Write + Send>),
 }
 
-/// Writes a table's open rows as CSV, and gives their number. It writes nothing to the lake.
+/// Writes a table's open rows as CSV, and returns their number. It writes nothing to the lake.
+///
+/// # Errors
+///
+/// Fails if the path has the extension of another format or would be loaded as a source file, if the quarantine cannot
+/// be read, or if the output cannot be written.
 pub async fn export_quarantine(
     table: &Table,
     filter: &QuarantineFilter,
     to: ExportTo,
     options: &Options,
 ) -> Result<u64> {
-    let (table, filter, options) = (table.clone(), filter.clone(), options.clone());
+    let table = table.clone();
+    let filter = filter.clone();
+    let options = options.clone();
     off_runtime(async move || {
         if let ExportTo::File(path) = &to {
-            check_place(&table, path)?;
+            check_path(&table, path)?;
         }
         let session = options.reading_session()?;
         let resources = session.resources()?;
@@ -73,15 +84,15 @@ pub async fn export_quarantine(
     .await
 }
 
-fn check_place(table: &Table, path: &Path) -> Result<()> {
+fn check_path(table: &Table, path: &Path) -> Result<()> {
     const NOT_CSV: [&str; 12] =
         ["xlsx", "xlsm", "xlsb", "xls", "ods", "json", "jsonl", "parquet", "yaml", "yml", "gz", "zip"];
     let refuse = |message: &str, help: &str| {
-        let fault = Diagnostic::error(Code::BadExportPath, message).in_file(path.display().to_string());
-        Err(Error::usage(fault.with_help(help)))
+        let diagnostic = Diagnostic::error(Code::BadExportPath, message).in_file(path.display().to_string());
+        Err(Error::usage(diagnostic.with_help(help)))
     };
     if path.extension().is_some_and(|ending| NOT_CSV.iter().any(|other| ending.eq_ignore_ascii_case(other))) {
-        return refuse("an export is CSV, which this name belies", "end the name in .csv");
+        return refuse("an export is CSV, but this name has another format's extension", "end the name in .csv");
     }
     let real = real_path(path).map_err(|error| unwritable(path, &error))?;
     if files::takes(table, None, &real) {
@@ -118,12 +129,12 @@ fn to_file(rows: &OpenRows, path: &Path, resources: &ExecResources) -> Result<()
 }
 
 fn unwritable(path: &Path, cause: &io::Error) -> Error {
-    let fault =
+    let diagnostic =
         Diagnostic::error(Code::UnwritableExport, format!("cannot write {}: {cause}", path.display()));
-    Error::environment(fault.with_help("check that its folder exists, has room, and may be written"))
+    Error::environment(diagnostic.with_help("check that its folder exists, has room, and may be written"))
 }
 
-/// The inner result is that of writing.
+/// Writes the CSV. The inner result holds errors from `out`, and the outer result all other errors.
 fn write(rows: &OpenRows, out: &mut impl Write, resources: &ExecResources) -> Result<io::Result<()>> {
     let index = Index::of(rows, |entry| entry.is_chosen, resources)?;
     let header = BEFORE.into_iter().chain(index.columns.values().map(String::as_str)).chain(AFTER);
@@ -153,11 +164,12 @@ fn cells(rows: &OpenRows, index: &Index, at: usize) -> Result<Vec<String>> {
     Ok(before.iter().map(own).chain(values).chain(after.iter().map(own)).collect())
 }
 
-/// A cell is quoted if it has anything that some spreadsheet splits at.
+/// Formats one CSV record. A cell is quoted if it contains any character that some spreadsheet treats as a delimiter.
 fn record(cells: impl IntoIterator<Item = String>) -> String {
-    let quoted = |cell: String| match cell.contains([',', ';', '"', '|', '\t', '\n', ' ']) {
-        true => format!("\"{}\"", cell.replace('"', "\"\"")),
-        false => cell,
+    let quoted = |cell: String| if cell.contains([',', ';', '"', '|', '\t', '\n', ' ']) {
+        format!("\"{}\"", cell.replace('"', "\"\""))
+    } else {
+        cell
     };
     Vec::from_iter(cells.into_iter().map(quoted)).join(",") + "\r\n"
 }

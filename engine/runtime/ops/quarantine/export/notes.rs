@@ -1,4 +1,4 @@
-//! What there is to tell of a saved export. No message quotes a cell, which may be sensitive.
+//! Collects the errors and warnings for a corrected export. No message quotes a cell, which may be sensitive.
 
 use std::collections::HashSet;
 
@@ -8,26 +8,28 @@ use ingestia_core::suggest::{closest, code};
 
 use super::index::Index;
 
-/// How many faults of an export are told at once.
-const MOST_FAULTS: usize = 20;
+/// The maximum number of errors that are reported for one export.
+const MAX_ERRORS: usize = 20;
 
+/// The problems found so far in a corrected export.
 #[derive(Default)]
 pub(super) struct Notes {
-    pub faults: Vec<Diagnostic>,
+    pub errors: Vec<Diagnostic>,
     /// The folded headers that the export did not have.
     pub unknown: HashSet<String>,
     /// Rows that are no longer open.
-    pub stale: Cases,
-    /// Cells that a spreadsheet may have changed: those whose held value stays, and those that count as edits.
-    pub kept: Cases,
-    pub taken: Cases,
+    pub stale: Occurrences,
+    /// Cells that a spreadsheet may have changed. In `kept` the original value stays, and in `taken` the change counts
+    /// as an edit.
+    pub kept: Occurrences,
+    pub taken: Occurrences,
 }
 
 /// How often something happened, and the line and column where it first did.
 #[derive(Default)]
-pub(super) struct Cases(u64, Option<(u64, String)>);
+pub(super) struct Occurrences(u64, Option<(u64, String)>);
 
-impl Cases {
+impl Occurrences {
     pub fn add(&mut self, line: u64, column: &str) {
         self.0 += 1;
         self.1.get_or_insert_with(|| (line, code(column)));
@@ -41,9 +43,9 @@ impl Cases {
 
 impl Notes {
     pub fn refuse(&mut self, line: u64, message: &str, help: &str) {
-        let is_repeat = self.faults.iter().filter(|fault| fault.message == message).count() >= 3;
-        if self.faults.len() < MOST_FAULTS && !is_repeat {
-            self.faults.push(Diagnostic::error(Code::BadExport, message).at_line(line).with_help(help));
+        let is_repeat = self.errors.iter().filter(|diagnostic| diagnostic.message == message).count() >= 3;
+        if self.errors.len() < MAX_ERRORS && !is_repeat {
+            self.errors.push(Diagnostic::error(Code::BadExport, message).at_line(line).with_help(help));
         }
     }
 
@@ -69,7 +71,7 @@ impl Notes {
             },
         );
         let kept = self.kept.warning(Code::MangledCells, "if the change is meant, start the cell with an apostrophe", |count, column| {
-            format!("kept the held value of {} that a spreadsheet seems to have changed, the first in {column}", counted(count, "cell"))
+            format!("kept the original value of {} that a spreadsheet seems to have changed, the first in {column}", counted(count, "cell"))
         });
         let taken = self.taken.warning(Code::DoubtfulCells, "the rows had failed on those values; `revert` undoes a replay", |count, column| {
             format!("took {} as corrected that a spreadsheet may have changed by itself, the first in {column}", counted(count, "cell"))
