@@ -1,4 +1,4 @@
-//! Walks a server's databases, schemas and tables. Several connections describe the tables side by side.
+//! Discovers the databases, schemas and tables of a server. Several connections describe the tables in parallel.
 
 use std::path::Path;
 
@@ -12,13 +12,13 @@ use ingestia_project::connection::{Connection, Url};
 use ingestia_sources::database::{DatabaseSession, on_plain_threads, written_name};
 
 use super::filters::Filters;
-use super::{Found, Origin, Service, Survey, folder_name};
+use super::{SourceTable, Origin, Service, TableListing, folder_name};
 use crate::options::Options;
 
-/// They mostly wait, and a server has few to give.
+/// The default number of connections. They mostly wait, but a server allows only a few.
 const CONNECTIONS: usize = 4;
 
-/// A copy that is always right. The comment tells how to make it a cheaper one.
+/// The settings of a new dictionary: a full copy, which is always correct. The YAML comment shows a cheaper way.
 const SETTINGS: [(&str, &str); 4] = [
     ("write_mode", "overwrite  # or merge, with a key and a `delta_column`, to read only what has changed"),
     ("allow_empty", "true"),
@@ -26,14 +26,20 @@ const SETTINGS: [(&str, &str); 4] = [
     ("on_invalid_row", "QUARANTINE"),
 ];
 
+/// A database server or a SQLite file, as a [`Service`].
 pub(super) struct Server {
     url: Url,
     connection: Connection,
-    /// A connection's name or a variable, which dictionaries can use as it is.
+    /// A connection name or a variable, which dictionaries can use unchanged.
     portable: Option<String>,
 }
 
 impl Server {
+    /// Resolves the connection's settings, without connecting.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `url` does not describe a valid connection.
     pub fn new(url: Url, portable: Option<String>) -> Result<Self> {
         Ok(Self { connection: url.connection()?, url, portable })
     }
@@ -49,7 +55,7 @@ impl Server {
         ingestia_sources::database::connect(&connection)
     }
 
-    fn walk(&self, database: &str, filters: &Filters, options: &Options) -> Result<Vec<Found>> {
+    fn walk(&self, database: &str, filters: &Filters, options: &Options) -> Result<Vec<SourceTable>> {
         let mut tables = on_plain_threads(1, || self.connect(database)?.tables())?.concat();
         tables.sort();
         let origin = |(schema, table): &(String, String)| Origin {
@@ -59,13 +65,15 @@ impl Server {
             table: table.clone(),
         };
         tables.retain(|table| filters.takes(&origin(table)));
-        let (cursor, connections) =
-            (Cursor::default(), options.threads.map_or(CONNECTIONS, usize::from).min(tables.len()));
+        let cursor = Cursor::default();
+        let connections = options.threads.map_or(CONNECTIONS, usize::from).min(tables.len());
         let described = on_plain_threads(connections, || {
-            let (mut found, mut session) = (Vec::new(), None);
+            let mut found = Vec::new();
+            let mut session = None;
             while let Some(at) = cursor.next_below(tables.len()) {
                 options.stop.check()?;
-                // A failure spoils its transaction, so the next table gets a new one. Without one, all fail.
+                // An error aborts the transaction, so the next table gets a new connection. Failing to connect fails
+                // the whole database.
                 let mut open = session.take().map_or_else(|| self.connect(database), Ok)?;
                 let shape = open.describe(&tables[at].0, &tables[at].1);
                 session = shape.is_ok().then_some(open);
@@ -76,7 +84,7 @@ impl Server {
         Ok(described.into_iter().flatten().collect())
     }
 
-    fn found(&self, origin: Origin, mut shape: Result<Shape>) -> Found {
+    fn found(&self, origin: Origin, mut shape: Result<Shape>) -> SourceTable {
         let table = match self.engine() {
             Engine::Postgres => TableRef {
                 catalog: folder_name(&origin.database),
@@ -97,7 +105,7 @@ impl Server {
             };
         }
         let settings = SETTINGS.map(|(key, value)| (key, value.to_owned())).into();
-        Found { origin, shape, heading: Heading { table, settings, source: Vec::new() } }
+        SourceTable { origin, shape, heading: Heading { table, settings, source: Vec::new() } }
     }
 }
 
@@ -110,27 +118,27 @@ impl Service for Server {
         }
     }
 
-    fn survey(&self, filters: &Filters, options: &Options) -> Result<Survey> {
+    fn survey(&self, filters: &Filters, options: &Options) -> Result<TableListing> {
         let first = if self.engine() == Engine::Postgres { "postgres" } else { "" };
-        let (databases, is_whole) = match &self.connection.address.database {
+        let (databases, is_complete) = match &self.connection.address.database {
             Some(named) => (vec![named.clone()], false),
             None => (
                 on_plain_threads(1, || self.connect(first)?.databases())?.concat(),
                 self.engine() != Engine::Sqlite,
             ),
         };
-        let mut survey = Survey { is_whole, ..Survey::default() };
+        let mut survey = TableListing { is_complete, ..TableListing::default() };
         for database in databases.into_iter().filter(|database| filters.databases.takes(database)) {
             match self.walk(&database, filters, options) {
                 Ok(tables) => {
                     survey.tables.extend(tables);
                     survey.listed.push(database);
                 }
-                Err(error) if !is_whole || options.stop.is_requested() => return Err(error),
+                Err(error) if !is_complete || options.stop.is_requested() => return Err(error),
                 Err(error) => survey.failures.push(error),
             }
         }
-        survey.is_whole &= survey.failures.is_empty();
+        survey.is_complete &= survey.failures.is_empty();
         Ok(survey)
     }
 

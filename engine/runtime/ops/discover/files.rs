@@ -1,4 +1,4 @@
-//! The dictionaries that the folder holds already, and a place for each new one.
+//! Tracks the existing dictionaries of the output folder, and chooses a name and a path for each new one.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -12,27 +12,34 @@ use ingestia_core::text::fold;
 use ingestia_metadata::report::OutputFile;
 use ingestia_project::project::search;
 
+/// The dictionary files of the output folder.
 pub(super) struct Files {
     pub folder: PathBuf,
-    /// By their path from the folder, until a table claims them.
-    unclaimed: BTreeMap<String, Result<Opened>>,
-    /// Folded.
+    /// The dictionaries that no table has claimed yet, by relative path.
+    unclaimed: BTreeMap<String, Result<DictionaryFile>>,
+    /// The table names and the paths in use, case-folded.
     taken_names: HashSet<String>,
     taken_paths: HashSet<String>,
 }
 
-pub(crate) struct Opened {
+/// A parsed dictionary and its file.
+pub(crate) struct DictionaryFile {
     pub file: String,
     pub dictionary: Dictionary,
-    /// None for a first draft.
+    /// The file's original bytes, or None for a new draft.
     bytes: Option<Vec<u8>>,
 }
 
 impl Files {
+    /// Reads every dictionary in the folder. A file's error is kept until a table claims the file.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `folder` exists and is not a folder.
     pub fn open(folder: &Path) -> Result<Self> {
         if folder.exists() && !folder.is_dir() {
-            let fault = Diagnostic::error(Code::Usage, format!("{} is not a folder", folder.display()));
-            return Err(Error::usage(fault.with_help("--out names the folder for the dictionaries")));
+            let diagnostic = Diagnostic::error(Code::Usage, format!("{} is not a folder", folder.display()));
+            return Err(Error::usage(diagnostic.with_help("--out names the folder for the dictionaries")));
         }
         let mut files = Self {
             folder: folder.to_owned(),
@@ -41,8 +48,8 @@ impl Files {
             taken_paths: HashSet::new(),
         };
         for path in search(folder, |_| true).flatten() {
-            let (file, name) =
-                (slashed(path.strip_prefix(folder).unwrap_or(&path)), path.display().to_string());
+            let file = slashed(path.strip_prefix(folder).unwrap_or(&path));
+            let name = path.display().to_string();
             let read = || {
                 let bytes = std::fs::read(&path).map_err(|error| {
                     Error::usage(
@@ -53,28 +60,28 @@ impl Files {
                 let no_table = || {
                     Diagnostic::error(Code::CannotPatch, "this file declares no table")
                         .in_file(&name)
-                        .with_help("`ingestia validate` tells what it lacks")
+                        .with_help("`ingestia validate` shows what it lacks")
                 };
                 let dictionary = Dictionary::read(&name, &bytes)?.ok_or_else(|| Error::usage(no_table()))?;
-                Ok(Opened { file: file.clone(), dictionary, bytes: Some(bytes) })
+                Ok(DictionaryFile { file: file.clone(), dictionary, bytes: Some(bytes) })
             };
-            let opened: Result<_> = read();
-            files.taken_names.extend(opened.iter().map(|opened| fold(&opened.dictionary.table.to_string())));
+            let dictionary_file: Result<_> = read();
+            files.taken_names.extend(dictionary_file.iter().map(|dictionary_file| fold(&dictionary_file.dictionary.table.to_string())));
             files.taken_paths.insert(fold(&file));
-            files.unclaimed.insert(file, opened);
+            files.unclaimed.insert(file, dictionary_file);
         }
         Ok(files)
     }
 
-    pub fn claim(&mut self, file: &str) -> Option<Result<Opened>> {
+    pub fn claim(&mut self, file: &str) -> Option<Result<DictionaryFile>> {
         self.unclaimed.remove(file)
     }
 
-    /// For a dictionary that was moved, or made without this folder's memory. Its name or its database may
+    /// Claims a dictionary that was moved, or that the state file does not list. Its table name or its database may
     /// have been edited, but not both.
-    pub fn claim_like(&mut self, heading: &Heading) -> Option<Result<Opened>> {
-        let is_like = |(file, opened): &(&String, &Result<Opened>)| match opened {
-            Ok(Opened { dictionary, .. }) => {
+    pub fn claim_like(&mut self, heading: &Heading) -> Option<Result<DictionaryFile>> {
+        let is_like = |(file, dictionary_file): &(&String, &Result<DictionaryFile>)| match dictionary_file {
+            Ok(DictionaryFile { dictionary, .. }) => {
                 let has = |(key, text): &(&str, String)| dictionary.source(key) == Some(text);
                 let table = heading.source.iter().filter(|(key, _)| *key == "table");
                 (dictionary.table == heading.table && table.clone().all(has))
@@ -86,7 +93,7 @@ impl Files {
         self.claim(&file)
     }
 
-    /// Gives the table a name and a file that no other has, in any letter case.
+    /// Makes the table's name and file unique, ignoring letter case, and returns the file's path.
     pub fn place(&mut self, table: &mut TableRef) -> String {
         let wanted = table.name.clone();
         for number in 2.. {
@@ -103,7 +110,7 @@ impl Files {
     }
 }
 
-/// A file called `ingestia.yaml` would be a project file.
+/// Returns the default path of a table's dictionary. It avoids `ingestia.yaml`, which would be a project file.
 pub(super) fn usual_file(table: &TableRef) -> String {
     let folders = table.parts().into_iter().skip(usize::from(table.catalog == TableRef::DEFAULT_CATALOG));
     format!(
@@ -113,7 +120,7 @@ pub(super) fn usual_file(table: &TableRef) -> String {
     )
 }
 
-impl Opened {
+impl DictionaryFile {
     pub fn drafted(file: String, dictionary: Dictionary) -> Self {
         Self { file, dictionary, bytes: None }
     }
@@ -122,13 +129,17 @@ impl Opened {
         self.bytes.is_none()
     }
 
-    /// A file keeps its line endings. One in UTF-16 becomes UTF-8.
+    /// Writes the dictionary. A file keeps its line endings, and UTF-16 becomes UTF-8.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the dictionary is JSON, or if the file cannot be written.
     pub fn save(&self, folder: &Path) -> Result<()> {
         let path = folder.join(&self.file);
         if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json")) {
-            let fault = Diagnostic::error(Code::CannotPatch, "a dictionary in JSON is not patched")
+            let diagnostic = Diagnostic::error(Code::CannotPatch, "a dictionary in JSON is not patched")
                 .in_file(path.display().to_string());
-            return Err(Error::usage(fault.with_help("change it by hand, or give it the ending .yaml")));
+            return Err(Error::usage(diagnostic.with_help("change it by hand, or give it the ending .yaml")));
         }
         let old = self.bytes.as_deref().unwrap_or_default();
         let mark = if old.starts_with("\u{feff}".as_bytes()) { "\u{feff}" } else { "" };

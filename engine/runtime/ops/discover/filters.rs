@@ -1,4 +1,4 @@
-//! Which databases, schemas, tables and columns are looked at.
+//! The include and exclude filters for databases, schemas, tables and columns.
 
 use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
@@ -7,16 +7,17 @@ use regex::{Regex, RegexBuilder};
 
 use super::{DiscoverOptions, Origin};
 
-/// Regular expressions, each found anywhere in a name and in any letter case.
+/// Regular expressions that filter names. Each may match anywhere in a name, and ignores letter case.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Patterns {
-    /// If there are any, a name must have one.
+    /// If this is not empty, a name must match one of its patterns.
     pub include: Vec<String>,
-    /// A name that has one is left out, whatever `include` says.
+    /// A name that matches one of these is left out, even if `include` matches it.
     pub exclude: Vec<String>,
 }
 
+/// The compiled filter of each level.
 pub(super) struct Filters {
     pub databases: Filter,
     schemas: Filter,
@@ -24,12 +25,18 @@ pub(super) struct Filters {
     pub columns: Filter,
 }
 
+/// Compiled [`Patterns`].
 pub(super) struct Filter {
     include: Vec<Regex>,
     exclude: Vec<Regex>,
 }
 
 impl Filters {
+    /// Compiles the patterns.
+    ///
+    /// # Errors
+    ///
+    /// Fails if a pattern is not a valid regular expression.
     pub fn new(options: &DiscoverOptions) -> Result<Self> {
         Ok(Self {
             databases: Filter::new(&options.databases)?,
@@ -39,7 +46,8 @@ impl Filters {
         })
     }
 
-    /// Where a database is its own schema, the patterns for both apply to it.
+    /// Whether a table passes the filters. Where a database has no schemas, the schema patterns apply to the database's
+    /// name too.
     pub fn takes(&self, origin: &Origin) -> bool {
         let schema = if origin.schema.is_empty() { &origin.database } else { &origin.schema };
         self.databases.takes(&origin.database)
@@ -52,10 +60,10 @@ impl Filter {
     fn new(patterns: &Patterns) -> Result<Self> {
         let compile = |pattern: &String| {
             RegexBuilder::new(pattern).case_insensitive(true).build().map_err(|_| {
-                let fault =
+                let diagnostic =
                     Diagnostic::error(Code::Usage, format!("{} is no regular expression", code(pattern)));
                 Error::usage(
-                    fault.with_help("write `^tmp_` for names that start with tmp_, and `.*` for any text"),
+                    diagnostic.with_help("write `^tmp_` for names that start with tmp_, and `.*` for any text"),
                 )
             })
         };

@@ -1,4 +1,4 @@
-//! Brings the folder's dictionaries in line with a survey: each is created, patched, marked or skipped.
+//! Updates the folder's dictionaries from a listing of the source: each is created, patched, marked as gone or skipped.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -9,28 +9,34 @@ use ingestia_core::check::paths::UrlParts;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::discover::{self, Dictionary, Facts, Linked, Shape};
 
-use super::files::{Files, Opened, usual_file};
+use super::files::{Files, DictionaryFile, usual_file};
 use super::filters::Filters;
-use super::memory::{self, Memory, Remembered};
-use super::{Discovered, Discovery, Drift, Found, Origin, Service, Survey};
+use super::memory::{self, DiscoveryState, TableRecord};
+use super::{Discovered, Discovery, Drift, SourceTable, Origin, Service, TableListing};
 use crate::options::Options;
 
+/// The output folder, with the result of the discovery so far.
 pub(super) struct Folder {
     files: Files,
-    memory: Memory,
+    memory: DiscoveryState,
     discovery: Discovery,
 }
 
-/// A table with its dictionary in hand.
+/// A table and its dictionary.
 pub(crate) struct Entry {
-    opened: Opened,
+    dictionary_file: DictionaryFile,
     /// None if this run did not see the table.
     seen: Option<(Shape, Facts)>,
-    /// Whether the run tells of it.
+    /// Whether this run saves and reports the table.
     is_in_scope: bool,
 }
 
 impl Folder {
+    /// Reads the folder's dictionaries and its state file.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `folder` is not a folder, or if the state file cannot be read.
     pub fn open(folder: &Path) -> Result<Self> {
         Ok(Self {
             files: Files::open(folder)?,
@@ -39,10 +45,15 @@ impl Folder {
         })
     }
 
+    /// Updates the dictionaries and the state file. The failure of a single table is reported in the result.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the call is cancelled, or if the state file cannot be written.
     pub fn update(
         mut self,
         service: &dyn Service,
-        mut survey: Survey,
+        mut survey: TableListing,
         filters: &Filters,
         options: &Options,
     ) -> Result<Discovery> {
@@ -54,14 +65,15 @@ impl Folder {
             .collect();
         let mut entries = BTreeMap::new();
         for found in survey.tables {
-            let (origin, opened) = (found.origin.clone(), claimed.remove(&found.origin));
-            let entry = match (&found.shape, opened) {
-                // Its dictionary stands, and other tables may still point at it.
-                (Err(error), Some(Ok(opened))) => {
+            let origin = found.origin.clone();
+            let dictionary_file = claimed.remove(&found.origin);
+            let entry = match (&found.shape, dictionary_file) {
+                // The table cannot be read, but its dictionary stays, and other tables may still reference it.
+                (Err(error), Some(Ok(dictionary_file))) => {
                     self.fail(&origin, error);
-                    Ok(Some(Entry { opened, seen: None, is_in_scope: false }))
+                    Ok(Some(Entry { dictionary_file, seen: None, is_in_scope: false }))
                 }
-                (_, opened) => self.take_up(service, found, opened, filters),
+                (_, dictionary_file) => self.draft_or_patch(service, found, dictionary_file, filters),
             };
             entries.extend(
                 entry
@@ -71,14 +83,14 @@ impl Folder {
                     .map(|entry| (origin, entry)),
             );
         }
-        for (origin, mut opened) in
-            claimed.into_iter().filter_map(|(origin, opened)| Some((origin, opened.ok()?)))
+        for (origin, mut dictionary_file) in
+            claimed.into_iter().filter_map(|(origin, dictionary_file)| Some((origin, dictionary_file.ok()?)))
         {
             let is_gone =
-                filters.takes(&origin) && (survey.is_whole || survey.listed.contains(&origin.database));
-            match if is_gone { opened.dictionary.mark_table(true) } else { Ok(()) } {
-                Ok(()) => _ = entries.insert(origin, Entry { opened, seen: None, is_in_scope: is_gone }),
-                Err(fault) => self.fail(&origin, &fault.into()),
+                filters.takes(&origin) && (survey.is_complete || survey.listed.contains(&origin.database));
+            match if is_gone { dictionary_file.dictionary.mark_table(true) } else { Ok(()) } {
+                Ok(()) => _ = entries.insert(origin, Entry { dictionary_file, seen: None, is_in_scope: is_gone }),
+                Err(diagnostic) => self.fail(&origin, &diagnostic.into()),
             }
         }
         link(&mut entries);
@@ -100,15 +112,15 @@ impl Folder {
         Ok(self.discovery)
     }
 
-    /// Drafts or patches the table's columns. None if the patterns leave it no column.
-    fn take_up(
+    /// Drafts or patches the table's columns. Returns None if the filters exclude every column.
+    fn draft_or_patch(
         &mut self,
         service: &dyn Service,
-        found: Found,
-        opened: Option<Result<Opened>>,
+        found: SourceTable,
+        dictionary_file: Option<Result<DictionaryFile>>,
         filters: &Filters,
     ) -> Result<Option<Entry>> {
-        let Found { origin, shape, mut heading } = found;
+        let SourceTable { origin, shape, mut heading } = found;
         let mut shape = shape?;
         shape.denied.retain(|column| filters.columns.takes(column));
         self.discovery.diagnostics.extend(unreadable(&shape, &origin));
@@ -122,22 +134,22 @@ impl Folder {
         let usual = self.files.folder.join(usual_file(&heading.table));
         let (source, warning) = service.source(&origin, usual.parent().unwrap_or(&usual))?;
         heading.source = source;
-        // A key column that only this run leaves out is still in the dictionary, so the key stands.
+        // A key column that only this run excludes is still in the dictionary, so the key stays.
         let is_kept = |column: &str| {
             !is_watched(column)
                 && self.memory.get(&origin).is_some_and(|known| known.facts.has_column(column))
         };
-        let key = shape.key.iter().filter(|column| opened.is_none() || !is_kept(column)).cloned().collect();
+        let key = shape.key.iter().filter(|column| dictionary_file.is_none() || !is_kept(column)).cloned().collect();
         let mut facts = Facts::of(&Shape { key, ..shape.clone() });
-        let opened = match opened.or_else(|| self.files.claim_like(&heading)).transpose()? {
-            Some(mut opened) => {
-                let file = self.files.folder.join(&opened.file);
+        let dictionary_file = match dictionary_file.or_else(|| self.files.claim_like(&heading)).transpose()? {
+            Some(mut dictionary_file) => {
+                let file = self.files.folder.join(&dictionary_file.file);
                 let (source, _) = service.source(&origin, file.parent().unwrap_or(&file))?;
-                self.discovery.diagnostics.extend(other_database(&opened.dictionary, &source, &file));
+                self.discovery.diagnostics.extend(other_database(&dictionary_file.dictionary, &source, &file));
                 let before = self.memory.get(&origin).map(|known| &known.facts);
-                opened.dictionary.patch_columns(before, &facts, is_watched)?;
+                dictionary_file.dictionary.patch_columns(before, &facts, is_watched)?;
                 before.iter().for_each(|before| facts.remember(before, is_watched));
-                opened
+                dictionary_file
             }
             None => {
                 self.discovery
@@ -145,45 +157,45 @@ impl Folder {
                     .extend(warning.filter(|warning| !self.discovery.diagnostics.contains(warning)));
                 let file = self.files.place(&mut heading.table);
                 let name = self.files.folder.join(&file).display().to_string();
-                Opened::drafted(file, Dictionary::draft(&name, &heading, &facts)?)
+                DictionaryFile::drafted(file, Dictionary::draft(&name, &heading, &facts)?)
             }
         };
-        Ok(Some(Entry { opened, seen: Some((shape, facts)), is_in_scope: true }))
+        Ok(Some(Entry { dictionary_file, seen: Some((shape, facts)), is_in_scope: true }))
     }
 
     fn conclude(
         &mut self,
         origin: &Origin,
-        Entry { mut opened, seen, .. }: Entry,
+        Entry { mut dictionary_file, seen, .. }: Entry,
         is_dry: bool,
     ) -> Result<()> {
-        let before = self.memory.get(origin).filter(|_| !opened.is_new());
-        let now = seen.map(|(_, facts)| Remembered {
-            file: opened.file.clone(),
+        let before = self.memory.get(origin).filter(|_| !dictionary_file.is_new());
+        let now = seen.map(|(_, facts)| TableRecord {
+            file: dictionary_file.file.clone(),
             fingerprint: facts.fingerprint(),
             facts,
         });
         if let Some(now) =
             now.as_ref().filter(|now| before.is_none_or(|before| before.fingerprint != now.fingerprint))
         {
-            opened.dictionary.patch_constraints(before.map(|before| &before.facts), &now.facts)?;
+            dictionary_file.dictionary.patch_constraints(before.map(|before| &before.facts), &now.facts)?;
         }
-        let Dictionary { table, changes, kept, .. } = &opened.dictionary;
+        let Dictionary { table, changes, kept, .. } = &dictionary_file.dictionary;
         let status = match &now {
-            _ if opened.is_new() => Drift::Created,
+            _ if dictionary_file.is_new() => Drift::Created,
             _ if changes.is_empty() && (kept.is_empty() || before.is_none()) => Drift::Unchanged,
             Some(_) => Drift::Patched,
             None => Drift::Gone,
         };
-        if !is_dry && (opened.is_new() || !changes.is_empty()) {
-            opened.save(&self.files.folder)?;
+        if !is_dry && (dictionary_file.is_new() || !changes.is_empty()) {
+            dictionary_file.save(&self.files.folder)?;
         }
         self.discovery.tables.push(Discovered {
             table: Some(table.to_string()),
             source: origin.to_string(),
-            file: Some(self.files.folder.join(&opened.file)),
+            file: Some(self.files.folder.join(&dictionary_file.file)),
             status,
-            changes: if opened.is_new() { Vec::new() } else { changes.clone() },
+            changes: if dictionary_file.is_new() { Vec::new() } else { changes.clone() },
             kept: kept.clone(),
         });
         self.memory.extend(now.map(|now| (origin.clone(), now)));
@@ -191,11 +203,11 @@ impl Folder {
     }
 
     fn fail(&mut self, origin: &Origin, error: &Error) {
-        let told = self.discovery.diagnostics.len();
+        let first_new = self.discovery.diagnostics.len();
         self.note(error);
-        self.discovery.diagnostics[told..]
+        self.discovery.diagnostics[first_new..]
             .iter_mut()
-            .for_each(|fault| fault.table = Some(origin.to_string()));
+            .for_each(|diagnostic| diagnostic.table = Some(origin.to_string()));
         let (changes, kept) = Default::default();
         self.discovery.tables.push(Discovered {
             table: None,
@@ -229,7 +241,8 @@ fn unreadable(shape: &Shape, origin: &Origin) -> Option<Diagnostic> {
     Some(warning)
 }
 
-/// It may be meant, as with a copy for staging. Names and variables cannot be compared.
+/// Warns if a dictionary reads another database than the discovered one. That may be intended, as with a staging copy.
+/// Connection names and variables cannot be compared.
 fn other_database(dictionary: &Dictionary, source: &[(&str, String)], file: &Path) -> Option<Diagnostic> {
     let place = |url: &str| Some(UrlParts::of(url)?.place.to_owned()).filter(|place| !place.contains('$'));
     let walked = place(&source.iter().find(|(key, _)| *key == "database")?.1)?;
@@ -247,7 +260,7 @@ fn link(entries: &mut BTreeMap<Origin, Entry>) {
     let schemas: Vec<_> = entries.keys().map(above).collect();
     let linked = entries.iter().zip(&schemas).map(|((origin, entry), schema)| Linked {
         name: (schema, &origin.table),
-        dictionary: &entry.opened.dictionary,
+        dictionary: &entry.dictionary_file.dictionary,
         shape: entry.seen.as_ref().map(|(shape, _)| shape),
     });
     let constraints = discover::constraints(&Vec::from_iter(linked));

@@ -1,5 +1,5 @@
-//! Finds the Delta tables of a lake. Those of the project's own lake are declared where they are, and
-//! those of any other become sources.
+//! Discovers the Delta tables of a lake. Tables in the project's own lake are declared in place, and tables in any
+//! other lake become sources.
 
 use std::path::Path;
 
@@ -20,26 +20,27 @@ use ingestia_table::run_log::RunLog;
 use ingestia_table::schema::{BATCH_ID, IS_CURRENT, VALID_FROM, VALID_TO, control_fields};
 
 use super::filters::Filters;
-use super::{Found, Origin, Service, Survey, folder_name};
+use super::{SourceTable, Origin, Service, TableListing, folder_name};
 use crate::options::Options;
 
-/// How many folders down a table is looked for.
+/// The maximum folder depth at which tables are searched for.
 const DEPTH: usize = 6;
 
-const HELPER: &str = "_partition_";
+const PARTITION_PREFIX: &str = "_partition_";
 
-pub(super) struct Tables {
+/// The Delta tables below a folder or URL, as a [`Service`].
+pub(super) struct LakeTables {
     root: Location,
     is_own: bool,
     is_absolute: bool,
 }
 
-impl Tables {
+impl LakeTables {
     pub fn new(root: Location, lake: &Lake, is_absolute: bool) -> Self {
         Self { is_own: lake.all_roots().first() == Some(&root), root, is_absolute }
     }
 
-    /// The last folder is the table, the one before its schema, and all above its database.
+    /// Splits a path: the last folder is the table, its parent is the schema, and the rest is the database.
     fn origin(&self, path: &str) -> Origin {
         let (above, table) = path.rsplit_once('/').unwrap_or(("", path));
         let (database, schema) = above.rsplit_once('/').unwrap_or(("", above));
@@ -67,37 +68,38 @@ fn folders(origin: &Origin) -> impl Iterator<Item = &str> {
         .filter(|part| !part.is_empty())
 }
 
-impl Service for Tables {
+impl Service for LakeTables {
     fn name(&self) -> &'static str {
         "delta"
     }
 
-    fn survey(&self, filters: &Filters, _: &Options) -> Result<Survey> {
+    fn survey(&self, filters: &Filters, _: &Options) -> Result<TableListing> {
         let paths = tables_below(&self.root, DEPTH)?;
         if paths.is_empty() {
-            let fault =
+            let diagnostic =
                 Diagnostic::error(Code::NoTables, format!("there is no Delta table in {}", self.root));
             let help = "give a lake's folder or URL, or a database's URL such as `sqlite://shop.db` or `postgres://host/shop`";
-            return Err(Error::environment(fault.with_help(help)));
+            return Err(Error::environment(diagnostic.with_help(help)));
         }
         let is_quarantine = |path: &String| {
             path.strip_suffix(QUARANTINE_SUFFIX).is_some_and(|table| paths.iter().any(|path| path == table))
         };
         let origins = paths.iter().filter(|path| !is_quarantine(path)).map(|path| self.origin(path));
         let look = |origin: Origin| {
-            let (folder, mut heading, is_own) =
-                (self.root.join(folders(&origin)), self.heading(&origin), self.is_own);
+            let folder = self.root.join(folders(&origin));
+            let mut heading = self.heading(&origin);
+            let is_own = self.is_own;
             let location = Vec::from_iter(folders(&origin)).join("/");
             if is_own && location != heading.table.parts().join("/") {
                 heading.settings.push(("location", serde_json::Value::from(location).to_string()));
             }
-            async move { Found { shape: describe(folder, is_own, &mut heading).await, origin, heading } }
+            async move { SourceTable { shape: describe(folder, is_own, &mut heading).await, origin, heading } }
         };
         let looks: Vec<_> = origins.filter(|origin| filters.takes(origin)).map(look).collect();
         let tables = io_runtime::block_on(async {
             Ok(futures::stream::iter(looks).buffered(REQUESTS).collect().await)
         })?;
-        Ok(Survey { tables, is_whole: true, ..Survey::default() })
+        Ok(TableListing { tables, is_complete: true, ..TableListing::default() })
     }
 
     fn source(&self, origin: &Origin, folder: &Path) -> Result<(super::SourceKeys, Option<Diagnostic>)> {
@@ -114,30 +116,30 @@ async fn describe(folder: Location, is_own: bool, heading: &mut Heading) -> Resu
     let stored = Snapshot::open(&Storage::real().place(&folder)?).await?;
     let stored =
         stored.ok_or_else(|| Error::storage(format!("the _delta_log of {folder} has no version")))?;
-    let (definition, run_log) = (stored.described()?, RunLog::salvage(Some(&stored)).await?);
+    let definition = stored.described()?;
+    let run_log = RunLog::salvage(Some(&stored)).await?;
     let declared = run_log.state().map(|state| &state.declared);
     let mut shape = shape(&definition, is_own);
     let mode = declared.map_or(WriteMode::Append, |declared| declared.write_mode);
-    // As a source, a history table has a key more than once.
+    // An scd2 table has several rows for each key, so as a source it has no key.
     if let Some(declared) = declared.filter(|_| is_own || mode != WriteMode::Scd2) {
         (shape.key, shape.version) = (declared.key.clone(), declared.version.clone());
     }
     heading.settings.push(("write_mode", if is_own { mode } else { WriteMode::Overwrite }.to_string()));
-    match is_own {
-        true => heading
+    if is_own {
+        heading
             .settings
-            .extend((!stored.has_column(BATCH_ID)).then(|| ("enable_control_columns", "false".to_owned()))),
-        false => {
+            .extend((!stored.has_column(BATCH_ID)).then(|| ("enable_control_columns", "false".to_owned())))
+    } else {
             heading.settings.extend([("allow_empty", "true".to_owned()), ("merge_schema", "true".to_owned())])
         }
-    }
     Ok(shape)
 }
 
 fn shape(definition: &TableMetadata, is_own: bool) -> Shape {
     let is_added = |field: &&Field| {
         let name = field.name.as_str();
-        name.starts_with(HELPER)
+        name.starts_with(PARTITION_PREFIX)
             || [VALID_FROM, VALID_TO, IS_CURRENT].contains(&name)
             || control_fields().iter().any(|known| known.name == name)
     };
@@ -160,7 +162,7 @@ fn shape(definition: &TableMetadata, is_own: bool) -> Shape {
         let field = definition.field(name)?;
         let is_plain = field.data_type.is_integer()
             || matches!(field.data_type, DataType::String | DataType::Date | DataType::Boolean);
-        match (name.strip_prefix(HELPER), field.metadata.get(GRAIN).and_then(|grain| grain.as_str())) {
+        match (name.strip_prefix(PARTITION_PREFIX), field.metadata.get(GRAIN).and_then(|grain| grain.as_str())) {
             (Some(column), Some(grain)) => Some((column.to_owned(), grain.replace("value", "true"))),
             _ => is_plain.then(|| (name.clone(), "true".to_owned())),
         }

@@ -1,4 +1,8 @@
-//! `discover`: a dictionary for each table of a database or a lake, kept up to date around people's edits.
+//! `discover`: writes a dictionary for each table of a database or a lake, and keeps it up to date without losing
+//! manual edits.
+//!
+//! A [`Service`] (`database` or `lake`) lists the tables as a [`TableListing`]. [`Folder`] compares them with the existing
+//! dictionaries (`files`) and with the state of the last run (`memory`), and drafts or patches each dictionary.
 
 mod database;
 mod files;
@@ -43,11 +47,11 @@ pub struct DiscoverOptions {
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Discovery {
-    /// In the order of their names in the database.
+    /// The tables, sorted by their names in the database.
     pub tables: Vec<Discovered>,
     /// Why tables or databases failed, and any warnings.
     pub diagnostics: Vec<Diagnostic>,
-    /// What has to be mended, if any failed.
+    /// The kind of the first error, if any table or database failed.
     pub error: Option<ErrorKind>,
 }
 
@@ -61,79 +65,86 @@ pub struct Discovered {
     pub source: String,
     /// Its dictionary.
     pub file: Option<PathBuf>,
-    /// What became of that dictionary, or would in a dry run.
+    /// What happened to the dictionary, or would happen in a dry run.
     pub status: Drift,
-    /// Each change to it, in words.
+    /// A description of each change to the dictionary.
     pub changes: Vec<String>,
-    /// Each change in the database that an edit overrules.
+    /// The changes in the database that a manual edit overrides.
     pub kept: Vec<String>,
 }
 
-/// How a dictionary stood to its table.
+/// How a dictionary compared with its table.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Drift {
-    /// There was none.
+    /// The table had no dictionary.
     Created,
     /// The table has changed.
     Patched,
     /// The table is no longer there, and its dictionary now says so.
     Gone,
-    /// Nothing is new.
+    /// Nothing has changed.
     Unchanged,
-    /// The table could not be read, or its dictionary not written.
+    /// The table could not be read, or its dictionary could not be written.
     Failed,
 }
 
-/// Where a table is in its service. A level that the service lacks is empty.
+/// The qualified name of a table in its service. A level that the service lacks is empty.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Origin {
-    /// The kind of service. Its host is no part, so a copy of a database counts as the same.
+    /// The kind of service. The host is left out, so a copy of a database counts as the same database.
     service: String,
     database: String,
     schema: String,
     table: String,
 }
 
-/// What a walk has seen.
+/// The tables that were found in a service.
 #[derive(Default)]
-struct Survey {
-    tables: Vec<Found>,
-    /// The databases whose every table was listed.
+struct TableListing {
+    tables: Vec<SourceTable>,
+    /// The databases whose tables were listed completely.
     listed: Vec<String>,
-    /// Whether every database was, so that one which is not among them is gone.
-    is_whole: bool,
+    /// Whether all databases were listed, so that a database which is not in `listed` no longer exists.
+    is_complete: bool,
     failures: Vec<Error>,
 }
 
-struct Found {
+/// A table in a service, with its schema or the error from reading it.
+struct SourceTable {
     origin: Origin,
     shape: Result<Shape>,
-    /// For a first draft. Its source is filled in once its folder is known.
+    /// The heading of a new draft. Its source is filled in once its folder is known.
     heading: Heading,
 }
 
-/// A kind of place that has tables.
+/// A system that has tables: a database server or a lake.
 trait Service {
     fn name(&self) -> &'static str;
 
-    fn survey(&self, filters: &Filters, options: &Options) -> Result<Survey>;
+    fn survey(&self, filters: &Filters, options: &Options) -> Result<TableListing>;
 
-    /// The keys of `source` for a dictionary in `folder`, and a warning if they need something to work.
+    /// Returns the keys of `source` for a dictionary in `folder`, and a warning if they need further setup.
     fn source(&self, origin: &Origin, folder: &Path) -> Result<(SourceKeys, Option<Diagnostic>)>;
 }
 
 /// Drafts or patches, in the folder `out`, a dictionary for each table of a database or of a lake.
 ///
-/// `url` is a database's URL, the name of one of the project's connections, or a lake's folder or URL.
-/// With [`Options::dry_run`] nothing is written. A table that fails does not stop the others. It blocks.
+/// `url` is a database's URL, the name of one of the project's connections, or a lake's folder or URL. With
+/// [`Options::dry_run`] nothing is written. This function blocks the calling thread.
+///
+/// # Errors
+///
+/// Fails if a pattern or `url` is invalid, if the source cannot be listed, or if `out` or its state file cannot be
+/// used. A table that fails does not stop the others, and is reported in [`Discovery::diagnostics`].
 pub fn discover(url: &str, out: &Path, discover: &DiscoverOptions, options: &Options) -> Result<Discovery> {
     let filters = Filters::new(discover)?;
     let absolute = std::path::absolute(out).map_err(Error::storage)?;
     let lake =
         Lake::open(absolute.ancestors().find(|folder| folder.is_dir()).unwrap_or(&absolute), &discover.load)?;
-    let (settings, working) = (lake.settings(), std::env::current_dir().map_err(Error::storage)?);
+    let settings = lake.settings();
+    let working = std::env::current_dir().map_err(Error::storage)?;
     let is_connection = is_name(url) && settings.connections().any(|(name, _)| name == url);
     let read = ingestia_core::check::paths::expand(url, |name| std::env::var(name).ok())?;
     let service: Box<dyn Service> =
@@ -141,7 +152,7 @@ pub fn discover(url: &str, out: &Path, discover: &DiscoverOptions, options: &Opt
             let portable = (is_connection || url.starts_with("${")).then(|| url.to_owned());
             Box::new(database::Server::new(Url::find(url, &working, settings)?, portable)?)
         } else {
-            Box::new(lake::Tables::new(settings.locate(url, &working)?, &lake, Path::new(url).is_absolute()))
+            Box::new(lake::LakeTables::new(settings.locate(url, &working)?, &lake, Path::new(url).is_absolute()))
         };
     let folder = Folder::open(out)?;
     let survey = service.survey(&filters, options)?;
@@ -156,7 +167,7 @@ impl std::fmt::Display for Origin {
     }
 }
 
-/// A name of the database as a folder of the lake.
+/// Converts a name from the database into a valid folder name for the lake.
 fn folder_name(name: &str) -> String {
     use ingestia_core::check::names::{folder_problem, tidy};
     let is_plain = name.starts_with(char::is_alphanumeric)

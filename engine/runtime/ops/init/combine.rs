@@ -6,18 +6,20 @@ use ingestia_core::draft::{Sample, SampleColumn};
 use ingestia_core::text::fold;
 use ingestia_sources::sample::nested_type;
 
-/// Past this many notes, the further files would only repeat them.
-const MOST_NOTES: usize = 12;
+/// The maximum number of notes. Further files would only repeat them.
+const MAX_NOTES: usize = 12;
 
-/// Has every column of every file. Each option is that of the first file which needs it.
+/// Returns a sample with every column of every file. Each option comes from the first file that needs it.
 pub(super) fn combine(samples: impl Iterator<Item = Result<Sample>>) -> Result<Sample> {
-    let (mut all, mut rows) = (None::<Sample>, 0);
-    // By folded name, and which of the columns with that name it is in its file.
+    let mut all = None::<Sample>;
+    let mut rows = 0;
+    // Keyed by case-folded name, and by which occurrence of that name the column is in its file.
     let mut columns = IndexMap::<(String, usize), (SampleColumn, usize)>::new();
     let mut files = 0;
     for sample in samples {
         let mut sample = sample?;
-        let (own, mut repeats) = (std::mem::take(&mut sample.columns), IndexMap::<_, usize>::new());
+        let own = std::mem::take(&mut sample.columns);
+        let mut repeats = IndexMap::<_, usize>::new();
         let Some(length) = own.first().map(|column| column.values.len()) else { continue };
         for column in own {
             let repeat = repeats.entry(fold(&column.name)).or_default();
@@ -53,7 +55,8 @@ fn add(known: &mut SampleColumn, more: SampleColumn) {
 }
 
 fn with_options_of(mut all: Sample, more: Sample) -> Sample {
-    let (options, other) = (&mut all.options, more.options);
+    let options = &mut all.options;
+    let other = more.options;
     options.encoding = options.encoding.take().or(other.encoding);
     options.records = options.records.take().or(other.records);
     // Where the files disagree, each one's header and sheet are found by their names.
@@ -61,7 +64,7 @@ fn with_options_of(mut all: Sample, more: Sample) -> Sample {
     options.skip_rows = options.skip_rows.min(other.skip_rows);
     all.complete &= more.complete;
     for note in more.notes {
-        if all.notes.len() < MOST_NOTES && !all.notes.contains(&note) {
+        if all.notes.len() < MAX_NOTES && !all.notes.contains(&note) {
             all.notes.push(note);
         }
     }

@@ -1,4 +1,7 @@
-//! Drafts a dictionary for a file: the readers take a sample, and core writes it up.
+//! `init`: drafts a dictionary for a file.
+//!
+//! The readers sample each file, `combine` merges the samples, and `ingestia_core::draft` writes the YAML. `trial` then
+//! checks that the draft can read the files.
 
 mod combine;
 mod trial;
@@ -17,15 +20,15 @@ use ingestia_sources::files::find;
 use ingestia_sources::sample::sample;
 use ingestia_storage::location::Location;
 
-const MOST_ROWS: usize = 200_000;
+const MAX_ROWS: usize = 200_000;
 /// Every value of the sample is held as text, so a wide file gets fewer rows.
-const MOST_VALUES: usize = 3_000_000;
+const MAX_VALUES: usize = 3_000_000;
 
-/// What [`draft`] cannot find out, or might get wrong. Start from `DraftOptions::default()`.
+/// Settings that [`draft`] cannot infer, or might infer wrongly. Start from `DraftOptions::default()`.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct DraftOptions {
-    /// The table's name. The default comes from the file's.
+    /// The table's name. The default comes from the file's name.
     pub name: Option<String>,
     /// The folder where the dictionary will be kept, which makes `source.path` relative. Otherwise it is absolute.
     pub folder: Option<PathBuf>,
@@ -39,13 +42,18 @@ pub struct DraftOptions {
     pub no_header: bool,
 }
 
-/// A commented data dictionary, as YAML, that loads `file`, or all the files of a folder or glob.
+/// Returns a commented data dictionary, as YAML, that loads `file`, or all the files of a folder or glob.
 ///
-/// The types come from the first rows of each, so a person should read the result before it is used.
+/// The types are inferred from the first rows of each file, so a person should review the result before it is used.
+///
+/// # Errors
+///
+/// Fails if the encoding is unknown, if the source is missing, unreadable, a pipe or without columns, or if the draft
+/// cannot read all the files.
 pub fn draft(file: &Path, options: &DraftOptions) -> Result<String> {
     if let Some(label) = options.encoding.as_ref().filter(|label| text::encoding(label).is_none()) {
-        let fault = Diagnostic::error(Code::InvalidValue, format!("unknown encoding {}", code(label)));
-        return Err(Error::usage(fault.with_help("expected a name such as `utf-16le` or `windows-1252`")));
+        let diagnostic = Diagnostic::error(Code::InvalidValue, format!("unknown encoding {}", code(label)));
+        return Err(Error::usage(diagnostic.with_help("expected a name such as `utf-16le` or `windows-1252`")));
     }
     let given = Source {
         sheet: options.sheet.clone().map(Sheets::One),
@@ -58,29 +66,29 @@ pub fn draft(file: &Path, options: &DraftOptions) -> Result<String> {
     let source = remote.clone().unwrap_or_else(|| Location::Local(file.to_owned()));
     let files = find(&source, &std::env::current_dir().unwrap_or_default(), &given, Default::default())?;
     let Some(first) = files.first().filter(|file| file.repeatable()) else {
-        let fault = Diagnostic::error(Code::NoSource, "a dictionary cannot be drafted from a pipe");
-        return Err(Error::usage(fault.with_help("save it as a file first")));
+        let diagnostic = Diagnostic::error(Code::NoSource, "a dictionary cannot be drafted from a pipe");
+        return Err(Error::usage(diagnostic.with_help("save it as a file first")));
     };
     let width = sample(first, &given, 100)?.columns.len().max(1);
-    let rows = (MOST_VALUES / width).min(MOST_ROWS).div_ceil(files.len());
+    let rows = (MAX_VALUES / width).min(MAX_ROWS).div_ceil(files.len());
     let mut sample = combine::combine(files.iter().map(|file| sample(file, &given, rows)))?;
     if sample.columns.is_empty() {
-        let fault = Diagnostic::error(Code::NoColumns, "the file has no columns to draft a dictionary from");
+        let diagnostic = Diagnostic::error(Code::NoColumns, "the file has no columns to draft a dictionary from");
         return Err(Error::rejected(
-            fault.with_help("give one that has a header or a record").in_file(source.to_string()),
+            diagnostic.with_help("give one that has a header or a record").in_file(source.to_string()),
         ));
     }
-    // More files may come to a folder.
+    // A folder may receive more files, so its sample is never complete.
     sample.complete &= file.is_file();
     let url = remote.map(|_| redact::url(&file.to_string_lossy()));
     let name = options.name.clone().unwrap_or_else(|| name_of(url.as_ref().map_or(file, Path::new)));
     sample.options.path = Some(url.map_or_else(|| written_from(file, options.folder.as_deref()), Ok)?);
     let dictionary = draft::dictionary(&name, &sample);
-    trial::try_on(&dictionary, files)?;
+    trial::check_draft(&dictionary, files)?;
     Ok(dictionary)
 }
 
-/// The last part of the path that is no glob, without its endings.
+/// Returns the last part of the path that is not a glob, without its extensions.
 fn name_of(file: &Path) -> String {
     let parts = file.iter().rev().map(|part| part.to_string_lossy());
     let mut stems = parts.map(|part| part.split(['.', '*']).next().unwrap_or_default().to_owned());

@@ -1,4 +1,4 @@
-//! Reads the files with the dictionary that was drafted for them, so that no draft is given which would not load.
+//! Reads the files with their drafted dictionary, so that `init` returns no draft that would fail to load.
 
 use std::sync::Arc;
 
@@ -11,13 +11,13 @@ use ingestia_eval::Environment;
 use ingestia_sources::scan::{Scan, ScanSplits};
 use ingestia_sources::split::SourceFile;
 
-/// Of a larger file only this many parts are read.
-const MOST_PARTS: usize = 16;
+/// At most this many parts of a file are read.
+const MAX_PARTS: usize = 16;
 
 /// A draft has neither an integrity dictionary nor a query.
-struct Nowhere;
+struct NoSurroundings;
 
-impl Surroundings for Nowhere {
+impl Surroundings for NoSurroundings {
     fn integrity(&mut self, _: &str) -> Result<Option<Arc<Integrity>>, Box<Diagnostic>> {
         Ok(None)
     }
@@ -27,11 +27,11 @@ impl Surroundings for Nowhere {
     }
 }
 
-pub(super) fn try_on(dictionary: &str, files: Vec<SourceFile>) -> Result<()> {
+pub(super) fn check_draft(dictionary: &str, files: Vec<SourceFile>) -> Result<()> {
     let document =
-        Document::parse("the draft", dictionary.as_bytes()).map_err(|fault| Error::rejected(*fault))?;
-    let mut faults = Vec::new();
-    let Some(checked) = check::check(document, &mut Nowhere, &mut faults) else {
+        Document::parse("the draft", dictionary.as_bytes()).map_err(|diagnostic| Error::rejected(*diagnostic))?;
+    let mut errors = Vec::new();
+    let Some(checked) = check::check(document, &mut NoSurroundings, &mut errors) else {
         let help = "give the file a header with one name for each column, or pass --no-header";
         return Err(Error::rejected(
             Diagnostic::error(Code::NoColumns, "no dictionary can be drafted for these columns")
@@ -45,7 +45,7 @@ pub(super) fn try_on(dictionary: &str, files: Vec<SourceFile>) -> Result<()> {
             Environment { now: chrono::Utc::now() },
             ScanSplits::all(1),
         )?;
-        for _ in 0..MOST_PARTS {
+        for _ in 0..MAX_PARTS {
             let Some(part) = scan.next()? else { return scan.finish().map(drop) };
             part.decode()?;
         }
@@ -57,7 +57,7 @@ pub(super) fn try_on(dictionary: &str, files: Vec<SourceFile>) -> Result<()> {
         }
         let refusal = Diagnostic::error(Code::NoDraft, "no one dictionary was found that loads these files")
             .with_help(
-                "draft from one file that is typical, and then mend the dictionary as the message above says",
+                "draft from one file that is typical, and then correct the dictionary as the message above says",
             );
         Error::new(ErrorKind::Rejected, [error.diagnostics(), &[refusal]].concat())
     })

@@ -1,4 +1,8 @@
-//! Deletes the files that no version within the retention needs, and what crashed runs left.
+//! `vacuum`: deletes the files that no version within the retention period needs, and the files that crashed runs left.
+//!
+//! Each attempt lists the unneeded files of the table and of its quarantine, as a [`Folder`] each. Files that a run may
+//! still commit are deleted only after an empty commit, which makes that run retry. `statistics` then removes the
+//! values of sensitive columns from the Delta log.
 
 mod statistics;
 
@@ -28,14 +32,19 @@ use object_store::path::Path;
 use self::statistics::SensitiveColumns;
 use crate::options::Options;
 
-/// What Delta keeps when a table does not say, which is also what a folder without a table gets.
+/// Delta's default retention. It also applies to a folder without a table.
 const DEFAULT_RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// Deletes unneeded files older than `retain`, of a table and then of its quarantine table.
 ///
-/// The default is the table's `delta.deletedFileRetentionDuration`, or 7 days. A shorter time needs
-/// `force`, since it can break readers of recent versions and other tools that are writing. Log entries of that
-/// age go too, if they hold statistics of a column that has become sensitive.
+/// The default is the table's `delta.deletedFileRetentionDuration`, or 7 days. A shorter time needs `force`, since it
+/// can break readers of recent versions and other tools that are writing. Log entries of that age are deleted too, if
+/// they hold statistics of a column that has become sensitive.
+///
+/// # Errors
+///
+/// Fails if `retain` is too short without `force`, if storage fails, if commits keep conflicting, or if the call is
+/// cancelled. The error reports how many files were already deleted.
 pub async fn vacuum(
     table: &Table,
     retain: Option<Duration>,
@@ -43,29 +52,31 @@ pub async fn vacuum(
     options: &Options,
 ) -> Result<Vec<MaintenanceResult>> {
     options.stop.check_start()?;
-    let (table, options) = (table.clone(), options.clone());
+    let table = table.clone();
+    let options = options.clone();
     off_runtime(async move || {
         let session = options.session()?;
-        let place = session.storage.place(&table.location()?)?;
+        let store = session.storage.place(&table.location()?)?;
         let names = [table.name(), table.plan().table.quarantine().to_string()];
-        let mut done = names.map(|name| MaintenanceResult::new(name, None, options.dry_run));
-        let vacuum = Vacuum { table, session, place, retain, force };
-        let folder = &vacuum.place.folder;
+        let mut results = names.map(|name| MaintenanceResult::new(name, None, options.dry_run));
+        let vacuum = Vacuum { table, session, store, retain, force };
+        let folder = &vacuum.store.folder;
         let vacuumed = async {
-            retry_conflicts(folder, async || Ok(vacuum.attempt(&mut done).await?.then_some(()))).await?;
-            vacuum.clear_sensitive(&mut done[0]).await
+            retry_conflicts(folder, async || Ok(vacuum.attempt(&mut results).await?.then_some(()))).await?;
+            vacuum.clear_sensitive(&mut results[0]).await
         };
-        vacuumed.await.map_err(|error| partly(error, &done))?;
-        let [target, held] = done;
-        let has_quarantine = held.version.is_some() || !held.files_removed.is_empty();
-        Ok([target].into_iter().chain(has_quarantine.then_some(held)).collect())
+        vacuumed.await.map_err(|error| with_progress(error, &results))?;
+        let [target, quarantine] = results;
+        let has_quarantine = quarantine.version.is_some() || !quarantine.files_removed.is_empty();
+        Ok([target].into_iter().chain(has_quarantine.then_some(quarantine)).collect())
     })
     .await
 }
 
-fn partly(error: Error, done: &[MaintenanceResult]) -> Error {
-    match done.iter().map(|upkeep| upkeep.files_removed.len()).sum::<usize>() {
-        count if count == 0 || done[0].dry_run => error,
+/// Adds to an error the number of files that were deleted before it.
+fn with_progress(error: Error, results: &[MaintenanceResult]) -> Error {
+    match results.iter().map(|result| result.files_removed.len()).sum::<usize>() {
+        count if count == 0 || results[0].dry_run => error,
         count => error.after(format!("unneeded files that were deleted before this: {count}")),
     }
 }
@@ -73,43 +84,43 @@ fn partly(error: Error, done: &[MaintenanceResult]) -> Error {
 struct Vacuum {
     table: Table,
     session: Session,
-    place: TableStore,
+    store: TableStore,
     retain: Option<Duration>,
     force: bool,
 }
 
 impl Vacuum {
-    /// False if another writer came first.
-    async fn attempt(&self, done: &mut [MaintenanceResult; 2]) -> Result<bool> {
+    /// Returns false if another writer committed first.
+    async fn attempt(&self, results: &mut [MaintenanceResult; 2]) -> Result<bool> {
         self.session.config.stop.check()?;
-        let stored = run_log::open_table(&self.place).await?;
+        let stored = run_log::open_table(&self.store).await?;
         let version = stored.as_ref().map(Snapshot::version);
         let folders = match self.survey(stored).await {
-            Err(error) if is_overtaken(&self.place, version, &error).await => return Ok(false),
+            Err(error) if is_overtaken(&self.store, version, &error).await => return Ok(false),
             folders => folders?,
         };
-        // These go first, to make room on a full disk for the commits below.
-        for (folder, upkeep) in folders.iter().zip(done.iter_mut()) {
-            upkeep.version = folder.stored.as_ref().map(Snapshot::version);
-            self.delete(&folder.place, &folder.litter, upkeep).await?;
+        // Obsolete files are deleted first, to make room on a full disk for the commits below.
+        for (folder, result) in folders.iter().zip(results.iter_mut()) {
+            result.version = folder.stored.as_ref().map(Snapshot::version);
+            self.delete(&folder.store, &folder.obsolete, result).await?;
         }
-        // Without a table there is no commit that could stop a first run, so what that staged must stay.
+        // Without a table, no commit can fence off a first run, so its staged files must stay.
         if folders[0].stored.is_none() {
             return Ok(true);
         }
         // A run stages files in both folders, and commits first to the table.
         let is_due = [folders.iter().any(|folder| !folder.staged.is_empty()), !folders[1].staged.is_empty()];
-        for ((folder, upkeep), is_due) in folders.iter().zip(done.iter_mut()).zip(is_due) {
+        for ((folder, result), is_due) in folders.iter().zip(results.iter_mut()).zip(is_due) {
             if let Some(stored) = folder.stored.as_ref().filter(|_| is_due && !self.session.config.dry_run) {
                 let CommitResult::Committed(version) = self.fence(stored).await? else { return Ok(false) };
-                upkeep.version = Some(version);
+                result.version = Some(version);
             }
-            self.delete(&folder.place, &folder.staged, upkeep).await?;
+            self.delete(&folder.store, &folder.staged, result).await?;
         }
         Ok(true)
     }
 
-    /// The table's folder, and its quarantine's.
+    /// Lists the unneeded files of the table and of its quarantine.
     async fn survey(&self, stored: Option<Snapshot>) -> Result<[Folder; 2]> {
         let own = stored.as_ref().map_or(DEFAULT_RETENTION, Snapshot::retention);
         let cutoff = cutoff(own, self.retain, self.force)?;
@@ -118,11 +129,11 @@ impl Vacuum {
             stored.definition()?;
             records = run_log::chain(stored, |_| false).await?;
         }
-        let held = self.place.quarantine()?;
+        let quarantine = self.store.quarantine()?;
         if let Some((head, stored)) = records.first().zip(stored.as_ref()) {
             let resources = self.session.resources()?;
             quarantine::catch_up(
-                &self.place,
+                &self.store,
                 stored.version(),
                 &self.table.plan().table.name,
                 head,
@@ -130,16 +141,16 @@ impl Vacuum {
             )
             .await?;
         }
-        let quarantined = quarantine::open(&held).await?;
-        let keeps_all_traces = self.table.plan().source.ranks_files()
+        let quarantined = quarantine::open(&quarantine).await?;
+        let keeps_all_key_logs = self.table.plan().source.ranks_files()
             || quarantined.as_ref().is_some_and(quarantine::may_have_open_rows);
-        let in_use = records_in_use(&self.place, &records, cutoff, keeps_all_traces);
-        let target = Folder::list(self.place.clone(), stored, in_use, cutoff).await?;
-        let stored = quarantined.map(|view| view.stored);
-        Ok([target, Folder::list(held, stored, HashSet::new(), cutoff).await?])
+        let in_use = records_in_use(&self.store, &records, cutoff, keeps_all_key_logs);
+        let target = Folder::list(self.store.clone(), stored, in_use, cutoff).await?;
+        let stored = quarantined.map(|reader| reader.stored);
+        Ok([target, Folder::list(quarantine, stored, HashSet::new(), cutoff).await?])
     }
 
-    /// An empty commit. Whoever staged a file before it now loses its own commit, and starts again.
+    /// Makes an empty commit. A run that staged files before it then conflicts, and retries.
     async fn fence(&self, stored: &Snapshot) -> Result<CommitResult> {
         let millis = |span: Duration| i64::try_from(span.as_millis()).unwrap_or(i64::MAX);
         let operation = DeltaOperation::VacuumStart {
@@ -150,11 +161,11 @@ impl Vacuum {
         stored.commit_maintenance(operation, Vec::new(), Vec::new()).await
     }
 
-    /// Takes the values of columns that were marked later out of the run records and the log.
-    async fn clear_sensitive(&self, upkeep: &mut MaintenanceResult) -> Result<()> {
+    /// Removes from the run records and the Delta log the values of columns that were marked sensitive later.
+    async fn clear_sensitive(&self, result: &mut MaintenanceResult) -> Result<()> {
         let mut columns = None;
         let attempt = async || loop {
-            let Some(stored) = Snapshot::open(&self.place).await? else { return Ok(Some(())) };
+            let Some(stored) = Snapshot::open(&self.store).await? else { return Ok(Some(())) };
             let columns = match &columns {
                 Some(columns) => columns,
                 None => columns.insert(self.scrub_records(&stored).await?),
@@ -163,45 +174,46 @@ impl Vacuum {
                 Purge::Idle => return Ok(Some(())),
                 Purge::Again(CommitResult::Conflict) => return Ok(None),
                 Purge::Again(CommitResult::Committed(version)) => {
-                    upkeep.status = Status::Applied;
-                    upkeep.version =
-                        Some(version).filter(|_| !self.session.config.dry_run).or(upkeep.version);
+                    result.status = Status::Applied;
+                    result.version =
+                        Some(version).filter(|_| !self.session.config.dry_run).or(result.version);
                 }
                 Purge::Delete { files, .. } => {
-                    return self.delete(&self.place, &files, upkeep).await.map(Some);
+                    return self.delete(&self.store, &files, result).await.map(Some);
                 }
             }
         };
-        retry_conflicts(&self.place.folder, attempt).await
+        retry_conflicts(&self.store.folder, attempt).await
     }
 
     async fn scrub_records(&self, stored: &Snapshot) -> Result<SensitiveColumns> {
         let table =
             self.table.inheriting(&marks_in_lake(&self.table, Some(stored), &self.session.storage).await?);
-        let renames = match table.plan().has_sensitive() {
-            true => Renames::of(&run_log::chain(stored, |_| false).await?),
-            false => Renames::default(),
+        let renames = if table.plan().has_sensitive() {
+            Renames::of(&run_log::chain(stored, |_| false).await?)
+        } else {
+            Renames::default()
         };
-        // A damaged record is outside the chain, and `history` tells of it.
-        scrub(&self.place, &Concealment::of(table.plan(), &renames)).await?;
+        // A damaged record is ignored here: it is outside the chain, and `history` reports it.
+        scrub(&self.store, &Concealment::of(table.plan(), &renames)).await?;
         Ok(SensitiveColumns::of(table.plan(), &renames))
     }
 
     async fn delete(
         &self,
-        place: &TableStore,
+        store: &TableStore,
         objects: &[ObjectMeta],
-        upkeep: &mut MaintenanceResult,
+        result: &mut MaintenanceResult,
     ) -> Result<()> {
-        let deletes = objects.iter().map(async |object| (object, place.delete(&object.location).await));
+        let deletes = objects.iter().map(async |object| (object, store.delete(&object.location).await));
         let mut deletes =
-            futures::stream::iter(deletes).buffered(if place.is_remote() { REQUESTS } else { 1 });
+            futures::stream::iter(deletes).buffered(if store.is_remote() { REQUESTS } else { 1 });
         while let Some((object, deleted)) = deletes.next().await {
             deleted?;
-            upkeep.remove(object.location.to_string(), object.size);
+            result.remove(object.location.to_string(), object.size);
             self.session.config.stop.check()?;
         }
-        upkeep.files_removed.sort();
+        result.files_removed.sort();
         Ok(())
     }
 }
@@ -220,13 +232,14 @@ fn cutoff(own: Duration, retain: Option<Duration>, force: bool) -> Result<DateTi
     Ok(retain.and_then(|retain| Utc::now().checked_sub_signed(retain)).unwrap_or(DateTime::<Utc>::MIN_UTC))
 }
 
-/// Every record that landed, the tombstones and held keys in force at any time since the cutoff, and the
-/// traces of the runs since then. A replay or a late file may need older ones, so `keeps_all_traces` for them.
+/// Returns the metadata files to keep: every committed run record, the tombstones and withheld keys in effect at any
+/// time since `cutoff`, and the key logs of the runs since then. `keeps_all_key_logs` keeps older key logs too, which a
+/// replay or a late file may need.
 fn records_in_use(
-    place: &TableStore,
+    store: &TableStore,
     records: &[RunRecord],
     cutoff: DateTime<Utc>,
-    keeps_all_traces: bool,
+    keeps_all_key_logs: bool,
 ) -> HashSet<Path> {
     let recent = records.iter().take_while(|record| record.summary.started >= cutoff).count();
     let tombstones = records.iter().take(recent + 1).flat_map(|record| {
@@ -236,35 +249,37 @@ fn records_in_use(
             .iter()
             .chain(record.state.watermark.iter().flat_map(|watermark| &watermark.held))
     });
-    let index = KeyLog::new(place, records);
-    let traces =
-        (0..if keeps_all_traces { records.len() } else { recent }).flat_map(|run| index.files_of(run));
+    let index = KeyLog::new(store, records);
+    let key_logs =
+        (0..if keeps_all_key_logs { records.len() } else { recent }).flat_map(|run| index.files_of(run));
     records
         .iter()
         .map(|record| run_log::record_path(&record.id))
-        .chain(tombstones.map(String::as_str).chain(traces).map(Path::from))
+        .chain(tombstones.map(String::as_str).chain(key_logs).map(Path::from))
         .collect()
 }
 
-/// What one table's folder holds that is not needed.
+/// The unneeded files in one table's folder.
 struct Folder {
-    place: TableStore,
+    store: TableStore,
     stored: Option<Snapshot>,
-    /// Files that have left the table, or are too old for any run to be under way with them.
-    litter: Vec<ObjectMeta>,
+    /// Files that were removed from the table, or are too old to belong to a run in progress.
+    obsolete: Vec<ObjectMeta>,
     /// Files that a run may yet commit.
     staged: Vec<ObjectMeta>,
 }
 
 impl Folder {
     async fn list(
-        place: TableStore,
+        store: TableStore,
         stored: Option<Snapshot>,
         in_use: HashSet<Path>,
         cutoff: DateTime<Utc>,
     ) -> Result<Self> {
-        let mut objects = place.objects().await?;
-        let (mut keeps_vectors, mut logged, mut left) = (false, Vec::new(), HashSet::new());
+        let mut objects = store.objects().await?;
+        let mut keeps_vectors = false;
+        let mut logged = Vec::new();
+        let mut left = HashSet::new();
         if let Some(stored) = &stored {
             let removed = stored.removed_since(cutoff).await?;
             // The log does not tell us which deletion vectors removed files had.
@@ -272,7 +287,7 @@ impl Folder {
             logged.extend(removed.into_iter().chain(stored.paths_in_use()?));
             left.extend(stored.removed().await?);
         }
-        let references = References::new(&place, &logged, &objects);
+        let references = References::new(&store, &logged, &objects);
         let nested: Vec<_> = nested_tables(&objects).collect();
         objects.retain(|object| {
             object.last_modified < cutoff
@@ -282,14 +297,14 @@ impl Folder {
                 && !references.may_name(&object.location)
         });
         let abandoned = Utc::now() - DEFAULT_RETENTION;
-        let (litter, staged) = objects
+        let (obsolete, staged) = objects
             .into_iter()
             .partition(|object| left.contains(&object.location) || object.last_modified < abandoned);
-        Ok(Self { place, stored, litter, staged })
+        Ok(Self { store, stored, obsolete, staged })
     }
 }
 
-/// Only what a Delta writer or a run could have made. In a folder with no table, only what a run could have.
+/// Whether a Delta writer or a run could have written this file. In a folder without a table, only a run's files count.
 pub(crate) fn is_table_file(path: &str, has_table: bool, keeps_vectors: bool) -> bool {
     let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
     let is_hidden =

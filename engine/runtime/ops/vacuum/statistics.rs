@@ -1,4 +1,4 @@
-//! Clears what a table's log holds of the columns that were marked sensitive after their files were written.
+//! Removes from a table's Delta log the values of columns that were marked sensitive after their files were written.
 
 use chrono::{DateTime, Utc};
 use deltalake::kernel::Add;
@@ -8,19 +8,21 @@ use ingestia_core::text::fold;
 use ingestia_table::delta::{LoggedFile, Purge, Purged, Snapshot};
 use ingestia_table::run_log::Renames;
 
-const BOUNDS: [&str; 2] = ["minValues", "maxValues"];
+const BOUND_KEYS: [&str; 2] = ["minValues", "maxValues"];
 
+/// The sensitive columns of a table, as the Delta log may name them.
 pub(super) struct SensitiveColumns {
-    /// The folded names that they have, and had.
+    /// The columns' current and former names, case-folded.
     names: Vec<String>,
-    /// Those whose partition values tell nothing, as they are the numbers of buckets today.
+    /// The columns that are now partitioned by bucket, with the bucket count. A bucket number reveals no value.
     buckets: Vec<(String, u32)>,
 }
 
 impl SensitiveColumns {
     pub fn of(plan: &Plan, renames: &Renames) -> Self {
         let masked = plan.columns.iter().zip(plan.masked()).filter(|(_, is_masked)| *is_masked);
-        let (mut names, mut buckets) = (Vec::new(), Vec::new());
+        let mut names = Vec::new();
+        let mut buckets = Vec::new();
         for (column, _) in masked {
             let own: Vec<_> = renames.names_of(column).iter().map(|name| fold(name)).collect();
             if let Some(Partition::Bucket(count)) = column.partition {
@@ -31,7 +33,12 @@ impl SensitiveColumns {
         Self { names, buckets }
     }
 
-    /// First the live files lose their statistics. Once that commit is older than `cutoff`, the log before it goes.
+    /// Takes the next step of the purge. First a commit removes the columns' bounds from the statistics of the live
+    /// files. Once that commit is older than `cutoff`, the log before it can be deleted.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the Delta log cannot be read or written.
     pub async fn purge(&self, stored: &Snapshot, cutoff: DateTime<Utc>) -> Result<Purge> {
         if self.names.is_empty() {
             return Ok(Purge::Idle);
@@ -44,17 +51,18 @@ impl SensitiveColumns {
         if !cleared.is_empty() {
             return Ok(Purge::Again(stored.restate(cleared).await?));
         }
-        // Only a migration takes such a partition out of the live files.
+        // Only a migration can remove a sensitive partition value from the live files.
         let has_live_partitions = files.iter().any(|file| self.is_in_partition(&(&file.add).into()));
         stored.purge_log(&Exposures { columns: self, has_live_partitions }, cutoff).await
     }
 
-    /// None if the statistics have no bounds of these columns.
+    /// Removes the sensitive columns' bounds from `stats`. Returns None if there are none.
     fn without_bounds(&self, stats: &str) -> Option<String> {
         // Numbers are kept as they are written, since a double would round a decimal's bounds.
         type Members = indexmap::IndexMap<String, Box<serde_json::value::RawValue>>;
-        let (mut stats, mut had_bounds) = (serde_json::from_str::<Members>(stats).ok()?, false);
-        for (_, bounds) in stats.iter_mut().filter(|(kind, _)| BOUNDS.contains(&kind.as_str())) {
+        let mut stats = serde_json::from_str::<Members>(stats).ok()?;
+        let mut had_bounds = false;
+        for (_, bounds) in stats.iter_mut().filter(|(kind, _)| BOUND_KEYS.contains(&kind.as_str())) {
             let Ok(mut columns) = serde_json::from_str::<Members>(bounds.get()) else { continue };
             let before = columns.len();
             columns.retain(|name, bound| bound.get() == "null" || !self.names.contains(&fold(name)));
@@ -68,9 +76,9 @@ impl SensitiveColumns {
         let logged = file.partition_values.iter().flatten();
         let logged = logged.filter_map(|(name, value)| Some((name.as_str(), value.as_deref()?)));
         let folders = file.path.split('/').filter_map(|folder| folder.split_once('='));
-        logged.chain(folders).any(|(helper, value)| {
-            let helper = fold(helper);
-            let name = helper.trim_start_matches('_').strip_prefix("partition_").unwrap_or(&helper);
+        logged.chain(folders).any(|(field, value)| {
+            let field = fold(field);
+            let name = field.trim_start_matches('_').strip_prefix("partition_").unwrap_or(&field);
             let is_bucket =
                 |(own, count): &(String, u32)| own == name && value.parse().is_ok_and(|at: u32| at < *count);
             self.names.iter().any(|own| own == name)
@@ -80,6 +88,7 @@ impl SensitiveColumns {
     }
 }
 
+/// Selects the log entries that expose values of sensitive columns.
 struct Exposures<'a> {
     columns: &'a SensitiveColumns,
     has_live_partitions: bool,
