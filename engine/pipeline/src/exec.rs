@@ -22,20 +22,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::context::{LoadContext, TableContext};
 use crate::merge::{
-    self, Effects, InputObservations, MergeActions, MergeResult, MergeStage, MergeState, RewriteStage,
+    self, RewriteEffects, InputObservations, MergeActions, MergeResult, MergeStage, MergeState, RewriteStage,
 };
 use crate::quarantine::step_of;
 use crate::stage::{Stage, StageExec, drive};
-use crate::validate::{Next, TaskStats, Totals, ValidateStage, ValidationResult, ValidationState};
+use crate::validate::{NextStage, TaskStats, Totals, ValidateStage, ValidationResult, ValidationState};
 use crate::write::WriteStage;
 
 /// The physical plan of one load: validation, an optional merge or rewrite, and the write.
 pub struct Pipeline {
-    job: Arc<LoadContext>,
+    load: Arc<LoadContext>,
     state: Arc<MergeState>,
     pub check: Arc<ValidateStage>,
     merge: Option<Arc<MergeStage>>,
-    carry: Option<Arc<RewriteStage>>,
+    rewrite: Option<Arc<RewriteStage>>,
     plan: Arc<dyn ExecutionPlan>,
 }
 
@@ -61,7 +61,7 @@ pub struct StagedChanges {
 }
 
 impl StagedChanges {
-    pub fn traces_of(&self, input: usize) -> Vec<String> {
+    pub fn key_log_files_of(&self, input: usize) -> Vec<String> {
         self.traces.get(&input).cloned().unwrap_or_default()
     }
 }
@@ -86,51 +86,51 @@ pub struct TaskOutput {
 }
 
 /// Whether stored files are rewritten without a merge.
-pub fn carries(job: &LoadContext) -> bool {
-    !merge::is_needed(job) && job.survivors().is_some_and(|view| job.table.migrating || view.hides_rows())
+pub fn needs_rewrite(load: &LoadContext) -> bool {
+    !merge::is_needed(load) && load.surviving_rows().is_some_and(|reader| load.table.migrating || reader.hides_rows())
 }
 
 impl Pipeline {
-    pub fn new(job: &Arc<LoadContext>, state: ValidationState, on_progress: Option<OnProgress>) -> Self {
-        Self::build(job, state, None, on_progress)
+    pub fn new(load: &Arc<LoadContext>, state: ValidationState, on_progress: Option<OnProgress>) -> Self {
+        Self::build(load, state, None, on_progress)
     }
 
     /// Builds the pipeline of one task of a distributed run. `actions` are the merge decisions that other tasks made
     /// for its rows and files.
     pub fn of_task(
-        job: &Arc<LoadContext>,
+        load: &Arc<LoadContext>,
         state: ValidationState,
         actions: Option<Arc<MergeActions>>,
     ) -> Self {
-        Self::build(job, state, actions, None)
+        Self::build(load, state, actions, None)
     }
 
     fn build(
-        job: &Arc<LoadContext>,
+        load: &Arc<LoadContext>,
         state: ValidationState,
         actions: Option<Arc<MergeActions>>,
         on_progress: Option<OnProgress>,
     ) -> Self {
         let merge_state = state.merge.clone();
-        let merge = merge::is_needed(job)
-            .then(|| Arc::new(MergeStage::new(job.clone(), merge_state.clone(), actions)));
-        let carry = carries(job).then(|| Arc::new(RewriteStage::new(job.clone())));
-        let next = match (&merge, &carry) {
-            (Some(_), _) => Next::Merge,
-            (_, Some(_)) => Next::Carry,
-            _ => Next::Write,
+        let merge = merge::is_needed(load)
+            .then(|| Arc::new(MergeStage::new(load.clone(), merge_state.clone(), actions)));
+        let rewrite = needs_rewrite(load).then(|| Arc::new(RewriteStage::new(load.clone())));
+        let next = match (&merge, &rewrite) {
+            (Some(_), _) => NextStage::Merge,
+            (_, Some(_)) => NextStage::Rewrite,
+            _ => NextStage::Write,
         };
-        let check = Arc::new(ValidateStage::new(job.clone(), state, next, on_progress));
-        let write = Arc::new(WriteStage::new(job.sink(job.table.layout.clone())));
+        let check = Arc::new(ValidateStage::new(load.clone(), state, next, on_progress));
+        let write = Arc::new(WriteStage::new(load.sink(load.table.layout.clone())));
         let later: [Option<Arc<dyn Stage>>; 3] =
-            [merge.clone().map(|stage| stage as _), carry.clone().map(|stage| stage as _), Some(write)];
-        let workers = &job.run.resources.workers;
+            [merge.clone().map(|stage| stage as _), rewrite.clone().map(|stage| stage as _), Some(write)];
+        let workers = &load.run.resources.workers;
         let scan = StageExec::node(check.clone(), None, workers);
         let plan = later
             .into_iter()
             .flatten()
             .fold(scan, |input, stage| StageExec::node(stage, Some(input), workers));
-        Self { job: job.clone(), state: merge_state, check, merge, carry, plan }
+        Self { load: load.clone(), state: merge_state, check, merge, rewrite, plan }
     }
 
     pub fn explain(&self) -> String {
@@ -142,43 +142,43 @@ impl Pipeline {
         let plan = DisplayableExecutionPlan::with_metrics(self.plan.as_ref()).indent(false);
         format!(
             "{plan}peak_reserved_memory={}\n",
-            human_readable_size(self.job.run.resources.memory.take_peak())
+            human_readable_size(self.load.run.resources.memory.take_peak())
         )
     }
 
     /// Runs the load. The counts in `outcome` are filled in even if the run is rejected.
     pub async fn run(&self, outcome: &mut Outcome) -> Result<StagedChanges> {
-        let driven = drive(&self.plan, &self.job.run.resources);
+        let driven = drive(&self.plan, &self.load.run.resources);
         let totals = self.report(outcome);
         let written = self.written(&driven?).await?;
         let passed = self.check.passed().ok_or_else(|| Error::internal("the checks did not conclude"))?;
-        self.settle(&totals, passed, written, outcome).await
+        self.finalize(&totals, passed, written, outcome).await
     }
 
     /// Runs this task's assignment. [`Self::combine_tasks`] decides whether the run is accepted.
-    pub async fn run_share(&self) -> Result<TaskOutput> {
+    pub async fn run_task(&self) -> Result<TaskOutput> {
         let mut done = TaskOutput::default();
-        match drive(&self.plan, &self.job.run.resources) {
+        match drive(&self.plan, &self.load.run.resources) {
             Ok(driven) => done.written = self.written(&driven).await?,
             Err(error) if error.has_code(Code::Doomed) => {}
             Err(error) if error.kind() == ErrorKind::Rejected => done.rejection = Some(error.into()),
             Err(error) => return Err(error),
         }
-        Ok(TaskOutput { counted: Some(self.check.counted().await?), ..done })
+        Ok(TaskOutput { counted: Some(self.check.task_stats().await?), ..done })
     }
 
     /// The distributed counterpart of [`Self::run`]: combines the outputs of all tasks. The tasks that read the source
     /// must come in source order.
-    pub async fn sum_up(
+    pub async fn combine_tasks(
         &self,
         tasks: impl Iterator<Item = Result<TaskOutput>>,
         outcome: &mut Outcome,
     ) -> Result<StagedChanges> {
         let (mut written, mut quarantine, mut rejection) = (WriteOutput::default(), Vec::new(), None);
-        for (done, turn) in tasks.zip(0..) {
+        for (done, sequence) in tasks.zip(0..) {
             let done = done?;
             if let Some(counted) = done.counted {
-                quarantine.extend(self.check.absorb(turn, counted).await?);
+                quarantine.extend(self.check.absorb(sequence, counted).await?);
             }
             written.add.extend(done.written.add);
             written.merged.absorb(done.written.merged);
@@ -191,9 +191,9 @@ impl Pipeline {
         }
         let passed = match rejection {
             Some(rejection) => Err(rejection.into()),
-            None => self.check.sum_up(quarantine).await,
+            None => self.check.combine_tasks(quarantine).await,
         };
-        self.settle(&self.report(outcome), &passed?, written, outcome).await
+        self.finalize(&self.report(outcome), &passed?, written, outcome).await
     }
 
     /// The number of rows that an increment filtered out because an earlier run had processed them.
@@ -202,7 +202,7 @@ impl Pipeline {
     }
 
     fn report(&self, outcome: &mut Outcome) -> Totals {
-        let (totals, inputs) = (self.check.totals(), self.job.inputs.iter());
+        let (totals, inputs) = (self.check.totals(), self.load.inputs.iter());
         outcome.rows.read = totals.read.values().sum::<u64>() + self.known();
         outcome.files = totals.files(inputs.map(|input| (&*input.file.identity, &*input.batch_id)));
         outcome.files.iter_mut().for_each(|extract| extract.rows += self.known());
@@ -213,30 +213,30 @@ impl Pipeline {
     async fn written(&self, driven: &[RecordBatch]) -> Result<WriteOutput> {
         let mut written = WriteOutput { add: WriteStage::actions(driven)?, ..WriteOutput::default() };
         if let Some((stage, merged)) = self.merge.as_ref().and_then(|stage| Some((stage, stage.merged()?))) {
-            written.traces = stage.leave_traces().await?;
+            written.traces = stage.write_key_log().await?;
             written.merged = merged.clone();
         }
-        if let Some(stage) = &self.carry {
-            (written.merged.effects, written.merged.change_feed) = stage.carried()?;
+        if let Some(stage) = &self.rewrite {
+            (written.merged.effects, written.merged.change_feed) = stage.finish()?;
         }
         Ok(written)
     }
 
-    async fn settle(
+    async fn finalize(
         &self,
         totals: &Totals,
         passed: &ValidationResult,
         written: WriteOutput,
         outcome: &mut Outcome,
     ) -> Result<StagedChanges> {
-        let (job, WriteOutput { add, mut merged, traces, .. }) = (&self.job, written);
+        let (load, WriteOutput { add, mut merged, traces, .. }) = (&self.load, written);
         outcome.diagnostics.extend_from_slice(&passed.warnings);
         if self.merge.is_none() {
             (merged.rows.inserted, merged.tombstones) =
                 (totals.accepted, self.state.tombstones.files.clone());
         }
-        if self.carry.is_none() && (job.replaces_table() || job.table.plan.replaces_partitions()) {
-            merged.effects = overwritten(job, &add).await?;
+        if self.rewrite.is_none() && (load.replaces_table() || load.table.plan.replaces_partitions()) {
+            merged.effects = overwritten(load, &add).await?;
         }
         let mut staged = StagedChanges {
             files: passed.files.clone(),
@@ -246,7 +246,7 @@ impl Pipeline {
             tombstones: merged.tombstones,
             deletes_anew: merged.deletes_anew,
             observed: merged.observed,
-            quarantine: step_of(job, &passed.files, passed.quarantine.clone()),
+            quarantine: step_of(load, &passed.files, passed.quarantine.clone()),
             objection: passed.objection.clone().map(SerializedError::from),
             ..StagedChanges::default()
         };
@@ -254,29 +254,29 @@ impl Pipeline {
         let mut rows = merged.rows;
         (rows.read, rows.quarantined, rows.skipped) = (outcome.rows.read, totals.quarantined, totals.skipped);
         (rows.unchanged, rows.removed) = (rows.unchanged + self.known(), merged.effects.removed);
-        account(&rows, merged.effects.carried, &staged)?;
+        check_row_counts(&rows, merged.effects.carried, &staged)?;
         outcome.rows = rows;
         if let Some(increment) = &self.state.increment {
-            staged.watermark = Some(increment.conclude(job).await?);
-            staged.traces.entry(0).or_default().extend(increment.trace_skipped(job).await?);
+            staged.watermark = Some(increment.conclude(load).await?);
+            staged.traces.entry(0).or_default().extend(increment.log_skipped(load).await?);
         }
         Ok(staged)
     }
 }
 
 /// Finds the stored files that an overwrite removes, and counts their rows.
-async fn overwritten(job: &LoadContext, add: &[Add]) -> Result<Effects> {
-    let mut effects = Effects::default();
-    let Some(view) = &job.table.stored else { return Ok(effects) };
-    let helpers = job.table.layout.helper_names();
+async fn overwritten(load: &LoadContext, add: &[Add]) -> Result<RewriteEffects> {
+    let mut effects = RewriteEffects::default();
+    let Some(reader) = &load.table.stored else { return Ok(effects) };
+    let partition_fields = load.table.layout.helper_names();
     let values = |add: &Add| {
-        helpers.iter().map(|name| add.partition_values.get(name).cloned().flatten()).collect::<Vec<_>>()
+        partition_fields.iter().map(|name| add.partition_values.get(name).cloned().flatten()).collect::<Vec<_>>()
     };
     let replaced: HashSet<_> = add.iter().map(values).collect();
-    for (at, file) in view.files.iter().enumerate() {
-        if job.replaces_table() || replaced.contains(&file.partition(&helpers)) {
+    for (at, file) in reader.files.iter().enumerate() {
+        if load.replaces_table() || replaced.contains(&file.partition(&partition_fields)) {
             effects.touched.push(at);
-            effects.removed += view.count(file).await?;
+            effects.removed += reader.count(file).await?;
         }
     }
     Ok(effects)
@@ -284,15 +284,15 @@ async fn overwritten(job: &LoadContext, add: &[Add]) -> Result<Effects> {
 
 /// Checks that every row read has exactly one outcome, and that the staged files hold the rows that the outcomes
 /// require.
-fn account(rows: &Rows, carried: u64, staged: &StagedChanges) -> Result<()> {
-    let (written, held) = (rows_in(&staged.add), rows_in(&staged.quarantine.add));
+fn check_row_counts(rows: &Rows, copied: u64, staged: &StagedChanges) -> Result<()> {
+    let (written, quarantined) = (rows_in(&staged.add), rows_in(&staged.quarantine.add));
     match rows.read == rows.accounted()
-        && written == rows.inserted + rows.updated + carried
-        && held == rows.quarantined
+        && written == rows.inserted + rows.updated + copied
+        && quarantined == rows.quarantined
     {
         true => Ok(()),
         false => Err(Error::internal(format!(
-            "the rows do not add up: {rows:?}, {carried} carried, {written} written, {held} held"
+            "the rows do not add up: {rows:?}, {copied} copied, {written} written, {quarantined} quarantined"
         ))),
     }
 }
@@ -301,7 +301,7 @@ fn account(rows: &Rows, carried: u64, staged: &StagedChanges) -> Result<()> {
 pub fn operation(table: &TableContext, staged: &StagedChanges) -> DeltaOperation {
     let write = |mode| DeltaOperation::Write {
         mode,
-        partition_by: Some(table.definition.partition_columns.clone()),
+        partition_by: Some(table.metadata.partition_columns.clone()),
         predicate: None,
     };
     match table.plan.write_mode {

@@ -64,31 +64,31 @@ impl KeyEvent {
     }
 }
 
-pub(super) fn new_file(job: &LoadContext) -> Path {
+pub(super) fn new_file(load: &LoadContext) -> Path {
     let path =
         Path::from(format!("{}/traces/{}.{EXTENSION}", run_log::FOLDER, uuid::Uuid::new_v4().simple()));
-    job.run.staging.note(&job.table.place, &path);
+    load.run.staging.note(&load.table.store, &path);
     path
 }
 
 /// Logs the digests of rows that an increment dropped before the merge. Returns the file's path, or None if there are
 /// no digests.
-pub async fn leave_dropped(job: &LoadContext, marks: &[Digest]) -> Result<Option<String>> {
-    if marks.is_empty() {
+pub async fn write_dropped(load: &LoadContext, row_digests: &[Digest]) -> Result<Option<String>> {
+    if row_digests.is_empty() {
         return Ok(None);
     }
     let mut bytes = Vec::new();
-    for &digest in marks {
+    for &digest in row_digests {
         KeyEvent { digest, kind: KeyEventKind::Dropped, line: None }.encode(&mut bytes);
     }
-    let path = new_file(job);
-    job.table.place.store.put(&path, bytes.into()).await?;
+    let path = new_file(load);
+    load.table.store.store.put(&path, bytes.into()).await?;
     Ok(Some(path.to_string()))
 }
 
 /// The key log files of a table's runs. A run is identified by its index in the run records, newest first.
 pub struct KeyLog<'a> {
-    place: &'a TableStore,
+    store: &'a TableStore,
     records: &'a [RunRecord],
     /// For each run: the files that it wrote, each with the `_batch_id` of its input.
     files: Vec<Vec<(String, &'a str)>>,
@@ -96,7 +96,7 @@ pub struct KeyLog<'a> {
 
 impl<'a> KeyLog<'a> {
     /// `records` is the whole chain. A file belongs to the first run that lists it.
-    pub fn new(place: &'a TableStore, records: &'a [RunRecord]) -> Self {
+    pub fn new(store: &'a TableStore, records: &'a [RunRecord]) -> Self {
         let mut files = vec![Vec::new(); records.len()];
         let mut seen = HashSet::new();
         for (run, record) in records.iter().enumerate().rev() {
@@ -105,7 +105,7 @@ impl<'a> KeyLog<'a> {
                 files[run].extend(own.map(|file| (batch.own_id(), file.as_str())));
             }
         }
-        Self { place, records, files }
+        Self { store, records, files }
     }
 
     pub fn files_of(&self, run: usize) -> impl Iterator<Item = &'a str> {
@@ -125,9 +125,9 @@ impl<'a> KeyLog<'a> {
             return Err(incomplete(record, "the key or the delta_column has changed since"));
         }
         let mut count = 0;
-        let counted = |batch: &str, trace: KeyEvent| {
-            count += u64::from(matches!(trace.kind, KeyEventKind::Unchanged | KeyEventKind::Deleted));
-            visit(batch, trace);
+        let counted = |batch: &str, event: KeyEvent| {
+            count += u64::from(matches!(event.kind, KeyEventKind::Unchanged | KeyEventKind::Deleted));
+            visit(batch, event);
         };
         if !self.read(run, counted).await? {
             return Err(incomplete(record, "vacuum has deleted its list of them"));
@@ -143,14 +143,14 @@ impl<'a> KeyLog<'a> {
     pub async fn read(&self, run: usize, mut visit: impl FnMut(&str, KeyEvent)) -> Result<bool> {
         for (batch, file) in &self.files[run] {
             let path = Path::from(*file);
-            let bytes = match self.place.store.get(&path).await {
+            let bytes = match self.store.store.get(&path).await {
                 Err(object_store::Error::NotFound { .. }) => return Ok(false),
                 found => found?.bytes().await?,
             };
             let width = if path.extension() == Some(V1_EXTENSION) { V1_ENTRY_BYTES } else { ENTRY_BYTES };
             for entry in bytes.chunks(width) {
-                let trace = KeyEvent::decode(entry).filter(|_| entry.len() == width);
-                visit(batch, trace.ok_or_else(|| run_log::damaged(self.place, &path, &"it is cut short"))?);
+                let event = KeyEvent::decode(entry).filter(|_| entry.len() == width);
+                visit(batch, event.ok_or_else(|| run_log::damaged(self.store, &path, &"it is cut short"))?);
             }
         }
         Ok(true)
@@ -182,7 +182,7 @@ pub(super) fn order_unknown(message: String) -> Error {
 }
 
 /// Hashes a row's key and version. It starts from the key's digest, because a tombstone stores only that digest.
-pub fn mark(key: &Digest, versions: &ArrayRef, row: usize) -> Result<Digest> {
+pub fn version_digest(key: &Digest, versions: &ArrayRef, row: usize) -> Result<Digest> {
     Ok(shortened(&[*key, digests(std::slice::from_ref(versions), &[0])(row)?].concat()))
 }
 

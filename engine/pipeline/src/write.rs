@@ -63,7 +63,7 @@ impl Stage for WriteStage {
         let partitions: Vec<_> = layout
             .helpers
             .iter()
-            .map(|helper| format!("{}: {}", name(helper.column), helper.grain))
+            .map(|partition_field| format!("{}: {}", name(partition_field.column), partition_field.grain))
             .collect();
         let z_order: Vec<_> = layout.z_order.iter().map(|&column| name(column)).collect();
         let size = self.sink.target_size;

@@ -77,7 +77,7 @@ impl Input {
     }
 
     /// Creates an input from the quarantined rows of one loaded file.
-    pub fn held(file: SourceFile, batch_id: String) -> Self {
+    pub fn of_quarantined(file: SourceFile, batch_id: String) -> Self {
         Self { edition: Some(batch_id.clone()), batch_id, ..Self::of_file(file) }
     }
 
@@ -100,7 +100,7 @@ impl Input {
     }
 
     /// Builds the input's entry in the run record. `content` is the hash that was computed while reading it.
-    pub fn batch(&self, content: &ContentHash, rows: u64) -> LoadedFile {
+    pub fn to_loaded_file(&self, content: &ContentHash, rows: u64) -> LoadedFile {
         let other_name = |name: &String| Some(name.clone()).filter(|name| *name != self.file.identity);
         LoadedFile {
             file: self.file.identity.clone(),
@@ -127,7 +127,7 @@ impl Input {
 
     /// Whether the input has the same content as `loaded`. The content is hashed only when the file's size, `stamp` and
     /// `seal` are inconclusive.
-    pub fn is(&self, loaded: &LoadedFile) -> Result<bool> {
+    pub fn has_content_of(&self, loaded: &LoadedFile) -> Result<bool> {
         let file = &self.file;
         if let Some(edition) = &self.edition {
             let is_intact = self.checksum.is_none_or(|now| match &loaded.checksum {
@@ -149,11 +149,11 @@ impl Input {
 
     /// Returns `loaded` with the input's current file metadata, so that the next run need not hash the file again.
     pub fn refresh(&self, loaded: &LoadedFile) -> LoadedFile {
-        let (file, mut batch) = (&self.file, loaded.clone());
-        (batch.size, batch.stamp, batch.seal) = (file.size, file.stamp.clone(), file.seal.clone());
-        batch.modified = loaded.modified.or(file.modified);
-        batch.unpacked = batch.unpacked.or_else(|| file.known_content()?.unpacked.clone());
-        batch.checksum = batch.checksum.or_else(|| Some(self.checksum?.to_string()));
-        batch
+        let (file, mut loaded_file) = (&self.file, loaded.clone());
+        (loaded_file.size, loaded_file.stamp, loaded_file.seal) = (file.size, file.stamp.clone(), file.seal.clone());
+        loaded_file.modified = loaded.modified.or(file.modified);
+        loaded_file.unpacked = loaded_file.unpacked.or_else(|| file.known_content()?.unpacked.clone());
+        loaded_file.checksum = loaded_file.checksum.or_else(|| Some(self.checksum?.to_string()));
+        loaded_file
     }
 }

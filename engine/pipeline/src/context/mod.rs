@@ -35,8 +35,8 @@ pub struct TableContext {
     /// The dictionary's plan, plus the CHECK constraints that other tools put on the table.
     pub plan: Arc<Plan>,
     pub layout: Layout,
-    pub definition: TableMetadata,
-    pub place: TableStore,
+    pub metadata: TableMetadata,
+    pub store: TableStore,
     pub quarantine: TableStore,
     /// The reader of the stored rows. None for a new table.
     pub stored: Option<Arc<SnapshotReader>>,
@@ -53,7 +53,7 @@ impl TableContext {
     pub fn replacing(mut self, batches: &[String]) -> Self {
         if let Some(column) = self.layout.position(BATCH_ID).filter(|_| !batches.is_empty()) {
             self.stored =
-                self.stored.map(|view| Arc::new(view.hiding(column, batches.iter().cloned().collect())));
+                self.stored.map(|reader| Arc::new(reader.hiding(column, batches.iter().cloned().collect())));
         }
         self
     }
@@ -95,7 +95,7 @@ pub struct LoadContext {
     /// The values of `snapshot_time` that have been evaluated so far, as text, by input index.
     pub snapshot_times: Arc<Mutex<BTreeMap<usize, String>>>,
     /// This task's part of a distributed run. None if the run is not distributed.
-    pub share: Option<Arc<TaskAssignment>>,
+    pub assignment: Option<Arc<TaskAssignment>>,
 }
 
 /// One task's part of a distributed run, and the flags that the other tasks have raised.
@@ -123,8 +123,8 @@ impl RunFlags {
     }
 
     /// Returns the flags implied by the severity of a row's strictest failure.
-    pub fn of_fate(fate: Option<Severity>) -> Self {
-        Self { rejected: fate == Some(Severity::Error), rewrites: false }
+    pub fn of_severity(severity: Option<Severity>) -> Self {
+        Self { rejected: severity == Some(Severity::Error), rewrites: false }
     }
 }
 
@@ -143,7 +143,7 @@ impl LoadContext {
             parents: Arc::new(parents),
             snapshot_times: Arc::default(),
             has_open_rows: false,
-            share: None,
+            assignment: None,
             table,
             run,
             inputs,
@@ -190,31 +190,31 @@ impl LoadContext {
     }
 
     /// Returns the reader of the stored rows, if any of them can outlive this run.
-    pub fn survivors(&self) -> Option<&SnapshotReader> {
-        self.table.stored.as_deref().filter(|view| !view.files.is_empty() && !self.replaces_table())
+    pub fn surviving_rows(&self) -> Option<&SnapshotReader> {
+        self.table.stored.as_deref().filter(|reader| !reader.files.is_empty() && !self.replaces_table())
     }
 
     /// Claims the next stored file that this process must rewrite if it changes. Each file goes to one worker.
     pub fn next_file(&self, cursor: &Cursor) -> Option<(&SnapshotReader, usize)> {
-        let view = self.survivors()?;
-        Some(match &self.share {
-            Some(share) => (view, share.files[cursor.next_below(share.files.len())?]),
-            None => (view, cursor.next_below(view.files.len())?),
+        let reader = self.surviving_rows()?;
+        Some(match &self.assignment {
+            Some(assignment) => (reader, assignment.files[cursor.next_below(assignment.files.len())?]),
+            None => (reader, cursor.next_below(reader.files.len())?),
         })
     }
 
     /// Returns the flags that the run's other tasks have raised.
     pub fn flags(&self) -> RunFlags {
-        self.share.as_ref().map(|share| share.flags).unwrap_or_default()
+        self.assignment.as_ref().map(|assignment| assignment.flags).unwrap_or_default()
     }
 
     /// Creates the scan of the splits that this process is to read.
     pub fn scan(&self) -> Result<Scan> {
         let files = self.inputs.iter().map(|input| input.file.clone()).collect();
         let splits = self
-            .share
+            .assignment
             .as_ref()
-            .map_or_else(|| ScanSplits::all(self.inputs.len()), |share| share.splits.clone());
+            .map_or_else(|| ScanSplits::all(self.inputs.len()), |assignment| assignment.splits.clone());
         Scan::new(self.table.plan.clone(), files, self.run.environment, splits)
     }
 
@@ -226,9 +226,9 @@ impl LoadContext {
         Sink::new(
             self.run.resources.clone(),
             self.run.staging.clone(),
-            self.table.place.clone(),
+            self.table.store.clone(),
             layout,
-            &self.table.definition,
+            &self.table.metadata,
         )
     }
 

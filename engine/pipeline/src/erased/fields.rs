@@ -39,7 +39,7 @@ impl Fields {
     }
 
     /// Returns the pieces of text that may have shifted into another column's field.
-    pub(super) fn stray_pieces(&self) -> impl Iterator<Item = &str> {
+    pub(super) fn misplaced_pieces(&self) -> impl Iterator<Item = &str> {
         let texts =
             self.named.iter().map(|(_, text)| text).filter(|text| self.is_malformed || spans_records(text));
         texts

@@ -81,7 +81,7 @@ impl Matcher {
     }
 
     /// Resolves the column names against a plan. Returns None if the plan lacks one of the columns.
-    pub fn bind(&self, plan: &Plan, renames: &Renames) -> Option<Bound> {
+    pub fn bind(&self, plan: &Plan, renames: &Renames) -> Option<BoundMatcher> {
         let position = |name: &String| {
             let is_it = |own: &String| fold(own) == fold(name);
             let renamed =
@@ -97,7 +97,7 @@ impl Matcher {
             let names = column.source.all().cloned().chain(earlier).filter(|_| column.value == Value::Read);
             names.map(|name| fold(&name)).collect()
         };
-        Some(Bound {
+        Some(BoundMatcher {
             source_names: columns.iter().map(names).collect(),
             columns,
             matcher: Arc::new(self.clone()),
@@ -105,15 +105,15 @@ impl Matcher {
     }
 
     /// Binds a matcher whose columns belong to a table's source, not to the table.
-    pub fn on_source(&self) -> Bound {
+    pub fn on_source(&self) -> BoundMatcher {
         let source_names = self.columns.iter().map(|name| vec![fold(name)]).collect();
-        Bound { matcher: Arc::new(self.clone()), columns: Vec::new(), source_names }
+        BoundMatcher { matcher: Arc::new(self.clone()), columns: Vec::new(), source_names }
     }
 }
 
 /// A [`Matcher`] whose columns are resolved against one plan.
 #[derive(Clone)]
-pub struct Bound {
+pub struct BoundMatcher {
     pub matcher: Arc<Matcher>,
     /// The indices of the matcher's columns. Empty if the table does not have them.
     pub columns: Vec<usize>,
@@ -121,7 +121,7 @@ pub struct Bound {
     source_names: Vec<Vec<String>>,
 }
 
-impl Bound {
+impl BoundMatcher {
     /// Returns the matching rows. `arrays` are the plan's columns, of which only the matcher's need to hold data.
     pub fn rows_in(&self, arrays: &[ArrayRef]) -> Result<BooleanBuffer> {
         let (len, mut hash) = (arrays[0].len(), self.matcher.key.of_rows(arrays, &self.columns));
@@ -142,8 +142,8 @@ impl Bound {
         let key = self.matcher.key;
         match &self.source_names[..] {
             [names] => {
-                let strays = fields.stray_pieces().filter(|piece| is_distinctive(piece));
-                fields.called(names).chain(strays).any(|text| is_known(key.of_texts([text])))
+                let misplaced = fields.misplaced_pieces().filter(|piece| is_distinctive(piece));
+                fields.called(names).chain(misplaced).any(|text| is_known(key.of_texts([text])))
             }
             all => {
                 let texts: Option<Vec<_>> = all.iter().map(|names| fields.called(names).next()).collect();
@@ -153,7 +153,7 @@ impl Bound {
     }
 
     /// Whether a record has a text for each of the matcher's columns.
-    pub fn can_tell(&self, fields: &Fields) -> bool {
+    pub fn has_all_fields(&self, fields: &Fields) -> bool {
         self.source_names.iter().all(|names| fields.called(names).next().is_some())
     }
 }

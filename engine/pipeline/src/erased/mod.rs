@@ -19,28 +19,28 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::fields::Fields;
-pub use self::matcher::{Bound, Hash, HashKey, Matcher};
+pub use self::matcher::{BoundMatcher, Hash, HashKey, Matcher};
 use crate::table_state::TableState;
 
 /// A table's erased values, bound to the columns of the current dictionary.
 #[derive(Default)]
-pub struct ErasedValues(Vec<Bound>);
+pub struct ErasedValues(Vec<BoundMatcher>);
 
 impl ErasedValues {
     /// Loads the erased values. Fails if the dictionary lacks a column that identifies the erased rows.
-    pub async fn of(opened: &TableState) -> Result<Self> {
-        let (plan, mut bound) = (opened.plan(), Vec::new());
-        for (path, matcher) in read_all::<Matcher>(&opened.place, ERASED).await? {
+    pub async fn of(table_state: &TableState) -> Result<Self> {
+        let (plan, mut bound) = (table_state.plan(), Vec::new());
+        for (path, matcher) in read_all::<Matcher>(&table_state.store, ERASED).await? {
             let found = match matcher.bind(plan, &Renames::default()) {
-                None => matcher.bind(plan, &opened.renames().await?),
+                None => matcher.bind(plan, &table_state.renames().await?),
                 found => found,
             };
-            bound.push(found.ok_or_else(|| column_gone(plan, &opened.place, &path, &matcher))?);
+            bound.push(found.ok_or_else(|| column_gone(plan, &table_state.store, &path, &matcher))?);
         }
         Ok(Self(bound))
     }
 
-    pub fn new(matchers: Vec<Bound>) -> Self {
+    pub fn new(matchers: Vec<BoundMatcher>) -> Self {
         Self(matchers)
     }
 
@@ -71,63 +71,63 @@ impl ErasedValues {
     }
 }
 
-fn column_gone(plan: &Plan, place: &TableStore, path: &Path, matcher: &Matcher) -> Error {
+fn column_gone(plan: &Plan, store: &TableStore, path: &Path, matcher: &Matcher) -> Error {
     let message = format!(
         "rows were erased from {} by {}, and without that the dictionary cannot keep them out",
         plan.table,
         listed(&matcher.columns)
     );
     let help = "keep the column; or take those rows out of the source for good, and delete this file";
-    let fault = Diagnostic::error(Code::ErasedColumn, message)
-        .in_file(place.folder.join([path.as_ref()]).to_string());
-    Error::usage(fault.with_help(help))
+    let diagnostic = Diagnostic::error(Code::ErasedColumn, message)
+        .in_file(store.folder.join([path.as_ref()]).to_string());
+    Error::usage(diagnostic.with_help(help))
 }
 
 /// Replaces `error` if an erasure is incomplete. Loaded files look changed while an erasure has reached the upstream
 /// table but not yet this one.
-pub async fn explain(error: Error, place: &TableStore) -> Error {
-    if run_log::stored_in(place, ERASING).await.unwrap_or_default().is_empty() {
+pub async fn explain(error: Error, store: &TableStore) -> Error {
+    if run_log::stored_in(store, ERASING).await.unwrap_or_default().is_empty() {
         return error;
     }
-    let fault = Diagnostic::error(Code::EraseIncomplete, "an erasure has yet to reach this table");
-    Error::new(error.kind(), vec![fault.with_help("run that `erase` again until it completes")])
+    let diagnostic = Diagnostic::error(Code::EraseIncomplete, "an erasure has yet to reach this table");
+    Error::new(error.kind(), vec![diagnostic.with_help("run that `erase` again until it completes")])
 }
 
 /// Returns the hash key of the table's erased values. With one key, all values of a column share one file.
-pub async fn key_of(place: &TableStore) -> Result<Option<HashKey>> {
-    Ok(read_all::<Matcher>(place, ERASED).await?.pop().map(|(_, matcher)| matcher.key))
+pub async fn key_of(store: &TableStore) -> Result<Option<HashKey>> {
+    Ok(read_all::<Matcher>(store, ERASED).await?.pop().map(|(_, matcher)| matcher.key))
 }
 
 /// Adds erased values. The new file is written before the files that it replaces are deleted, so a reader misses no
 /// value.
-pub async fn remember(place: &TableStore, new: &Matcher) -> Result<()> {
-    let mut alike = read_all::<Matcher>(place, ERASED).await?;
+pub async fn remember(store: &TableStore, new: &Matcher) -> Result<()> {
+    let mut alike = read_all::<Matcher>(store, ERASED).await?;
     alike.retain(|(_, known)| (known.key, &known.columns) == (new.key, &new.columns));
     if new.hashes.iter().all(|hash| alike.iter().any(|(_, known)| known.hashes.contains(hash))) {
         return Ok(());
     }
     let mut all = new.clone();
     all.hashes.extend(alike.iter().flat_map(|(_, known)| &known.hashes));
-    write_new(place, ERASED, &all).await?;
+    write_new(store, ERASED, &all).await?;
     for (path, _) in &alike {
-        place.delete(path).await?;
+        store.delete(path).await?;
     }
     Ok(())
 }
 
 /// Reads every file in one folder of `_ingestia`. Lists the folder again if a writer has replaced a file meanwhile.
-pub async fn read_all<T: DeserializeOwned>(place: &TableStore, folder: &str) -> Result<Vec<(Path, T)>> {
+pub async fn read_all<T: DeserializeOwned>(store: &TableStore, folder: &str) -> Result<Vec<(Path, T)>> {
     'listing: loop {
         let mut all = Vec::new();
-        for path in run_log::stored_in(place, folder).await? {
-            let Some(content) = run_log::read_listed(place, &path).await? else { continue 'listing };
+        for path in run_log::stored_in(store, folder).await? {
+            let Some(content) = run_log::read_listed(store, &path).await? else { continue 'listing };
             all.push((path, content?));
         }
         return Ok(all);
     }
 }
 
-pub async fn write_new(place: &TableStore, folder: &str, content: &impl Serialize) -> Result<()> {
+pub async fn write_new(store: &TableStore, folder: &str, content: &impl Serialize) -> Result<()> {
     let path = Path::from(format!("{FOLDER}/{folder}/{}.json", uuid::Uuid::now_v7().simple()));
-    run_log::write(place, &path, content).await
+    run_log::write(store, &path, content).await
 }

@@ -26,26 +26,26 @@ impl StoredVersions {
     /// Returns the subset of `rows` whose key and version are stored.
     pub async fn among(
         &mut self,
-        job: &LoadContext,
+        load: &LoadContext,
         version: usize,
         chunk: &Chunk,
         rows: &BooleanBuffer,
     ) -> Result<BooleanBuffer> {
         let mut found = BooleanBufferBuilder::new(chunk.len());
         found.append_n(chunk.len(), false);
-        let Some(view) = job.survivors().filter(|_| rows.count_set_bits() > 0) else {
+        let Some(reader) = load.surviving_rows().filter(|_| rows.count_set_bits() > 0) else {
             return Ok(found.finish());
         };
-        let mut columns = job.table.key.clone();
-        columns.extend(Some(version).filter(|version| !job.table.key.contains(version)));
-        let wanted = Bounds::of_columns(&chunk.columns, &columns);
+        let mut columns = load.table.key.clone();
+        columns.extend(Some(version).filter(|version| !load.table.key.contains(version)));
+        let bounds = Bounds::of_columns(&chunk.columns, &columns);
         let keys = Keys::of(&chunk.columns, &columns)?;
         let rows = rows & &keys.whole;
-        for file in (0..view.files.len()).filter(|_| rows.count_set_bits() > 0) {
-            if view.may_hold(file, &wanted) && self.read.insert(file) {
-                let mut batches = view.read(file, columns.clone());
+        for file in (0..reader.files.len()).filter(|_| rows.count_set_bits() > 0) {
+            if reader.may_hold(file, &bounds) && self.read.insert(file) {
+                let mut batches = reader.read(file, columns.clone());
                 while let Some(stored) = batches.try_next().await? {
-                    job.run.resources.workers.check()?;
+                    load.run.resources.workers.check()?;
                     let keys = Keys::of(&stored.columns, &columns)?;
                     keys.whole.set_indices().try_for_each(|row| self.keys.insert(keys.get(row)))?;
                 }

@@ -27,7 +27,7 @@ use parking_lot::Mutex;
 
 use self::known::StoredVersions;
 use self::watermark::stored_watermark;
-pub use self::watermark::{is_retry_due, note_release, standing, start_of, withholding};
+pub use self::watermark::{is_retry_due, note_release, start_of, validation_hash, withholding};
 use self::withheld::WithheldRows;
 use crate::context::{InputRole, LoadContext};
 use crate::key_log;
@@ -38,7 +38,7 @@ pub struct Increment {
     extraction: Arc<Extraction>,
     start: IncrementStart,
     version: usize,
-    held: WithheldRows,
+    withheld: WithheldRows,
     loaded: tokio::sync::Mutex<StoredVersions>,
     /// The greatest version of each chunk.
     peaks: Mutex<Vec<ArrayRef>>,
@@ -53,19 +53,19 @@ pub struct Increment {
 impl Increment {
     /// Returns None unless the table keeps a watermark.
     pub async fn open(
-        opened: &TableState,
+        table_state: &TableState,
         extraction: &Arc<Extraction>,
         resources: &ExecResources,
     ) -> Result<Option<Arc<Self>>> {
         let Some((start, version)) =
-            start_of(opened, &extraction.identity())?.zip(opened.plan().watermark_column())
+            start_of(table_state, &extraction.identity())?.zip(table_state.plan().watermark_column())
         else {
             return Ok(None);
         };
-        let files = stored_watermark(opened).map_or(&[][..], |watermark| &watermark.held);
+        let files = stored_watermark(table_state).map_or(&[][..], |watermark| &watermark.held);
         Ok(Some(Arc::new(Self {
             extraction: extraction.clone(),
-            held: WithheldRows::load(&opened.place, files, resources.key_set(resources.keys() / 4)).await?,
+            withheld: WithheldRows::load(&table_state.store, files, resources.key_set(resources.keys() / 4)).await?,
             loaded: StoredVersions::new(resources.key_set(resources.keys() / 4)).into(),
             peaks: Mutex::default(),
             known: AtomicU64::new(0),
@@ -79,11 +79,11 @@ impl Increment {
 
     /// Returns the rows of a chunk that an earlier run has processed. `severities` has each row's strictest failure so
     /// far.
-    pub async fn sift(
+    pub async fn known_rows(
         &self,
-        job: &LoadContext,
+        load: &LoadContext,
         chunk: &Chunk,
-        fates: &[Option<Severity>],
+        severities: &[Option<Severity>],
     ) -> Result<BooleanBuffer> {
         let versions = &chunk.columns[self.version];
         let compare = make_comparator(versions, versions, SortOptions::default())?;
@@ -91,25 +91,25 @@ impl Increment {
         let peak = past.set_indices().max_by(|&a, &b| compare(a, b));
         self.peaks.lock().extend(peak.map(|row| compact(&versions.slice(row, 1))));
 
-        let with_fate = |test: fn(Option<Severity>) -> bool| {
-            BooleanBuffer::collect_bool(fates.len(), |row| test(fates[row]))
+        let with_severity = |test: fn(Option<Severity>) -> bool| {
+            BooleanBuffer::collect_bool(severities.len(), |row| test(severities[row]))
         };
         let (accepted, earlier) =
-            (with_fate(|fate| fate <= Some(Severity::Warn)), self.start.before_peak(versions)?);
-        let [reverted, quarantined] = self.held.among(job, self.version, chunk)?;
+            (with_severity(|severity| severity <= Some(Severity::Warn)), self.start.before_peak(versions)?);
+        let [reverted, quarantined] = self.withheld.among(load, self.version, chunk)?;
         let dropped =
-            &(&reverted | &quarantined) | &(&earlier & &with_fate(|fate| fate == Some(Severity::Skip)));
-        let known = if job.table.plan.write_mode.upserts() {
+            &(&reverted | &quarantined) | &(&earlier & &with_severity(|severity| severity == Some(Severity::Skip)));
+        let known = if load.table.plan.write_mode.upserts() {
             // A merge recognises its own rows, so it also picks up a change that kept the version.
             let is_weighed =
                 |check: &Check| check.max_failures.is_some() || matches!(check.test, Test::Whole { .. });
-            let counted = if job.table.plan.checks.iter().any(is_weighed) {
+            let counted = if load.table.plan.checks.iter().any(is_weighed) {
                 earlier
             } else {
-                &earlier & &with_fate(|fate| fate.is_some())
+                &earlier & &with_severity(|severity| severity.is_some())
             };
             let asked = &(&!&accepted | &quarantined) | &counted;
-            let loaded = self.loaded.lock().await.among(job, self.version, chunk, &asked).await?;
+            let loaded = self.loaded.lock().await.among(load, self.version, chunk, &asked).await?;
             let is_merged_again = &(&loaded & &accepted) & &!&reverted;
             let known = &(&loaded | &dropped) & &!&is_merged_again;
             let overlap = &counted & &is_merged_again;
@@ -117,7 +117,7 @@ impl Increment {
                 .lock()
                 .insert(chunk.sequence, (!&known).set_indices().map(|row| overlap.value(row)).collect());
             if known.count_set_bits() > 0 {
-                let keys = Keys::of(&chunk.columns, &job.table.key)?;
+                let keys = Keys::of(&chunk.columns, &load.table.key)?;
                 self.known_keys
                     .lock()
                     .extend(known.set_indices().map(|row| InputRole::hash_key(keys.get(row))));
@@ -125,7 +125,7 @@ impl Increment {
             known
         } else {
             let all = BooleanBuffer::new_set(chunk.len());
-            &self.loaded.lock().await.among(job, self.version, chunk, &all).await? | &dropped
+            &self.loaded.lock().await.among(load, self.version, chunk, &all).await? | &dropped
         };
         self.known.fetch_add(known.count_set_bits() as u64, Relaxed);
         Ok(known)
@@ -148,21 +148,21 @@ impl Increment {
     }
 
     /// Records the rows that are quarantined or skipped. `severities` has each row's strictest failure.
-    pub fn note_failed(&self, job: &LoadContext, chunk: &Chunk, fates: &[Option<Severity>]) -> Result<()> {
-        let marks = |severity| {
-            let rows = (0..fates.len()).filter(|&row| fates[row] == Some(severity));
-            rows.map(withheld::hasher(job, self.version, chunk)).collect::<Result<Vec<_>>>()
+    pub fn note_failed(&self, load: &LoadContext, chunk: &Chunk, severities: &[Option<Severity>]) -> Result<()> {
+        let row_digests = |severity| {
+            let rows = (0..severities.len()).filter(|&row| severities[row] == Some(severity));
+            rows.map(withheld::hasher(load, self.version, chunk)).collect::<Result<Vec<_>>>()
         };
-        self.held.add_quarantined(&marks(Severity::Quarantine)?);
-        let skipped = marks(Severity::Skip)?;
+        self.withheld.add_quarantined(&row_digests(Severity::Quarantine)?);
+        let skipped = row_digests(Severity::Skip)?;
         self.skipped.lock().extend(skipped);
         Ok(())
     }
 
     /// Writes the skipped rows' digests to the key log, so that a revert keeps those rows out. Returns the file's path.
-    pub async fn trace_skipped(&self, job: &LoadContext) -> Result<Option<String>> {
-        let marks = std::mem::take(&mut *self.skipped.lock());
-        key_log::leave_dropped(job, &marks).await
+    pub async fn log_skipped(&self, load: &LoadContext) -> Result<Option<String>> {
+        let row_digests = std::mem::take(&mut *self.skipped.lock());
+        key_log::write_dropped(load, &row_digests).await
     }
 
     /// The number of rows that were filtered out as known.
@@ -171,8 +171,8 @@ impl Increment {
     }
 
     /// Returns the watermark for the run record. Call this once all rows are read.
-    pub async fn conclude(&self, job: &LoadContext) -> Result<Watermark> {
+    pub async fn conclude(&self, load: &LoadContext) -> Result<Watermark> {
         let next = self.start.next(&self.peaks.lock(), self.database_state()?)?;
-        Ok(Watermark { held: self.held.store(job).await?, ..next })
+        Ok(Watermark { held: self.withheld.write(load).await?, ..next })
     }
 }

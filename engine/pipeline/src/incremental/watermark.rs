@@ -13,16 +13,16 @@ use crate::context::LoadContext;
 use crate::table_state::TableState;
 
 /// Extends a watermark so that the rows with these version digests are filtered out when they are read again.
-pub async fn withholding(watermark: Watermark, job: &LoadContext, marks: Vec<Digest>) -> Result<Watermark> {
-    Ok(Watermark { held: withheld::store(job, watermark.held, marks.into_flattened()).await?, ..watermark })
+pub async fn withholding(watermark: Watermark, load: &LoadContext, row_digests: Vec<Digest>) -> Result<Watermark> {
+    Ok(Watermark { held: withheld::write(load, watermark.held, row_digests.into_flattened()).await?, ..watermark })
 }
 
 /// Whether some open quarantined row might pass by now. `has_written` says whether the run has written rows to the
 /// table.
-pub fn is_retry_due(watermark: &Watermark, plan: &Plan, job: &LoadContext, has_written: bool) -> bool {
-    let is_to_itwatermark = |check: &Check| matches!(&check.test, Test::ForeignKey { table, .. } if *table == job.table.plan.table);
-    let has_new_parents = has_written && job.table.plan.checks.iter().any(is_to_itwatermark);
-    job.has_open_rows && (has_new_parents || watermark.standing != standing(plan, job))
+pub fn is_retry_due(watermark: &Watermark, plan: &Plan, load: &LoadContext, has_written: bool) -> bool {
+    let is_self_reference = |check: &Check| matches!(&check.test, Test::ForeignKey { table, .. } if *table == load.table.plan.table);
+    let has_new_parents = has_written && load.table.plan.checks.iter().any(is_self_reference);
+    load.has_open_rows && (has_new_parents || watermark.standing != validation_hash(plan, load))
 }
 
 /// Rows that were quarantined before a column was added lack that column. If a replay has released such rows, this
@@ -36,21 +36,21 @@ pub fn note_release<'a>(watermark: &mut Watermark, mut files: impl Iterator<Item
 }
 
 /// Hashes everything that a row's validation depends on: the dictionary, and the versions of the parent tables.
-pub fn standing(plan: &Plan, job: &LoadContext) -> String {
-    let parents = Vec::from_iter(job.parents.values().map(|parent| parent.version()));
+pub fn validation_hash(plan: &Plan, load: &LoadContext) -> String {
+    let parents = Vec::from_iter(load.parents.values().map(|parent| parent.version()));
     ingestia_core::hash::short(format!("{} {parents:?}", plan.fingerprint()))
 }
 
 /// Returns the watermark that a run starts from. A rebuild has none.
-pub(super) fn stored_watermark(opened: &TableState) -> Option<&Watermark> {
-    opened.run_log.state()?.watermark.as_ref().filter(|_| !opened.rebuilding)
+pub(super) fn stored_watermark(table_state: &TableState) -> Option<&Watermark> {
+    table_state.run_log.state()?.watermark.as_ref().filter(|_| !table_state.rebuilding)
 }
 
 /// Returns where a run starts to read a database, or None unless the table keeps a watermark.
-pub fn start_of(opened: &TableState, identity: &str) -> Result<Option<IncrementStart>> {
-    let origins = &opened.evolution.origins[..opened.plan().columns.len()];
+pub fn start_of(table_state: &TableState, identity: &str) -> Result<Option<IncrementStart>> {
+    let origins = &table_state.evolution.origins[..table_state.plan().columns.len()];
     let adds_column = origins.iter().any(|(_, origin)| *origin == ColumnSource::Null);
-    IncrementStart::new(opened.plan(), identity, stored_watermark(opened), adds_column)
+    IncrementStart::new(table_state.plan(), identity, stored_watermark(table_state), adds_column)
 }
 
 /// Whether `file` holds quarantined rows whose source had all these columns.

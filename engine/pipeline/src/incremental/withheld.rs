@@ -14,7 +14,7 @@ use object_store::path::Path;
 use parking_lot::Mutex;
 
 use crate::context::LoadContext;
-use crate::key_log::{mark, shortened};
+use crate::key_log::{shortened, version_digest};
 
 /// Once there are this many files, the next run that adds a row compacts them into one.
 const MOST_FILES: usize = 16;
@@ -26,11 +26,11 @@ pub(super) struct WithheldRows {
 }
 
 impl WithheldRows {
-    pub async fn load(place: &TableStore, files: &[String], mut earlier: KeySet) -> Result<Self> {
+    pub async fn load(store: &TableStore, files: &[String], mut earlier: KeySet) -> Result<Self> {
         for path in files.iter().map(|file| Path::from(file.as_str())) {
-            let bytes = fetch(place, &path).await?;
+            let bytes = fetch(store, &path).await?;
             let (hashes @ [_, ..], []) = bytes.as_chunks::<16>() else {
-                return Err(damaged(place, &path, &"it is cut short"));
+                return Err(damaged(store, &path, &"it is cut short"));
             };
             hashes.iter().try_for_each(|hash| earlier.insert(hash))?;
         }
@@ -38,62 +38,62 @@ impl WithheldRows {
     }
 
     /// Returns two masks over the chunk: the rows that were reverted, and the rows that were quarantined.
-    pub fn among(&self, job: &LoadContext, version: usize, chunk: &Chunk) -> Result<[BooleanBuffer; 2]> {
+    pub fn among(&self, load: &LoadContext, version: usize, chunk: &Chunk) -> Result<[BooleanBuffer; 2]> {
         if self.files.is_empty() {
             return Ok([(); 2].map(|()| BooleanBuffer::new_unset(chunk.len())));
         }
-        let marks = (0..chunk.len()).map(hasher(job, version, chunk)).collect::<Result<Vec<_>>>()?;
+        let row_digests = (0..chunk.len()).map(hasher(load, version, chunk)).collect::<Result<Vec<_>>>()?;
         let mut finder = self.earlier.finder();
-        let reverted = marks.iter().map(|mark| finder.finds(mark)).collect::<Result<_>>()?;
-        Ok([reverted, marks.iter().map(|mark| finder.finds(&quarantined(mark))).collect::<Result<_>>()?])
+        let reverted = row_digests.iter().map(|digest| finder.finds(digest)).collect::<Result<_>>()?;
+        Ok([reverted, row_digests.iter().map(|digest| finder.finds(&quarantined(digest))).collect::<Result<_>>()?])
     }
 
-    pub fn add_quarantined(&self, marks: &[Digest]) {
-        self.new.lock().extend(marks.iter().flat_map(quarantined));
+    pub fn add_quarantined(&self, row_digests: &[Digest]) {
+        self.new.lock().extend(row_digests.iter().flat_map(quarantined));
     }
 
     /// Writes the new digests, and returns all files that are in effect afterwards.
-    pub async fn store(&self, job: &LoadContext) -> Result<Vec<String>> {
+    pub async fn write(&self, load: &LoadContext) -> Result<Vec<String>> {
         let new = std::mem::take(&mut *self.new.lock());
-        store(job, self.files.clone(), new).await
+        write(load, self.files.clone(), new).await
     }
 }
 
-pub(super) async fn store(
-    job: &LoadContext,
+pub(super) async fn write(
+    load: &LoadContext,
     mut files: Vec<String>,
-    mut marks: Vec<u8>,
+    mut row_digests: Vec<u8>,
 ) -> Result<Vec<String>> {
-    if marks.is_empty() {
+    if row_digests.is_empty() {
         return Ok(files);
     }
     if files.len() >= MOST_FILES {
         for file in std::mem::take(&mut files) {
-            marks.extend(fetch(&job.table.place, &Path::from(file)).await?);
+            row_digests.extend(fetch(&load.table.store, &Path::from(file)).await?);
         }
     }
     let path = Path::from(format!("{FOLDER}/held/{}.keys", uuid::Uuid::new_v4().simple()));
-    job.run.staging.note(&job.table.place, &path);
-    job.table.place.store.put(&path, marks.into()).await?;
+    load.run.staging.note(&load.table.store, &path);
+    load.table.store.store.put(&path, row_digests.into()).await?;
     files.push(path.to_string());
     Ok(files)
 }
 
 /// Returns a function that hashes a row's key and version. If either is unreadable, it hashes the whole source record.
 pub(super) fn hasher<'a>(
-    job: &'a LoadContext,
+    load: &'a LoadContext,
     version: usize,
     chunk: &'a Chunk,
 ) -> impl FnMut(usize) -> Result<Digest> + 'a {
-    let mut key = digests(&chunk.columns, &job.table.key);
-    move |row| match job.table.key.iter().chain([&version]).all(|&at| chunk.columns[at].is_valid(row)) {
-        true => mark(&key(row)?, &chunk.columns[version], row),
+    let mut key = digests(&chunk.columns, &load.table.key);
+    move |row| match load.table.key.iter().chain([&version]).all(|&at| chunk.columns[at].is_valid(row)) {
+        true => version_digest(&key(row)?, &chunk.columns[version], row),
         false => Ok(shortened(chunk.original.json(row).as_bytes())),
     }
 }
 
 /// Inverts a digest, to distinguish a quarantined row, which a replay may release, from a row that a revert keeps out.
 /// Format version 1 stores both as reverted.
-fn quarantined(mark: &Digest) -> Digest {
-    mark.map(|byte| !byte)
+fn quarantined(digest: &Digest) -> Digest {
+    digest.map(|byte| !byte)
 }

@@ -11,36 +11,36 @@ use ingestia_common::partitioned_spill::numbers;
 use ingestia_core::plan::WriteMode;
 use ingestia_table::run_log::{Digest, Tombstones};
 
-use super::decide::{Decisions, Event, Key, Pool, RowAction, StoredRow, Version, Versions};
+use super::decide::{Decisions, Event, Key, VersionsBuilder, RowAction, StoredRow, Version, Versions};
 use super::history;
-use super::incoming::{Intent, whole_numbers};
-use super::observed::SnapshotWatch;
+use super::incoming::{Intent, int64_values};
+use super::observed::SnapshotTracker;
 use super::state::MergeState;
 use super::times::SnapshotTimes;
 use crate::context::LoadContext;
 use crate::key_log::order_unknown;
 
 /// A bucket's incoming rows, in any order.
-pub(super) struct Arrivals {
+pub(super) struct BucketRows {
     keys: ArrayRef,
     versions: ArrayRef,
     pub numbers: ArrayRef,
-    places: ArrayRef,
+    positions: ArrayRef,
     inputs: ArrayRef,
     intents: Vec<Intent>,
     pub hashes: ArrayRef,
     digests: ArrayRef,
 }
 
-impl Arrivals {
+impl BucketRows {
     pub fn new(entries: Option<[ArrayRef; 8]>) -> Self {
         use DataType::{Binary, Int8, Int64, Null, UInt64};
         let none =
             || [Binary, Null, UInt64, Int64, Int64, Int8, Null, Null].map(|kind| new_empty_array(&kind));
-        let [keys, versions, numbers, places, inputs, intents, hashes, digests] =
+        let [keys, versions, numbers, positions, inputs, intents, hashes, digests] =
             entries.unwrap_or_else(none);
         let intents = Intent::all(&intents).collect();
-        Self { keys, versions, numbers, places, inputs, intents, hashes, digests }
+        Self { keys, versions, numbers, positions, inputs, intents, hashes, digests }
     }
 
     pub fn digest(&self, row: u32) -> Option<Digest> {
@@ -49,9 +49,9 @@ impl Arrivals {
 
     /// Interns the keys, and groups each key's rows in source order.
     fn by_key(&self) -> (KeyIndex, Groups<u32>) {
-        let (places, numbers) = (whole_numbers(&self.places), numbers(&self.numbers));
+        let (positions, numbers) = (int64_values(&self.positions), numbers(&self.numbers));
         let mut order: Vec<_> = (0..self.intents.len() as u32).collect();
-        order.sort_by_key(|&row| (places[row as usize], numbers[row as usize]));
+        order.sort_by_key(|&row| (positions[row as usize], numbers[row as usize]));
         let (keys, mut index) = (self.keys.as_binary::<i32>(), KeyIndex::default());
         let rows: Vec<_> =
             order.into_iter().map(|row| (index.intern(keys.value(row as usize)), row)).collect();
@@ -60,7 +60,7 @@ impl Arrivals {
     }
 
     fn input(&self, row: u32) -> usize {
-        whole_numbers(&self.inputs)[row as usize] as usize
+        int64_values(&self.inputs)[row as usize] as usize
     }
 
     /// Lists the events of one key's `rows`. `missing` returns the event of the first snapshot in a range of inputs
@@ -72,7 +72,7 @@ impl Arrivals {
         events: &mut Vec<Event>,
     ) {
         events.clear();
-        let (inputs, mut expected) = (whole_numbers(&self.inputs), 0);
+        let (inputs, mut expected) = (int64_values(&self.inputs), 0);
         for &row in rows {
             let input = inputs[row as usize] as usize;
             events.extend(missing(expected..input));
@@ -88,15 +88,15 @@ impl Arrivals {
 
     /// Finds two inputs whose rows have the same version but differ, where the loser may be the newer input. In the
     /// `merge` write mode only the key's greatest version matters.
-    fn clash(&self, job: &LoadContext, events: &[Event], versions: &Versions) -> Option<(usize, usize)> {
+    fn clash(&self, load: &LoadContext, events: &[Event], versions: &Versions) -> Option<(usize, usize)> {
         let mut rows: Vec<_> = events.iter().filter_map(Event::row).collect();
         rows.sort_by(|&a, &b| versions.cmp(a, b));
         let hashes = self.hashes.as_primitive_opt::<Decimal128Type>()?;
         let setting =
             |row: u32| (self.intents[row as usize] == Intent::Upsert).then(|| hashes.value(row as usize));
-        let arrival = |row: u32| &job.inputs[self.input(row)].role.arrival;
+        let arrival = |row: u32| &load.inputs[self.input(row)].role.arrival;
         let ties = rows.chunk_by(|&a, &b| versions.cmp(a, b).is_eq()).rev();
-        ties.take(if job.table.plan.write_mode == WriteMode::Scd2 { usize::MAX } else { 1 }).find_map(|tie| {
+        ties.take(if load.table.plan.write_mode == WriteMode::Scd2 { usize::MAX } else { 1 }).find_map(|tie| {
             let (&winner, losers) = tie.split_last()?;
             let is_in_doubt = |&&row: &&u32| {
                 self.input(row) != self.input(winner)
@@ -109,54 +109,54 @@ impl Arrivals {
 }
 
 pub(super) fn resolve(
-    job: &LoadContext,
+    load: &LoadContext,
     state: &MergeState,
-    arrivals: &Arrivals,
-    found: Option<[ArrayRef; 6]>,
+    bucket_rows: &BucketRows,
+    candidates: Option<[ArrayRef; 6]>,
     times: &SnapshotTimes,
 ) -> Result<Decisions> {
-    let (is_history, mirrors) = (job.table.plan.write_mode == WriteMode::Scd2, job.mirror().is_some());
-    let (mut index, rows) = arrivals.by_key();
-    let mut pool = Pool::default();
-    pool.add(&arrivals.versions);
-    let tombstones = tombstones(&state.tombstones, arrivals, &rows, &mut pool)?;
+    let (is_history, mirrors) = (load.table.plan.write_mode == WriteMode::Scd2, load.mirror().is_some());
+    let (mut index, rows) = bucket_rows.by_key();
+    let mut builder = VersionsBuilder::default();
+    builder.add(&bucket_rows.versions);
+    let tombstones = tombstones(&state.tombstones, bucket_rows, &rows, &mut builder)?;
     let (matched, unmatched) =
-        found.as_ref().map(|found| stored_rows(job, found, &mut index, &mut pool)).unwrap_or_default();
-    let ends = times.add_to(&mut pool);
-    let versions = pool.finish()?;
+        candidates.as_ref().map(|candidates| stored_rows(load, candidates, &mut index, &mut builder)).unwrap_or_default();
+    let ends = times.add_to(&mut builder);
+    let versions = builder.finish()?;
 
-    let fate = |&intent| if intent == Intent::Present { RowAction::None } else { RowAction::Superseded };
-    let mut decisions = Decisions::new(versions, arrivals.intents.iter().map(fate).collect(), is_history);
-    let stats = vec![Default::default(); if job.ends_missing_keys { job.inputs.len() } else { 0 }];
-    let (mut watch, mut events) = (SnapshotWatch { stats, current_at_start: 0, is_history }, Vec::new());
+    let outcome = |&intent| if intent == Intent::Present { RowAction::None } else { RowAction::Superseded };
+    let mut decisions = Decisions::new(versions, bucket_rows.intents.iter().map(outcome).collect(), is_history);
+    let stats = vec![Default::default(); if load.ends_missing_keys { load.inputs.len() } else { 0 }];
+    let (mut tracker, mut events) = (SnapshotTracker { stats, current_at_start: 0, is_history }, Vec::new());
     let mut untimed_return = None;
     let mut resolve_key = |bytes: &[u8], rows: &[u32], stored: &[StoredRow], tombstones: &[Version]| {
         let missing = |inputs: Range<usize>| {
             let first =
-                (inputs.start..inputs.end.min(ends.len())).find(|&at| job.inputs[at].role.lacks(bytes))?;
+                (inputs.start..inputs.end.min(ends.len())).find(|&at| load.inputs[at].role.lacks(bytes))?;
             Some(Event::Missing(first, ends[first]))
         };
-        arrivals.list_events(rows, missing, &mut events);
-        let is_present_state = job.reads_database()
+        bucket_rows.list_events(rows, missing, &mut events);
+        let is_present_state = load.reads_database()
             && state.increment.as_ref().is_none_or(|increment| !increment.has_passed_over(bytes));
         let key = Key { stored, tombstones, events: &events, is_present_state };
-        if job.ends_missing_keys {
+        if load.ends_missing_keys {
             let input_of = |event: &Event| match *event {
-                Event::Upsert(row) | Event::Delete(row) => arrivals.input(row),
+                Event::Upsert(row) | Event::Delete(row) => bucket_rows.input(row),
                 Event::Missing(input, _) => input,
             };
-            watch.follow(&key, &decisions.versions, input_of);
+            tracker.follow(&key, &decisions.versions, input_of);
         }
-        if job.has_doubtful_order && rows.len() > 1 {
-            let clash = arrivals.clash(job, &events, &decisions.versions);
+        if load.has_doubtful_order && rows.len() > 1 {
+            let clash = bucket_rows.clash(load, &events, &decisions.versions);
             decisions.observed.clash = decisions.observed.clash.into_iter().chain(clash).min();
         }
         if !is_history {
             return decisions.merge(&key, mirrors);
         }
         let time_of = |row: u32| {
-            let input = arrivals.input(row);
-            *ends.get(job.inputs[input].role.first_part.unwrap_or(input))?
+            let input = bucket_rows.input(row);
+            *ends.get(load.inputs[input].role.first_part.unwrap_or(input))?
         };
         // A row that precedes the key's return would have brought the key back itself.
         let precedes_return = |&&row: &&u32| {
@@ -168,7 +168,7 @@ pub(super) fn resolve(
         untimed_return = rows.iter().find(precedes_return).copied().or(untimed_return);
         untimed_return = history::resolve(&mut decisions, &key, mirrors, time_of).or(untimed_return);
     };
-    let (stored, keys) = (Groups::new(index.len(), &matched), arrivals.keys.as_binary::<i32>());
+    let (stored, keys) = (Groups::new(index.len(), &matched), bucket_rows.keys.as_binary::<i32>());
     for key in 0..index.len() {
         resolve_key(keys.value(rows.of(key)[0] as usize), rows.of(key), stored.of(key), tombstones.of(key));
     }
@@ -178,30 +178,30 @@ pub(super) fn resolve(
         own.extend(alike.iter().map(|(_, stored)| *stored));
         resolve_key(alike[0].0, &[], &own, &[]);
     }
-    if let Some(row) = untimed_return.filter(|_| job.has_ranked_inputs()) {
+    if let Some(row) = untimed_return.filter(|_| load.has_ranked_inputs()) {
         return Err(order_unknown(format!(
             "a row of {} may bring back a key that a snapshot has closed, and nothing records when it returned",
-            job.inputs[arrivals.input(row)].file.identity
+            load.inputs[bucket_rows.input(row)].file.identity
         )));
     }
-    decisions.observed.current_at_start = watch.current_at_start;
-    decisions.observed.add_snapshots(watch.stats.into_iter().enumerate());
+    decisions.observed.current_at_start = tracker.current_at_start;
+    decisions.observed.add_snapshots(tracker.stats.into_iter().enumerate());
     Ok(decisions)
 }
 
 /// Looks up the versions at which each key was deleted.
 fn tombstones(
     tombstones: &Tombstones,
-    arrivals: &Arrivals,
+    bucket_rows: &BucketRows,
     rows: &Groups<u32>,
-    pool: &mut Pool,
+    builder: &mut VersionsBuilder,
 ) -> Result<Groups<Version>> {
     let (mut keys, mut stored) = (Vec::new(), Vec::<u32>::new());
     for key in (0..rows.len()).filter(|_| !tombstones.is_empty()) {
-        stored.extend(arrivals.digest(rows.of(key)[0]).map_or(&[][..], |digest| tombstones.of(&digest)));
+        stored.extend(bucket_rows.digest(rows.of(key)[0]).map_or(&[][..], |digest| tombstones.of(&digest)));
         keys.resize(stored.len(), key as u32);
     }
-    let first = pool.add(&take(&tombstones.versions, &UInt32Array::from(stored), None)?);
+    let first = builder.add(&take(&tombstones.versions, &UInt32Array::from(stored), None)?);
     Ok(Groups::new(rows.len(), &Vec::from_iter(keys.into_iter().zip(first..))))
 }
 
@@ -211,20 +211,20 @@ type Unmatched<'a> = Vec<(&'a [u8], StoredRow)>;
 /// Splits the stored rows in two: the rows that match an incoming key, with that key's number; and the other rows that
 /// a snapshot may change, sorted by key.
 fn stored_rows<'a>(
-    job: &LoadContext,
-    [keys, versions, starts, ends, places, doubts]: &'a [ArrayRef; 6],
+    load: &LoadContext,
+    [keys, versions, starts, ends, addresses, doubts]: &'a [ArrayRef; 6],
     index: &mut KeyIndex,
-    pool: &mut Pool,
+    builder: &mut VersionsBuilder,
 ) -> (Matched, Unmatched<'a>) {
     let keys = keys.as_binary::<i32>();
-    let [first_version, first_start, first_end] = [versions, starts, ends].map(|values| pool.add(values));
+    let [first_version, first_start, first_end] = [versions, starts, ends].map(|values| builder.add(values));
     let (open, doubts, mut matched, mut unmatched) =
         (ends.logical_nulls(), doubts.as_boolean(), Vec::new(), Vec::new());
     index.prepare_for_lookups();
-    for (row, &place) in numbers(places).iter().enumerate() {
+    for (row, &address) in numbers(addresses).iter().enumerate() {
         let end = open.as_ref().is_none_or(|open| open.is_valid(row)).then_some(first_end + row as u32);
         let stored = StoredRow {
-            place,
+            address,
             version: first_version + row as u32,
             start: first_start + row as u32,
             end,
@@ -232,14 +232,14 @@ fn stored_rows<'a>(
         };
         match index.find(keys.value(row)) {
             Some(key) => matched.push((key, stored)),
-            None if job.ends_missing_keys && (end.is_none() || stored.is_in_doubt) => {
+            None if load.ends_missing_keys && (end.is_none() || stored.is_in_doubt) => {
                 unmatched.push((keys.value(row), stored))
             }
             None => {}
         }
     }
     // If another writer left a key twice, the same row must be kept at any number of threads.
-    matched.sort_by_key(|(_, stored)| stored.place);
+    matched.sort_by_key(|(_, stored)| stored.address);
     unmatched.sort_unstable_by_key(|(key, _)| *key);
     (matched, unmatched)
 }

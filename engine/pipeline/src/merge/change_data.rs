@@ -17,10 +17,10 @@ pub struct ChangeDataWriter<'a> {
 }
 
 impl<'a> ChangeDataWriter<'a> {
-    pub fn sink(job: &LoadContext) -> Sink {
-        let mut layout = Layout { z_order: Vec::new(), ..job.table.layout.clone() };
+    pub fn sink(load: &LoadContext) -> Sink {
+        let mut layout = Layout { z_order: Vec::new(), ..load.table.layout.clone() };
         layout.fields.push(Field::new("_change_type", DataType::String));
-        job.sink(layout).in_folder("_change_data/")
+        load.sink(layout).in_folder("_change_data/")
     }
 
     pub fn new(sink: Option<&'a Sink>) -> Self {

@@ -34,7 +34,7 @@ impl Versions {
 
 #[derive(Clone, Copy)]
 pub(super) struct StoredRow {
-    pub place: u64,
+    pub address: u64,
     pub version: Version,
     /// scd2's `_valid_from`.
     pub start: Version,
@@ -91,21 +91,21 @@ impl RowAction {
 /// The change to one stored row.
 #[derive(Clone, Copy)]
 pub(super) struct Edit {
-    pub place: u64,
-    pub action: Action,
+    pub address: u64,
+    pub action: EditAction,
     /// The row's new `_valid_to`, if that changes and the row stays.
     pub new_end: Option<Option<Version>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Action {
+pub(super) enum EditAction {
     Keep,
     Remove,
     /// Replace by this incoming row, unless their values turn out to be equal.
     Replace(u32),
 }
 
-impl Action {
+impl EditAction {
     pub fn replacement(self) -> Option<u32> {
         match self {
             Self::Replace(by) => Some(by),
@@ -118,7 +118,7 @@ impl Action {
 pub(super) struct Decisions {
     pub versions: Versions,
     /// The outcome of each incoming row.
-    pub fates: Vec<RowAction>,
+    pub outcomes: Vec<RowAction>,
     /// In scd2, each incoming row's `_valid_from` unless that is its version, and its `_valid_to`.
     pub validity: Vec<[Option<Version>; 2]>,
     pub edits: Vec<Edit>,
@@ -129,11 +129,11 @@ pub(super) struct Decisions {
 }
 
 impl Decisions {
-    pub fn new(versions: Versions, fates: Vec<RowAction>, is_history: bool) -> Self {
-        let validity = vec![[None; 2]; if is_history { fates.len() } else { 0 }];
+    pub fn new(versions: Versions, outcomes: Vec<RowAction>, is_history: bool) -> Self {
+        let validity = vec![[None; 2]; if is_history { outcomes.len() } else { 0 }];
         Self {
             versions,
-            fates,
+            outcomes,
             validity,
             edits: Vec::new(),
             removed: 0,
@@ -142,12 +142,12 @@ impl Decisions {
         }
     }
 
-    pub fn set_fate(&mut self, row: u32, fate: RowAction) {
-        self.fates[row as usize] = fate;
+    pub fn set_outcome(&mut self, row: u32, outcome: RowAction) {
+        self.outcomes[row as usize] = outcome;
     }
 
-    pub fn edit(&mut self, stored: &StoredRow, action: Action, new_end: Option<Option<Version>>) {
-        self.edits.push(Edit { place: stored.place, action, new_end });
+    pub fn edit(&mut self, stored: &StoredRow, action: EditAction, new_end: Option<Option<Version>>) {
+        self.edits.push(Edit { address: stored.address, action, new_end });
     }
 
     /// Resolves a key in the `merge` write mode: the greatest version wins, and on a tie the later row. If the table
@@ -177,15 +177,15 @@ impl Decisions {
         match last {
             None => return,
             Some(Event::Upsert(row)) => {
-                let replaced = stored.next().inspect(|stored| self.edit(stored, Action::Replace(row), None));
-                self.set_fate(row, if replaced.is_some() { RowAction::Updated } else { RowAction::Inserted });
+                let replaced = stored.next().inspect(|stored| self.edit(stored, EditAction::Replace(row), None));
+                self.set_outcome(row, if replaced.is_some() { RowAction::Updated } else { RowAction::Inserted });
             }
-            Some(Event::Delete(row)) => self.set_fate(row, RowAction::Deleted),
+            Some(Event::Delete(row)) => self.set_outcome(row, RowAction::Deleted),
             Some(Event::Missing(..)) => {}
         }
         // After an upsert, the remaining rows are duplicates of the key that another writer left.
         for stored in stored {
-            self.edit(stored, Action::Remove, None);
+            self.edit(stored, EditAction::Remove, None);
             self.removed += 1;
         }
     }
@@ -193,12 +193,12 @@ impl Decisions {
 
 /// Collects the arrays that become [`Versions`].
 #[derive(Default)]
-pub(super) struct Pool {
+pub(super) struct VersionsBuilder {
     arrays: Vec<ArrayRef>,
     len: u32,
 }
 
-impl Pool {
+impl VersionsBuilder {
     /// Returns the index of the array's first value. An array of type Null adds no versions.
     pub fn add(&mut self, array: &ArrayRef) -> Version {
         let first = self.len;

@@ -12,14 +12,14 @@ use ingestia_common::spill::pick;
 use ingestia_table::delta::{SnapshotReader, StoredRows};
 use ingestia_table::schema::VALID_TO;
 
-use super::actions::{Edits, MergeActions, Touch};
+use super::actions::{Edits, MergeActions, FileChange};
 use super::change_data::ChangeDataWriter;
-use super::decide::{Action, Edit, RowAction};
+use super::decide::{EditAction, Edit, RowAction};
 use super::incoming::Piece;
 use crate::context::LoadContext;
 
 pub(super) struct Emitter<'a> {
-    job: &'a LoadContext,
+    load: &'a LoadContext,
     actions: &'a MergeActions,
     schema: SchemaRef,
     /// In scd2, the index of `_valid_to`. The next column is `_is_current`.
@@ -27,23 +27,23 @@ pub(super) struct Emitter<'a> {
 }
 
 impl<'a> Emitter<'a> {
-    pub fn new(job: &'a LoadContext, actions: &'a MergeActions) -> Self {
+    pub fn new(load: &'a LoadContext, actions: &'a MergeActions) -> Self {
         Self {
-            job,
+            load,
             actions,
-            schema: job.table.layout.schema(),
-            valid_to: job.table.layout.position(VALID_TO),
+            schema: load.table.layout.schema(),
+            valid_to: load.table.layout.position(VALID_TO),
         }
     }
 
     /// Whether a file must be rewritten. It need not be if all its replacement rows equal the stored rows.
-    pub async fn changes(&self, view: &SnapshotReader, file: usize) -> Result<bool> {
-        let touch = self.actions.touch(file);
-        let Touch::Replaced(last) = touch else { return Ok(touch == Touch::Changed) };
-        let mut batches = view.read(file, (0..self.job.table.plan.columns.len()).collect());
+    pub async fn changes(&self, reader: &SnapshotReader, file: usize) -> Result<bool> {
+        let file_change = self.actions.file_change(file);
+        let FileChange::Replaced(last) = file_change else { return Ok(file_change == FileChange::Changed) };
+        let mut batches = reader.read(file, (0..self.load.table.plan.columns.len()).collect());
         while let Some(rows) = batches.try_next().await? {
             let edits = self.compare(file, &rows)?;
-            if edits.is_some_and(|edits| edits.list.iter().any(|edit| edit.action != Action::Keep)) {
+            if edits.is_some_and(|edits| edits.list.iter().any(|edit| edit.action != EditAction::Keep)) {
                 return Ok(true);
             }
             if rows.offset + rows.len > last {
@@ -55,12 +55,12 @@ impl<'a> Emitter<'a> {
 
     /// Returns the edits of these stored rows. A row that equals its replacement is kept instead.
     fn compare(&self, file: usize, rows: &StoredRows) -> Result<Option<Edits>> {
-        self.job.run.resources.workers.check()?;
-        let Some(mut edits) = self.actions.edits(self.job, file, rows.offset..rows.offset + rows.len)? else {
+        self.load.run.resources.workers.check()?;
+        let Some(mut edits) = self.actions.edits(self.load, file, rows.offset..rows.offset + rows.len)? else {
             return Ok(None);
         };
-        let declared = &self.job.compared(&rows.columns);
-        let hashes = row_hashes(&pick(declared, edits.list.iter().map(|edit| edit.place as u32))?)?;
+        let declared = &self.load.compared(&rows.columns);
+        let hashes = row_hashes(&pick(declared, edits.list.iter().map(|edit| edit.address as u32))?)?;
         let mut unchanged = Vec::new();
         for (at, stored_hash) in hashes.into_iter().enumerate() {
             let edit = edits.list[at];
@@ -70,7 +70,7 @@ impl<'a> Emitter<'a> {
                 && edit.new_end != Some(None)
             {
                 unchanged.push(row);
-                edits.list[at].action = Action::Keep;
+                edits.list[at].action = EditAction::Keep;
             }
         }
         self.actions.keep_unchanged(unchanged)?;
@@ -78,7 +78,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// Applies the edits to a batch of stored rows, and returns the rows that are copied to the new file.
-    pub async fn survivors(
+    pub async fn copied_rows(
         &self,
         file: usize,
         rows: StoredRows,
@@ -88,49 +88,49 @@ impl<'a> Emitter<'a> {
             return Ok(RecordBatch::try_new(self.schema.clone(), rows.columns)?);
         };
         let with = |wanted: fn(&Edit) -> bool| {
-            edits.iter().filter(move |edit| wanted(edit)).map(|edit| edit.place as u32)
+            edits.iter().filter(move |edit| wanted(edit)).map(|edit| edit.address as u32)
         };
-        let is_reended = |edit: &Edit| edit.action == Action::Keep && edit.new_end.is_some();
+        let has_new_end = |edit: &Edit| edit.action == EditAction::Keep && edit.new_end.is_some();
         let mut columns = rows.columns;
-        feed.record("delete", &columns, with(|edit| edit.action == Action::Remove)).await?;
-        let updated = with(|edit| matches!(edit.action, Action::Replace(_))).chain(with(is_reended));
+        feed.record("delete", &columns, with(|edit| edit.action == EditAction::Remove)).await?;
+        let updated = with(|edit| matches!(edit.action, EditAction::Replace(_))).chain(with(has_new_end));
         feed.record("update_preimage", &columns, updated).await?;
-        if let Some(at) = self.valid_to.filter(|_| edits.iter().any(is_reended)) {
+        if let Some(at) = self.valid_to.filter(|_| edits.iter().any(has_new_end)) {
             let mut sources: Vec<_> = (0..rows.len).map(|row| (0, row)).collect();
-            let reended = edits.iter().enumerate().filter(|(_, edit)| is_reended(edit));
-            reended.for_each(|(end, edit)| sources[edit.place as usize] = (1, end));
+            let with_new_end = edits.iter().enumerate().filter(|(_, edit)| has_new_end(edit));
+            with_new_end.for_each(|(end, edit)| sources[edit.address as usize] = (1, end));
             columns[at] = interleave(&[&columns[at], &ends], &sources)?;
             columns[at + 1] = Arc::new(is_null(&columns[at])?);
-            feed.record("update_postimage", &columns, with(is_reended)).await?;
+            feed.record("update_postimage", &columns, with(has_new_end)).await?;
         }
         let mut stays = vec![true; rows.len];
-        with(|edit| edit.action != Action::Keep).for_each(|row| stays[row as usize] = false);
+        with(|edit| edit.action != EditAction::Keep).for_each(|row| stays[row as usize] = false);
         self.batch(&columns, &stays.into())
     }
 
     /// Returns the inserted and updated rows of one piece. A commit that only adds files needs no change data files, so
     /// inserts are recorded only if `rewrites`.
-    pub async fn arrivals(
+    pub async fn new_rows(
         &self,
         piece: &Piece,
         rewrites: bool,
         feed: &mut ChangeDataWriter<'_>,
     ) -> Result<RecordBatch> {
         let Piece { slot, first, .. } = piece;
-        let fate = |row: u32| self.actions.fate(first + row as usize);
+        let outcome = |row: u32| self.actions.outcome(first + row as usize);
         let written =
-            (0..slot.rows as u32).map(|row| matches!(fate(row), RowAction::Inserted | RowAction::Updated));
+            (0..slot.rows as u32).map(|row| matches!(outcome(row), RowAction::Inserted | RowAction::Updated));
         let written = BooleanArray::from(written.collect::<Vec<_>>());
         if written.true_count() == 0 {
             return Ok(RecordBatch::new_empty(self.schema.clone()));
         }
-        let mut columns = self.job.run.resources.spill_buffer.get(slot)?.columns().to_vec();
-        if let Some(version) = self.job.table.plan.version_column().filter(|_| self.valid_to.is_some()) {
-            let [starts, ends] = self.actions.validity(self.job, *first, &columns[version])?;
+        let mut columns = self.load.run.resources.spill_buffer.get(slot)?.columns().to_vec();
+        if let Some(version) = self.load.table.plan.version_column().filter(|_| self.valid_to.is_some()) {
+            let [starts, ends] = self.actions.validity(self.load, *first, &columns[version])?;
             let is_current: ArrayRef = Arc::new(is_null(&ends)?);
             columns.extend([starts, ends, is_current]);
         }
-        let with = |wanted: RowAction| (0..slot.rows as u32).filter(move |&row| fate(row) == wanted);
+        let with = |wanted: RowAction| (0..slot.rows as u32).filter(move |&row| outcome(row) == wanted);
         if rewrites {
             feed.record("insert", &columns, with(RowAction::Inserted)).await?;
         }

@@ -5,7 +5,7 @@
 //!   time, so that the history keeps the gap.
 //! - A database row's version has gone back. The point starts where the timeline ended.
 
-use super::decide::{Action, Decisions, Event, Key, RowAction, StoredRow, Version, Versions};
+use super::decide::{EditAction, Decisions, Event, Key, RowAction, StoredRow, Version, Versions};
 
 /// One version of the key: a row, a delete, or a row that was deleted at its own version.
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ pub(super) fn resolve(
 ) -> Option<u32> {
     let mut points = stored_points(&decisions.versions, key);
     let withdrawn = if mirrors { withdraw(&mut points, &decisions.versions, key) } else { Vec::new() };
-    withdrawn.iter().for_each(|stored| decisions.edit(stored, Action::Remove, None));
+    withdrawn.iter().for_each(|stored| decisions.edit(stored, EditAction::Remove, None));
     decisions.observed.withdrawn += withdrawn.len() as u64;
     // A mirror ends up as if loaded from scratch, and so keeps no gaps.
     let untimed_return = add_events(&mut points, &decisions.versions, key, (!mirrors).then_some(time_of));
@@ -52,18 +52,18 @@ pub(super) fn resolve(
             let same_end =
                 stored.end.zip(end).map_or(stored.end == end, |(old, new)| versions.cmp(old, new).is_eq());
             let (action, new_end) =
-                (point.upsert.map_or(Action::Keep, Action::Replace), (!same_end).then_some(end));
-            if action != Action::Keep || new_end.is_some() {
+                (point.upsert.map_or(EditAction::Keep, EditAction::Replace), (!same_end).then_some(end));
+            if action != EditAction::Keep || new_end.is_some() {
                 decisions.edit(stored, action, new_end);
             }
         }
         if let Some(row) = point.upsert {
             decisions
-                .set_fate(row, if point.stored.is_some() { RowAction::Updated } else { RowAction::Inserted });
+                .set_outcome(row, if point.stored.is_some() { RowAction::Updated } else { RowAction::Inserted });
             decisions.validity[row as usize] = [is_displaced.then_some(point.start), end];
         }
         if let Some(row) = point.delete {
-            decisions.set_fate(row, RowAction::Deleted);
+            decisions.set_outcome(row, RowAction::Deleted);
             decisions.deletes.push(row);
         }
     }
@@ -125,7 +125,7 @@ fn add_events(
     time_of: Option<impl Fn(u32) -> Option<Version>>,
 ) -> Option<u32> {
     // Finds the index of a version's point, and adds the point if it is new.
-    let place = |points: &mut Vec<Point>, version: Version| {
+    let point_index = |points: &mut Vec<Point>, version: Version| {
         let after = points.partition_point(|point| versions.cmp(point.version, version).is_le());
         if after > 0 && versions.cmp(points[after - 1].version, version).is_eq() {
             return after - 1;
@@ -140,17 +140,17 @@ fn add_events(
     for &version in key.tombstones {
         let is_after = |other: Version| versions.cmp(version, other).is_gt();
         if settled.is_none_or(is_after) && !current.is_some_and(is_after) {
-            place(points, version);
+            point_index(points, version);
         }
     }
     let present = versions.max(key.events.iter().filter_map(Event::row)).filter(|_| key.is_present_state);
-    let place = |points: &mut Vec<Point>, row: Version| match points.last() {
+    let point_index = |points: &mut Vec<Point>, row: Version| match points.last() {
         Some(last) if versions.cmp(last.version, row).is_eq() => points.len() - 1,
         Some(last) if present == Some(row) => {
             points.push(Point::new(row, versions.max([row, last.start]).unwrap_or(row)));
             points.len() - 1
         }
-        _ => place(points, row),
+        _ => point_index(points, row),
     };
     let mut untimed_return = None;
     for &event in key.events {
@@ -168,7 +168,7 @@ fn add_events(
                     Some((_, None)) => untimed_return = Some(row),
                     _ => {}
                 }
-                let at = place(points, row);
+                let at = point_index(points, row);
                 let is_last = at + 1 == points.len();
                 let point = &mut points[at];
                 // The later row wins a tie with a delete, and a key that is back is current again.
@@ -176,7 +176,7 @@ fn add_events(
                 (point.upsert, point.delete) = (Some(row), None);
             }
             Event::Delete(row) => {
-                let at = place(points, row);
+                let at = point_index(points, row);
                 (points[at].delete, points[at].closed) = (Some(row), Some(row));
             }
             Event::Missing(_, when) => {

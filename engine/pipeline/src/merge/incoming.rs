@@ -57,14 +57,14 @@ pub fn tag_fields() -> [Field; 3] {
     ]
 }
 
-pub fn tags(job: &LoadContext, chunk: &Chunk, accepted: &BooleanBuffer) -> [ArrayRef; 3] {
+pub fn tags(load: &LoadContext, chunk: &Chunk, accepted: &BooleanBuffer) -> [ArrayRef; 3] {
     let intent = |row| match &chunk.deletes {
         _ if !accepted.value(row) => Intent::Present,
         Some(deletes) if deletes.value(row) => Intent::Delete,
         _ => Intent::Upsert,
     };
     [
-        Arc::new(places(job, chunk)),
+        Arc::new(positions(load, chunk)),
         Arc::new(Int64Array::from_value(chunk.file as i64, chunk.len())),
         Arc::new(Int8Array::from_iter_values((0..chunk.len()).map(|row| intent(row) as i8))),
     ]
@@ -72,14 +72,14 @@ pub fn tags(job: &LoadContext, chunk: &Chunk, accepted: &BooleanBuffer) -> [Arra
 
 /// Computes the sort positions of a chunk's rows. Rows are applied in order of position, and then of row number. Rows
 /// that were replayed upstream take the position that a replay into this table would give them.
-fn places(job: &LoadContext, chunk: &Chunk) -> Int64Array {
-    const PLACES_IN_A_FILE: i64 = 1 << 40;
-    let Some(first) = job.inputs[chunk.file].role.first_part else {
+fn positions(load: &LoadContext, chunk: &Chunk) -> Int64Array {
+    const POSITIONS_PER_FILE: i64 = 1 << 40;
+    let Some(first) = load.inputs[chunk.file].role.first_part else {
         return Int64Array::from_value(chunk.sequence as i64, chunk.len());
     };
-    let start = first as i64 * PLACES_IN_A_FILE;
-    match keeps_first_row(&job.table.plan) {
-        true => Int64Array::from_value(start + PLACES_IN_A_FILE - 1 - chunk.file as i64, chunk.len()),
+    let start = first as i64 * POSITIONS_PER_FILE;
+    match keeps_first_row(&load.table.plan) {
+        true => Int64Array::from_value(start + POSITIONS_PER_FILE - 1 - chunk.file as i64, chunk.len()),
         false => chunk.lines.unary(|line| start + line),
     }
 }
@@ -119,8 +119,8 @@ impl IncomingRows {
     }
 
     /// Whether other tasks decide the rows' outcomes, so that this task only buffers the rows.
-    fn is_decided(job: &LoadContext) -> bool {
-        job.share.is_some()
+    fn is_decided(load: &LoadContext) -> bool {
+        load.assignment.is_some()
     }
 
     /// Takes the buffered pieces, in order of row number. Call this once all rows are received.
@@ -133,45 +133,45 @@ impl IncomingRows {
     /// Returns the first changed file that has overruled a later file. Call this once all outcomes are known.
     pub fn undoing(&self, actions: &MergeActions) -> Option<usize> {
         let has_effect = |row: usize| {
-            matches!(actions.fate(row), RowAction::Inserted | RowAction::Updated | RowAction::Deleted)
+            matches!(actions.outcome(row), RowAction::Inserted | RowAction::Updated | RowAction::Deleted)
         };
         self.contested.lock().iter().filter(|(row, _)| has_effect(*row)).map(|(_, input)| *input).min()
     }
 
     /// Buffers one worker's chunks.
-    pub async fn receive(&self, job: &LoadContext, mut chunks: Batches<'_>) -> Result<()> {
-        let mut gathered = job.run.resources.coalescer();
+    pub async fn receive(&self, load: &LoadContext, mut chunks: Batches<'_>) -> Result<()> {
+        let mut coalescer = load.run.resources.coalescer();
         while let Some(chunk) = chunks.try_next().await? {
             if chunk.num_rows() > 0 {
-                gathered
-                    .add(self.look_over(job, &chunk)?)?
-                    .map_or(Ok(()), |rows| self.spill_buffer(job, &rows))?;
+                coalescer
+                    .add(self.prepare_chunk(load, &chunk)?)?
+                    .map_or(Ok(()), |rows| self.buffer_rows(load, &rows))?;
             }
         }
-        gathered.take()?.map_or(Ok(()), |rows| self.spill_buffer(job, &rows))
+        coalescer.take()?.map_or(Ok(()), |rows| self.buffer_rows(load, &rows))
     }
 
     /// Does the work that needs all rows to be from one input, before chunks are coalesced.
-    fn look_over(&self, job: &LoadContext, chunk: &RecordBatch) -> Result<RecordBatch> {
-        let (columns, [places, inputs, intents]) = tagged(chunk)?;
-        let lines = job.table.layout.position(SOURCE_LINE).map(|at| columns[at].as_primitive());
-        let intents = match Self::is_decided(job) {
+    fn prepare_chunk(&self, load: &LoadContext, chunk: &RecordBatch) -> Result<RecordBatch> {
+        let (columns, [positions, inputs, intents]) = tagged(chunk)?;
+        let lines = load.table.layout.position(SOURCE_LINE).map(|at| columns[at].as_primitive());
+        let intents = match Self::is_decided(load) {
             true => intents.clone(),
-            false => self.weigh(job, whole_numbers(inputs)[0] as usize, columns, lines, intents.clone())?,
+            false => self.mark_superseded(load, int64_values(inputs)[0] as usize, columns, lines, intents.clone())?,
         };
-        unnamed(columns.iter().chain([places, inputs, &intents]).cloned())
+        unnamed(columns.iter().chain([positions, inputs, &intents]).cloned())
     }
 
     /// Marks the superseded rows of one input, and records a snapshot's greatest version.
-    pub fn weigh(
+    pub fn mark_superseded(
         &self,
-        job: &LoadContext,
+        load: &LoadContext,
         input: usize,
         columns: &[ArrayRef],
         lines: Option<&Int64Array>,
         mut intents: ArrayRef,
     ) -> Result<ArrayRef> {
-        let overruled = overruled(job, &self.state, input, columns, lines)?;
+        let overruled = overruled(load, &self.state, input, columns, lines)?;
         if !overruled.is_empty() {
             let mut codes = intents.as_primitive::<Int8Type>().values().to_vec();
             for row in
@@ -181,7 +181,7 @@ impl IncomingRows {
             }
             intents = Arc::new(Int8Array::from(codes));
         }
-        if let Some(at) = job.table.plan.version_column().filter(|_| job.inputs[input].role.is_snapshot) {
+        if let Some(at) = load.table.plan.version_column().filter(|_| load.inputs[input].role.is_snapshot) {
             let compare = make_comparator(&columns[at], &columns[at], SortOptions::default())?;
             let accepted = Intent::all(&intents).enumerate().filter(|(_, intent)| *intent != Intent::Present);
             if let Some(peak) = accepted.map(|(row, _)| row).max_by(|&a, &b| compare(a, b)) {
@@ -192,25 +192,25 @@ impl IncomingRows {
         Ok(intents)
     }
 
-    fn spill_buffer(&self, job: &LoadContext, rows: &RecordBatch) -> Result<()> {
+    fn buffer_rows(&self, load: &LoadContext, rows: &RecordBatch) -> Result<()> {
         let (columns, tags) = tagged(rows)?;
-        let (len, spill_buffer) = (rows.num_rows(), &job.run.resources.spill_buffer);
+        let (len, spill_buffer) = (rows.num_rows(), &load.run.resources.spill_buffer);
         let first = self.rows.fetch_add(len, Relaxed);
-        if !Self::is_decided(job) {
+        if !Self::is_decided(load) {
             let numbers = Arc::new(UInt64Array::from_iter_values(first as u64..(first + len) as u64));
             self.entries.put(
                 spill_buffer,
-                &entries(job, &self.state, columns, numbers, tags, hashes(job, columns)?)?,
+                &entries(load, &self.state, columns, numbers, tags, hashes(load, columns)?)?,
             )?;
         }
-        let inputs = whole_numbers(&tags[1]).chunk_by(|a, b| a == b).map(|run| (run[0] as usize, run.len()));
+        let inputs = int64_values(&tags[1]).chunk_by(|a, b| a == b).map(|run| (run[0] as usize, run.len()));
         let inputs: Vec<_> = inputs.collect();
-        self.note_contested(job, columns, &inputs, first)?;
+        self.note_contested(load, columns, &inputs, first)?;
         let piece = Piece {
             slot: spill_buffer.put(&unnamed(columns.iter().cloned())?)?,
             first,
             inputs,
-            bounds: Bounds::of_columns(columns, &job.table.key),
+            bounds: Bounds::of_columns(columns, &load.table.key),
         };
         self.pieces.lock().push(piece);
         Ok(())
@@ -219,16 +219,16 @@ impl IncomingRows {
     /// `first` is the number of the first row.
     fn note_contested(
         &self,
-        job: &LoadContext,
+        load: &LoadContext,
         columns: &[ArrayRef],
         inputs: &[(usize, usize)],
         first: usize,
     ) -> Result<()> {
         let mut start = 0;
         for &(input, rows) in inputs {
-            if let Some(later) = self.state.later.as_ref().filter(|_| job.inputs[input].role.is_contested) {
+            if let Some(replay_guard) = self.state.replay_guard.as_ref().filter(|_| load.inputs[input].role.is_contested) {
                 let own: Vec<_> = columns.iter().map(|column| column.slice(start, rows)).collect();
-                let contested = later.overtaken(job, input, &own, None)?;
+                let contested = replay_guard.overtaken(load, input, &own, None)?;
                 self.contested.lock().extend(contested.into_iter().map(|row| (first + start + row, input)));
             }
             start += rows;
@@ -239,51 +239,51 @@ impl IncomingRows {
 
 /// Returns the rows of an input that lose to data which is already loaded, whatever their version.
 pub fn overruled(
-    job: &LoadContext,
+    load: &LoadContext,
     state: &MergeState,
     input: usize,
     columns: &[ArrayRef],
     lines: Option<&Int64Array>,
 ) -> Result<Vec<usize>> {
-    let role = &job.inputs[input].role;
-    match &state.later {
+    let role = &load.inputs[input].role;
+    match &state.replay_guard {
         _ if role.is_old => Ok((0..columns[0].len()).collect()),
-        Some(later) if !role.is_contested => later.overtaken(job, input, columns, lines),
+        Some(replay_guard) if !role.is_contested => replay_guard.overtaken(load, input, columns, lines),
         _ => Ok(Vec::new()),
     }
 }
 
 /// Builds the columns of [`IncomingRows::entries`].
 pub(super) fn entries(
-    job: &LoadContext,
+    load: &LoadContext,
     state: &MergeState,
     columns: &[ArrayRef],
     numbers: ArrayRef,
-    [places, inputs, intents]: &[ArrayRef; 3],
+    [positions, inputs, intents]: &[ArrayRef; 3],
     hashes: ArrayRef,
 ) -> Result<RecordBatch> {
     let len = numbers.len();
     unnamed([
-        Keys::of(columns, &job.table.key)?.into_array(),
-        job.table.plan.version_column().map_or_else(|| wide(None, len), |at| columns[at].clone()),
+        Keys::of(columns, &load.table.key)?.into_array(),
+        load.table.plan.version_column().map_or_else(|| to_decimal128(None, len), |at| columns[at].clone()),
         numbers,
-        places.clone(),
+        positions.clone(),
         inputs.clone(),
         intents.clone(),
         hashes,
-        wide(tombstone_digests(job, state, columns, intents)?, len),
+        to_decimal128(tombstone_digests(load, state, columns, intents)?, len),
     ])
 }
 
 /// Hashes each row's declared columns, if there are stored rows or other inputs to compare the row with.
-pub fn hashes(job: &LoadContext, columns: &[ArrayRef]) -> Result<ArrayRef> {
-    let hashes = (job.survivors().is_some() || job.has_doubtful_order)
-        .then(|| row_hashes(&job.compared(columns)))
+pub fn hashes(load: &LoadContext, columns: &[ArrayRef]) -> Result<ArrayRef> {
+    let hashes = (load.surviving_rows().is_some() || load.has_doubtful_order)
+        .then(|| row_hashes(&load.compared(columns)))
         .transpose()?;
-    Ok(wide(hashes, columns[0].len()))
+    Ok(to_decimal128(hashes, columns[0].len()))
 }
 
-fn wide(values: Option<Vec<u128>>, len: usize) -> ArrayRef {
+fn to_decimal128(values: Option<Vec<u128>>, len: usize) -> ArrayRef {
     match values {
         Some(values) => {
             Arc::new(Decimal128Array::from_iter_values(values.into_iter().map(u128::cast_signed)))
@@ -298,22 +298,22 @@ fn tagged(rows: &RecordBatch) -> Result<(&[ArrayRef], &[ArrayRef; 3])> {
         .ok_or_else(|| Error::internal("rows came to a merge without their tags"))
 }
 
-pub(super) fn whole_numbers(column: &ArrayRef) -> &[i64] {
+pub(super) fn int64_values(column: &ArrayRef) -> &[i64] {
     column.as_primitive::<Int64Type>().values()
 }
 
 /// Computes the key digests, which are needed to look up tombstones or to write one.
 fn tombstone_digests(
-    job: &LoadContext,
+    load: &LoadContext,
     state: &MergeState,
     columns: &[ArrayRef],
     intents: &ArrayRef,
 ) -> Result<Option<Vec<u128>>> {
-    let (looks, mut digest) = (!state.tombstones.is_empty(), digests(columns, &job.table.key));
-    let leaves = job.table.plan.version_column().is_some() && job.table.plan.delete_when.is_some();
-    let of_row = |(row, intent)| match looks || intent == Intent::Delete {
+    let (reads_tombstones, mut digest) = (!state.tombstones.is_empty(), digests(columns, &load.table.key));
+    let writes_tombstones = load.table.plan.version_column().is_some() && load.table.plan.delete_when.is_some();
+    let of_row = |(row, intent)| match reads_tombstones || intent == Intent::Delete {
         true => digest(row).map(u128::from_le_bytes),
         false => Ok(0),
     };
-    (looks || leaves).then(|| Intent::all(intents).enumerate().map(of_row).collect()).transpose()
+    (reads_tombstones || writes_tombstones).then(|| Intent::all(intents).enumerate().map(of_row).collect()).transpose()
 }

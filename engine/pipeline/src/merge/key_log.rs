@@ -15,37 +15,37 @@ use super::decide::RowAction;
 use super::incoming::Piece;
 use super::state::MergeState;
 use crate::context::LoadContext;
-use crate::key_log::{KeyEvent, KeyEventKind, mark, new_file};
+use crate::key_log::{KeyEvent, KeyEventKind, new_file, version_digest};
 
 const PIECES_AT_ONCE: usize = 32;
 
 /// Writes the key events of a merge. Returns one file for each input that has any.
-pub(super) async fn leave(
-    job: &LoadContext,
+pub(super) async fn write(
+    load: &LoadContext,
     state: &MergeState,
     pieces: &[Piece],
     actions: &MergeActions,
 ) -> Result<Vec<(usize, String)>> {
     let (mut files, mut open) = (Vec::new(), HashMap::new());
-    let mut last_turn = vec![0; job.inputs.len()];
-    for (turn, pieces) in pieces.chunks(PIECES_AT_ONCE).enumerate() {
-        pieces.iter().flat_map(|piece| &piece.inputs).for_each(|&(input, _)| last_turn[input] = turn);
+    let mut last_round = vec![0; load.inputs.len()];
+    for (round, pieces) in pieces.chunks(PIECES_AT_ONCE).enumerate() {
+        pieces.iter().flat_map(|piece| &piece.inputs).for_each(|&(input, _)| last_round[input] = round);
     }
-    for (turn, pieces) in pieces.chunks(PIECES_AT_ONCE).enumerate() {
-        let traced = job
+    for (round, pieces) in pieces.chunks(PIECES_AT_ONCE).enumerate() {
+        let logged = load
             .run
             .resources
             .workers
-            .each(pieces.len(), async |at| entries(job, state, &pieces[at], actions))?;
-        for (input, entries) in traced.into_iter().flatten() {
+            .each(pieces.len(), async |at| entries(load, state, &pieces[at], actions))?;
+        for (input, entries) in logged.into_iter().flatten() {
             let writer = open.entry(input).or_insert_with(|| {
-                let path = new_file(job);
+                let path = new_file(load);
                 files.push((input, path.to_string()));
-                BufWriter::new(job.table.place.store.clone(), path)
+                BufWriter::new(load.table.store.store.clone(), path)
             });
             writer.put(entries.into()).await?;
         }
-        for (_, mut writer) in open.extract_if(|&input, _| last_turn[input] == turn).collect::<Vec<_>>() {
+        for (_, mut writer) in open.extract_if(|&input, _| last_round[input] == round).collect::<Vec<_>>() {
             writer.shutdown().await.map_err(Error::storage)?;
         }
     }
@@ -54,39 +54,39 @@ pub(super) async fn leave(
 
 /// Encodes a piece's key events, by input index.
 fn entries(
-    job: &LoadContext,
+    load: &LoadContext,
     state: &MergeState,
     piece: &Piece,
     actions: &MergeActions,
 ) -> Result<HashMap<usize, Vec<u8>>> {
-    let version = job.table.plan.version_column();
-    let kind_of = |fate| match fate {
+    let version = load.table.plan.version_column();
+    let kind_of = |outcome| match outcome {
         // Without versions, a snapshot overrules all earlier rows, whichever keys it lists.
-        RowAction::Unchanged if version.is_some() || !job.table.plan.delete_missing => {
+        RowAction::Unchanged if version.is_some() || !load.table.plan.delete_missing => {
             Some(KeyEventKind::Unchanged)
         }
         RowAction::Deleted => Some(KeyEventKind::Deleted),
-        RowAction::None if job.reads_snapshots() => Some(KeyEventKind::Failed),
+        RowAction::None if load.reads_snapshots() => Some(KeyEventKind::Failed),
         RowAction::Superseded if state.increment.is_some() => Some(KeyEventKind::Dropped),
         _ => None,
     };
     let inputs = piece.inputs.iter().flat_map(|&(input, rows)| std::iter::repeat_n(input, rows));
-    let traced = |(row, input)| Some((row, input, kind_of(actions.fate(piece.first + row))?));
-    let mut rows = inputs.enumerate().filter_map(traced).peekable();
+    let logged = |(row, input)| Some((row, input, kind_of(actions.outcome(piece.first + row))?));
+    let mut rows = inputs.enumerate().filter_map(logged).peekable();
     let mut entries = HashMap::<_, Vec<_>>::new();
     if rows.peek().is_none() {
         return Ok(entries);
     }
-    let batch = job.run.resources.spill_buffer.get(&piece.slot)?;
+    let batch = load.run.resources.spill_buffer.get(&piece.slot)?;
     let columns = batch.columns();
-    let lines = job.table.layout.position(SOURCE_LINE).map(|at| columns[at].as_primitive::<Int64Type>());
-    let versioned = Vec::from_iter(job.table.key.iter().copied().chain(version));
-    let (mut of_key, mut of_row) = (digests(columns, &job.table.key), digests(columns, &versioned));
+    let lines = load.table.layout.position(SOURCE_LINE).map(|at| columns[at].as_primitive::<Int64Type>());
+    let versioned = Vec::from_iter(load.table.key.iter().copied().chain(version));
+    let (mut of_key, mut of_row) = (digests(columns, &load.table.key), digests(columns, &versioned));
     for (row, input, kind) in rows {
         let digest = match (kind, version) {
-            (KeyEventKind::Failed, _) if job.table.key.iter().any(|&at| columns[at].is_null(row)) => continue,
+            (KeyEventKind::Failed, _) if load.table.key.iter().any(|&at| columns[at].is_null(row)) => continue,
             (KeyEventKind::Failed, _) => of_key(row)?,
-            (KeyEventKind::Dropped, Some(version)) => mark(&of_key(row)?, &columns[version], row)?,
+            (KeyEventKind::Dropped, Some(version)) => version_digest(&of_key(row)?, &columns[version], row)?,
             _ => of_row(row)?,
         };
         let line = lines.map(|lines| lines.value(row));

@@ -38,7 +38,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::actions::MergeActions;
 pub use self::change_data::ChangeDataWriter;
-pub use self::distributed::{Decider, needs_all_keys};
+pub use self::distributed::{KeyResolver, needs_all_keys};
 use self::emit::Emitter;
 use self::incoming::{IncomingRows, Piece};
 pub use self::incoming::{hashes, overruled, tag_fields, tags};
@@ -53,11 +53,11 @@ use crate::stage::{Batches, Stage};
 
 /// Whether an accepted row could match a stored row or a later incoming row. If not, the merge operator is skipped, and
 /// the rows are simply written.
-pub fn is_needed(job: &LoadContext) -> bool {
-    let plan = &job.table.plan;
-    let is_first_load = job.survivors().is_none() && job.inputs.len() == 1 && enforced_key(plan).is_some();
+pub fn is_needed(load: &LoadContext) -> bool {
+    let plan = &load.table.plan;
+    let is_first_load = load.surviving_rows().is_none() && load.inputs.len() == 1 && enforced_key(plan).is_some();
     let is_plain = plan.version_column().is_none() && plan.delete_when.is_none() && !plan.delete_missing;
-    plan.write_mode.upserts() && !(is_first_load && is_plain && !job.has_ranked_inputs())
+    plan.write_mode.upserts() && !(is_first_load && is_plain && !load.has_ranked_inputs())
 }
 
 /// Returns the primary key check, if it fails every row that repeats a key.
@@ -71,14 +71,14 @@ fn enforced_key(plan: &Plan) -> Option<&Check> {
 
 /// The stage that merges the incoming rows into the stored rows, for the `merge` and `scd2` write modes.
 pub struct MergeStage {
-    job: Arc<LoadContext>,
+    load: Arc<LoadContext>,
     state: Arc<MergeState>,
     /// In one task of a distributed run: the decisions that other tasks made for its rows and its stored files.
     actions: Option<Arc<MergeActions>>,
     incoming: IncomingRows,
     decided: OnceBarrier<MergeDecision>,
     files: Cursor,
-    effects: Mutex<Effects>,
+    effects: Mutex<RewriteEffects>,
     rewritten: OnceBarrier<bool>,
     replayed: Cursor,
     feed: Option<Sink>,
@@ -89,12 +89,12 @@ struct MergeDecision {
     pieces: Vec<Piece>,
     actions: Arc<MergeActions>,
     /// None if other tasks resolved the keys.
-    played: Option<ResolvedKeys>,
+    resolved: Option<ResolvedKeys>,
 }
 
 /// The effects of a run on the stored rows.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Effects {
+pub struct RewriteEffects {
     /// The indices of the stored files that the new files replace.
     pub touched: Vec<usize>,
     /// The number of rows that were copied from those files.
@@ -108,7 +108,7 @@ pub struct Effects {
 pub struct MergeResult {
     /// The outcomes of the accepted rows.
     pub rows: Rows,
-    pub effects: Effects,
+    pub effects: RewriteEffects,
     pub change_feed: Vec<Add>,
     pub tombstones: Vec<String>,
     /// Whether the merge adds a tombstone that the table did not have yet.
@@ -116,7 +116,7 @@ pub struct MergeResult {
     pub observed: InputObservations,
 }
 
-impl Effects {
+impl RewriteEffects {
     pub fn absorb(&mut self, other: Self) {
         self.touched.extend(other.touched);
         (self.carried, self.removed) = (self.carried + other.carried, self.removed + other.removed);
@@ -127,17 +127,17 @@ impl MergeResult {
     /// Builds the part of the result that follows from the keys alone. Writes their tombstones, and lists them after
     /// the `earlier` ones.
     async fn of_keys(
-        job: &LoadContext,
+        load: &LoadContext,
         state: &MergeState,
         earlier: &Tombstones,
-        played: &ResolvedKeys,
+        resolved: &ResolvedKeys,
     ) -> Result<Self> {
-        let (keys, versions) = &played.deleted;
+        let (keys, versions) = &resolved.deleted;
         Ok(Self {
-            effects: Effects { removed: played.removed, ..Effects::default() },
-            observed: played.observed.clone(),
+            effects: RewriteEffects { removed: resolved.removed, ..RewriteEffects::default() },
+            observed: resolved.observed.clone(),
             deletes_anew: state.tombstones.lacks_any(keys, versions)?,
-            tombstones: earlier.extend(&job.table.place, &job.run.staging, keys, versions).await?,
+            tombstones: earlier.extend(&load.table.store, &load.run.staging, keys, versions).await?,
             ..Self::default()
         })
     }
@@ -156,11 +156,11 @@ impl MergeResult {
 }
 
 impl MergeStage {
-    pub fn new(job: Arc<LoadContext>, state: Arc<MergeState>, actions: Option<Arc<MergeActions>>) -> Self {
-        let workers = &job.run.resources.workers;
+    pub fn new(load: Arc<LoadContext>, state: Arc<MergeState>, actions: Option<Arc<MergeActions>>) -> Self {
+        let workers = &load.run.resources.workers;
         // Change feed readers treat a migration, which replaces every file, as a delete and an insert of all rows.
-        let feed = (job.table.definition.change_feed() && !job.table.migrating)
-            .then(|| ChangeDataWriter::sink(&job));
+        let feed = (load.table.metadata.change_feed() && !load.table.migrating)
+            .then(|| ChangeDataWriter::sink(&load));
         Self {
             incoming: IncomingRows::new(state.clone()),
             decided: OnceBarrier::new(workers),
@@ -172,7 +172,7 @@ impl MergeStage {
             state,
             actions,
             end: OnceBarrier::new(workers),
-            job,
+            load,
         }
     }
 
@@ -181,37 +181,37 @@ impl MergeStage {
     }
 
     /// Writes the key log, once the stage has run. Returns each file with its input index.
-    pub async fn leave_traces(&self) -> Result<Vec<(usize, String)>> {
+    pub async fn write_key_log(&self) -> Result<Vec<(usize, String)>> {
         match self.decided.value() {
             Some(MergeDecision { pieces, actions, .. }) => {
-                key_log::leave(&self.job, &self.state, pieces, actions).await
+                key_log::write(&self.load, &self.state, pieces, actions).await
             }
             None => Err(Error::internal("the merge did not conclude")),
         }
     }
 
     async fn decide(&self, input: Batches<'_>) -> Result<&MergeDecision> {
-        let (job, incoming) = (&self.job, &self.incoming);
-        incoming.receive(job, input).await?;
+        let (load, incoming) = (&self.load, &self.incoming);
+        incoming.receive(load, input).await?;
         let decide = async {
             let pieces = incoming.take_pieces();
             if let Some(actions) = self.actions.clone() {
-                return Ok(MergeDecision { pieces, actions, played: None });
+                return Ok(MergeDecision { pieces, actions, resolved: None });
             }
             let ranges: Vec<_> = pieces.iter().map(|piece| piece.bounds.as_slice()).collect();
-            let (found, actions) =
-                (search::search(job, incoming, &ranges)?, MergeActions::new(job, incoming.rows()));
-            let played =
-                resolve::resolve(job, &self.state, incoming, &found, |ruling| actions.keep(job, ruling))?;
-            Ok(MergeDecision { pieces, actions: Arc::new(actions), played: Some(played) })
+            let (candidates, actions) =
+                (search::search(load, incoming, &ranges)?, MergeActions::new(load, incoming.rows()));
+            let resolved =
+                resolve::resolve(load, &self.state, incoming, &candidates, |bucket_actions| actions.keep(load, bucket_actions))?;
+            Ok(MergeDecision { pieces, actions: Arc::new(actions), resolved: Some(resolved) })
         };
-        self.decided.wait(&job.run.resources.workers, decide).await
+        self.decided.wait(&load.run.resources.workers, decide).await
     }
 
     async fn conclude(&self, decided: &MergeDecision) -> Result<MergeResult> {
-        let mut merged = match &decided.played {
-            Some(played) => {
-                MergeResult::of_keys(&self.job, &self.state, &self.state.tombstones, played).await?
+        let mut merged = match &decided.resolved {
+            Some(resolved) => {
+                MergeResult::of_keys(&self.load, &self.state, &self.state.tombstones, resolved).await?
             }
             None => MergeResult::default(),
         };
@@ -225,43 +225,43 @@ impl MergeStage {
 
 impl Stage for MergeStage {
     fn name(&self) -> &'static str {
-        if self.job.table.plan.write_mode == WriteMode::Scd2 { "HistoryMergeExec" } else { "MergeExec" }
+        if self.load.table.plan.write_mode == WriteMode::Scd2 { "HistoryMergeExec" } else { "MergeExec" }
     }
 
     fn describe(&self) -> String {
-        let plan = &self.job.table.plan;
+        let plan = &self.load.table.plan;
         let key: Vec<_> =
-            self.job.table.key.iter().map(|&column| plan.columns[column].name.as_str()).collect();
+            self.load.table.key.iter().map(|&column| plan.columns[column].name.as_str()).collect();
         let version = plan.version_column().map_or("source order", |column| &plan.columns[column].name);
         let (missing, feed) = (plan.delete_missing, self.feed.is_some());
         format!("key=[{}], version={version}, delete_missing={missing}, change_feed={feed}", key.join(", "))
     }
 
     fn schema(&self) -> SchemaRef {
-        self.job.table.layout.schema()
+        self.load.table.layout.schema()
     }
 
     fn run<'a>(&'a self, input: Batches<'a>) -> Batches<'a> {
-        let (job, workers) = (&*self.job, &self.job.run.resources.workers);
+        let (load, workers) = (&*self.load, &self.load.run.resources.workers);
         let batches = async_stream::try_stream! {
             let decided @ MergeDecision { pieces, actions, .. } = self.decide(input).await?;
-            let emitter = Emitter::new(job, actions);
+            let emitter = Emitter::new(load, actions);
             let mut feed = ChangeDataWriter::new(self.feed.as_ref());
-            while let Some((view, file)) = job.next_file(&self.files) {
-                if !(job.table.migrating || emitter.changes(view, file).await?) {
+            while let Some((reader, file)) = load.next_file(&self.files) {
+                if !(load.table.migrating || emitter.changes(reader, file).await?) {
                     continue;
                 }
                 self.effects.lock().touched.push(file);
-                for await rows in view.read(file, view.all_columns()) {
-                    let survivors = emitter.survivors(file, rows?, &mut feed).await?;
-                    self.effects.lock().carried += survivors.num_rows() as u64;
-                    yield survivors;
+                for await rows in reader.read(file, reader.all_columns()) {
+                    let copied = emitter.copied_rows(file, rows?, &mut feed).await?;
+                    self.effects.lock().carried += copied.num_rows() as u64;
+                    yield copied;
                 }
             }
             // Only now is it known which incoming rows equal their stored ones.
-            let any_touched = self.rewritten.wait(workers, async { Ok(job.flags().rewrites || !self.effects.lock().touched.is_empty()) }).await?;
+            let any_touched = self.rewritten.wait(workers, async { Ok(load.flags().rewrites || !self.effects.lock().touched.is_empty()) }).await?;
             while let Some(piece) = self.replayed.next_below(pieces.len()) {
-                yield emitter.arrivals(&pieces[piece], *any_touched, &mut feed).await?;
+                yield emitter.new_rows(&pieces[piece], *any_touched, &mut feed).await?;
             }
             feed.flush().await?;
             self.end.wait(workers, self.conclude(decided)).await?;

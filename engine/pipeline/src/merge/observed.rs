@@ -65,14 +65,14 @@ impl InputObservations {
 }
 
 /// Collects the [`SnapshotStats`] of one bucket by following each key through the snapshots.
-pub(super) struct SnapshotWatch {
+pub(super) struct SnapshotTracker {
     pub stats: Vec<SnapshotStats>,
     pub current_at_start: u64,
     /// In scd2 a closed key is still stored.
     pub is_history: bool,
 }
 
-impl SnapshotWatch {
+impl SnapshotTracker {
     pub fn follow(&mut self, key: &Key, versions: &Versions, input_of: impl Fn(&Event) -> usize) {
         let mut stored = versions.max(key.stored.iter().map(|stored| stored.version));
         let mut is_current = key.stored.iter().any(|stored| stored.end.is_none());

@@ -44,11 +44,11 @@ impl PositionRange {
 pub(super) async fn of_unnamed_rows(
     stored: &Snapshot,
     records: &[RunRecord],
-    batches: &[LoadedFile],
+    loaded_files: &[LoadedFile],
     order: &LoadOrder,
 ) -> Result<PositionRange> {
-    let anonymous = batches.iter().filter(|batch| batch.anonymous && batch.has_rows());
-    let ranks = anonymous.filter_map(|batch| order.of_batch(&batch.own_id()));
+    let anonymous = loaded_files.iter().filter(|loaded_file| loaded_file.anonymous && loaded_file.has_rows());
+    let ranks = anonymous.filter_map(|loaded_file| order.of_batch(&loaded_file.own_id()));
     let mut ranges: Vec<_> = ranks.map(|rank| PositionRange::at(rank, None)).collect();
 
     // Any commit between two runs may have inserted rows. Those rows follow the files loaded until then.

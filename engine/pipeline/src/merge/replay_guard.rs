@@ -34,7 +34,7 @@ pub struct ReplayGuard {
     /// For a database: the rank of each key's last stored row, and its key and version as sortable bytes.
     last_read: HashMap<Digest, (u32, Vec<u8>)>,
     /// From the key log: the position of the last row that deleted each key, or left it unchanged.
-    traced: HashMap<Digest, PositionRange>,
+    logged: HashMap<Digest, PositionRange>,
     /// The ranks of the snapshots. If the table has versions, `current` has the keys that the last snapshot left
     /// current.
     snapshots: BTreeSet<u32>,
@@ -44,34 +44,34 @@ pub struct ReplayGuard {
 }
 
 impl ReplayGuard {
-    pub async fn load(opened: &TableState, job: &LoadContext) -> Result<Self> {
+    pub async fn load(table_state: &TableState, load: &LoadContext) -> Result<Self> {
         let (plan, order, inputs, resources) =
-            (opened.plan(), &*job.load_order, &job.inputs, &job.run.resources);
-        let columns = opened.evolution.key.iter().copied().chain(plan.version_column()).collect();
-        let mut later = Self { columns, ..Self::default() };
-        let Some(view) = &opened.stored else { return Ok(later) };
+            (table_state.plan(), &*load.load_order, &load.inputs, &load.run.resources);
+        let columns = table_state.evolution.key.iter().copied().chain(plan.version_column()).collect();
+        let mut replay_guard = Self { columns, ..Self::default() };
+        let Some(reader) = &table_state.stored else { return Ok(replay_guard) };
         let first = inputs.iter().filter_map(|input| input.rank).min().unwrap_or(0);
         let live =
-            opened.run_log.batches.iter().filter(|batch| batch.gone.is_none() && !batch.is_passed_over());
+            table_state.run_log.batches.iter().filter(|batch| batch.gone.is_none() && !batch.is_passed_over());
         let ranked = live.filter_map(|batch| Some((batch, order.of_batch(&batch.own_id())?)));
         let recent: Vec<_> = ranked.filter(|&(_, rank)| rank >= first).collect();
         let snapshots = recent.iter().filter(|(batch, _)| plan.delete_missing && !batch.old);
-        later.snapshots.extend(snapshots.map(|&(_, rank)| rank));
-        let records = run_log::chain(&view.stored, |_| false).await?;
-        later.read_traces(opened, &records, &recent).await?;
-        later.read_stored(opened, view, &records, order, first, resources).await?;
-        Ok(later)
+        replay_guard.snapshots.extend(snapshots.map(|&(_, rank)| rank));
+        let records = run_log::chain(&reader.stored, |_| false).await?;
+        replay_guard.read_key_log(table_state, &records, &recent).await?;
+        replay_guard.read_stored(table_state, reader, &records, order, first, resources).await?;
+        Ok(replay_guard)
     }
 
     /// Reads the key log of these loaded files, each of which comes with its rank.
-    async fn read_traces(
+    async fn read_key_log(
         &mut self,
-        opened: &TableState,
+        table_state: &TableState,
         records: &[RunRecord],
         batches: &[(&LoadedFile, u32)],
     ) -> Result<()> {
         let by_id: HashMap<_, _> = batches.iter().map(|entry| (entry.0.own_id(), entry)).collect();
-        let index = KeyLog::new(&opened.place, records);
+        let index = KeyLog::new(&table_state.store, records);
         for (run, record) in records.iter().enumerate() {
             let id = &record.summary.run_id;
             let mut read = record.summary.files.iter().filter_map(|file| by_id.get(&file.batch_id));
@@ -82,16 +82,16 @@ impl ReplayGuard {
             if !read.any(|(batch, _)| is_own(batch)) {
                 continue;
             }
-            let note = |batch: &str, trace: KeyEvent| match (by_id.get(batch), trace.kind) {
+            let note = |batch: &str, event: KeyEvent| match (by_id.get(batch), event.kind) {
                 (Some((_, rank)), KeyEventKind::Unchanged | KeyEventKind::Deleted) => {
-                    let position = PositionRange::at(*rank, trace.line);
-                    let known = self.traced.entry(trace.digest).or_insert(position);
+                    let position = PositionRange::at(*rank, event.line);
+                    let known = self.logged.entry(event.digest).or_insert(position);
                     *known = position.max(*known);
                 }
-                (Some((_, rank)), KeyEventKind::Failed) => _ = self.failed.insert((trace.digest, *rank)),
+                (Some((_, rank)), KeyEventKind::Failed) => _ = self.failed.insert((event.digest, *rank)),
                 _ => {}
             };
-            index.read_complete(run, opened.evolution.declared.digest_epoch, note).await?;
+            index.read_complete(run, table_state.evolution.declared.digest_epoch, note).await?;
         }
         Ok(())
     }
@@ -99,35 +99,35 @@ impl ReplayGuard {
     /// Indexes the stored rows whose rank may be `first` or later.
     async fn read_stored(
         &mut self,
-        opened: &TableState,
-        view: &SnapshotReader,
+        table_state: &TableState,
+        reader: &SnapshotReader,
         records: &[RunRecord],
         order: &LoadOrder,
         first: u32,
         resources: &ExecResources,
     ) -> Result<()> {
-        let [batch, line, end] = [BATCH_ID, SOURCE_LINE, VALID_TO].map(|name| opened.layout.position(name));
-        let wanted: Vec<_> = self.columns.iter().copied().chain(batch).chain(line).chain(end).collect();
+        let [batch, line, end] = [BATCH_ID, SOURCE_LINE, VALID_TO].map(|name| table_state.layout.position(name));
+        let projection: Vec<_> = self.columns.iter().copied().chain(batch).chain(line).chain(end).collect();
         let mut unnamed = None;
-        for file in 0..view.files.len() {
-            let mut batches = view.read(file, wanted.clone());
+        for file in 0..reader.files.len() {
+            let mut batches = reader.read(file, projection.clone());
             while let Some(rows) = batches.try_next().await? {
                 resources.workers.check()?;
                 let keys = Keys::of(&rows.columns, &self.columns)?;
-                let mut of_key = digests(&rows.columns, &opened.evolution.key);
+                let mut of_key = digests(&rows.columns, &table_state.evolution.key);
                 for row in 0..rows.len {
                     let named = batch.zip(line).and_then(|(batch, line)| {
                         named_position(order, &rows.columns[batch], &rows.columns[line], row)
                     });
                     let position = match named.or(unnamed) {
                         Some(position) => position,
-                        None => *unnamed.insert(unnamed_position(opened, view, records, order).await?),
+                        None => *unnamed.insert(unnamed_position(table_state, reader, records, order).await?),
                     };
                     if position.latest.0 < Some(first) {
                         continue;
                     }
                     if let Some(rank) =
-                        position.earliest.0.filter(|_| opened.plan().source.database.is_some())
+                        position.earliest.0.filter(|_| table_state.plan().source.database.is_some())
                     {
                         let last = self.last_read.entry(of_key(row)?).or_default();
                         *last = std::mem::take(last).max((rank, keys.get(row).to_vec()));
@@ -137,8 +137,8 @@ impl ReplayGuard {
                         None => self.positions.push(position),
                     }
                 }
-                if opened.plan().delete_missing && opened.plan().version_column().is_some() {
-                    let keys = Keys::of(&rows.columns, &opened.evolution.key)?;
+                if table_state.plan().delete_missing && table_state.plan().version_column().is_some() {
+                    let keys = Keys::of(&rows.columns, &table_state.evolution.key)?;
                     let current =
                         (0..rows.len).filter(|&row| end.is_none_or(|end| rows.columns[end].is_null(row)));
                     current.for_each(|row| _ = self.current.intern(keys.get(row)));
@@ -154,17 +154,17 @@ impl ReplayGuard {
     /// determined.
     pub fn overtaken(
         &self,
-        job: &LoadContext,
+        load: &LoadContext,
         input: usize,
         columns: &[ArrayRef],
         lines: Option<&Int64Array>,
     ) -> Result<Vec<usize>> {
-        let input = &job.inputs[input];
+        let input = &load.inputs[input];
         let Some(rank) = input.rank else { return Ok(Vec::new()) };
-        let (keys, versioned) = (Keys::of(columns, &job.table.key)?, Keys::of(columns, &self.columns)?);
-        let (mut of_key, mut of_row) = (digests(columns, &job.table.key), digests(columns, &self.columns));
+        let (keys, versioned) = (Keys::of(columns, &load.table.key)?, Keys::of(columns, &self.columns)?);
+        let (mut of_key, mut of_row) = (digests(columns, &load.table.key), digests(columns, &self.columns));
         let snapshots: Vec<_> = self.snapshots.iter().copied().filter(|&snapshot| snapshot > rank).collect();
-        let (keeps_first, mut overtaken) = (keeps_first_row(&job.table.plan), Vec::new());
+        let (keeps_first, mut overtaken) = (keeps_first_row(&load.table.plan), Vec::new());
         for row in 0..keys.len() {
             let has_gone_back =
                 |(last, version): &(u32, Vec<u8>)| *last > rank && **version < *versioned.get(row);
@@ -180,15 +180,15 @@ impl ReplayGuard {
                 }
             }
             let stored = self.stored.find(versioned.get(row)).map(|at| self.positions[at as usize]);
-            let traced = if self.traced.is_empty() { None } else { self.traced.get(&of_row(row)?).copied() };
-            let rival = stored.into_iter().chain(traced).reduce(PositionRange::max);
+            let logged = if self.logged.is_empty() { None } else { self.logged.get(&of_row(row)?).copied() };
+            let rival = stored.into_iter().chain(logged).reduce(PositionRange::max);
             let line = lines.map(|lines| lines.value(row));
             let own = if keeps_first { PositionRange::start_of(rank) } else { PositionRange::at(rank, line) };
-            let place = || {
+            let location = || {
                 format!("{}{}", input.file.identity, line.map_or_else(String::new, |line| format!(":{line}")))
             };
             // The last snapshot lists the key, but one before it may have lacked it, which would end this version.
-            if job.table.plan.write_mode == WriteMode::Scd2
+            if load.table.plan.write_mode == WriteMode::Scd2
                 && let Some((_, between @ [_, ..])) = snapshots.split_last()
                 && rival.is_none_or(|rival| rival.earliest <= own.latest)
             {
@@ -196,7 +196,7 @@ impl ReplayGuard {
                 if !between.iter().all(|&snapshot| self.failed.contains(&(key, snapshot))) {
                     return Err(order_unknown(format!(
                         "nothing records whether the snapshots after {} all had its key, so the end of its version is unknown",
-                        place()
+                        location()
                     )));
                 }
             }
@@ -208,7 +208,7 @@ impl ReplayGuard {
             } else if rival.latest >= own.earliest && !is_itself {
                 return Err(order_unknown(format!(
                     "a row of {} ties with one that is loaded, and nothing records which came later",
-                    place()
+                    location()
                 )));
             }
         }
@@ -233,13 +233,13 @@ fn named_position(
 
 /// Returns the position of a stored row that has no known `_batch_id`, and ties with a quarantined row.
 async fn unnamed_position(
-    opened: &TableState,
-    view: &SnapshotReader,
+    table_state: &TableState,
+    reader: &SnapshotReader,
     records: &[RunRecord],
     order: &LoadOrder,
 ) -> Result<PositionRange> {
-    let (plan, batches) = (opened.plan(), &opened.run_log.batches);
-    let mut position = origin::of_unnamed_rows(&view.stored, records, batches, order).await?;
+    let (plan, batches) = (table_state.plan(), &table_state.run_log.batches);
+    let mut position = origin::of_unnamed_rows(&reader.stored, records, batches, order).await?;
     // If the last file repeated no key, a row that it quarantined can only compete with a row of an earlier file.
     let key = enforced_key(plan).filter(|_| keeps_first_row(plan));
     if let Some((key, last)) = key.zip(batches.iter().rfind(|batch| batch.has_rows()))

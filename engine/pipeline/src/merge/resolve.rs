@@ -12,11 +12,11 @@ use ingestia_common::spill::compact;
 use ingestia_table::run_log::Digest;
 use parking_lot::Mutex;
 
-use super::bucket::{self, Arrivals};
-use super::decide::{Action, Decisions};
+use super::bucket::{self, BucketRows};
+use super::decide::{EditAction, Decisions};
 use super::incoming::IncomingRows;
 use super::observed::InputObservations;
-use super::search::Found;
+use super::search::StoredCandidates;
 use super::state::MergeState;
 use super::times::SnapshotTimes;
 use crate::context::LoadContext;
@@ -26,7 +26,7 @@ const HASH: DataType = <Decimal128Type as arrow::datatypes::ArrowPrimitiveType>:
 /// The decisions for one bucket of keys, in columnar form.
 pub struct BucketActions {
     /// Each incoming row's number and outcome.
-    pub fates: [ArrayRef; 2],
+    pub outcomes: [ArrayRef; 2],
     /// An incoming row's number, `_valid_from` and `_valid_to`. Rows that are valid from their version on are omitted.
     pub validity: [ArrayRef; 3],
     /// For each edited stored row: its address; whether it is removed; the number and the hash of the row that replaces
@@ -43,58 +43,58 @@ pub(super) struct ResolvedKeys {
 }
 
 pub(super) fn resolve(
-    job: &LoadContext,
+    load: &LoadContext,
     state: &MergeState,
     incoming: &IncomingRows,
-    found: &Found,
+    candidates: &StoredCandidates,
     keep: impl Fn(BucketActions) -> Result<()> + Sync,
 ) -> Result<ResolvedKeys> {
-    let resources = &job.run.resources;
-    let buckets = resources.buckets_for(incoming.entries.bytes() + found.bytes());
+    let resources = &load.run.resources;
+    let buckets = resources.buckets_for(incoming.entries.bytes() + candidates.bytes());
     incoming.entries.spread(resources, buckets)?;
-    found.spread(resources, buckets)?;
+    candidates.spread(resources, buckets)?;
 
-    let times = SnapshotTimes::new(job, std::mem::take(&mut *incoming.peaks.lock()))?;
+    let times = SnapshotTimes::new(load, std::mem::take(&mut *incoming.peaks.lock()))?;
     let observed = Mutex::new(InputObservations::default());
     observed.lock().add_snapshots(times.greatest());
-    let played = resources.workers.each(buckets, async |bucket| {
-        let arrivals = Arrivals::new(incoming.entries.take(&resources.spill_buffer, bucket)?);
+    let resolved = resources.workers.each(buckets, async |bucket| {
+        let bucket_rows = BucketRows::new(incoming.entries.take(&resources.spill_buffer, bucket)?);
         let mut decisions =
-            bucket::resolve(job, state, &arrivals, found.take(&resources.spill_buffer, bucket)?, &times)?;
-        keep(BucketActions::of(&arrivals, &decisions)?)?;
+            bucket::resolve(load, state, &bucket_rows, candidates.take(&resources.spill_buffer, bucket)?, &times)?;
+        keep(BucketActions::of(&bucket_rows, &decisions)?)?;
         observed.lock().absorb(std::mem::take(&mut decisions.observed));
-        Ok((decisions.removed, tombstones(job, &arrivals, &decisions)?))
+        Ok((decisions.removed, tombstones(load, &bucket_rows, &decisions)?))
     })?;
 
-    let deleted = || played.iter().filter_map(|(_, deleted)| deleted.as_ref());
+    let deleted = || resolved.iter().filter_map(|(_, deleted)| deleted.as_ref());
     let versions: Vec<_> = deleted().map(|(_, versions)| versions.as_ref()).collect();
     let versions = if versions.is_empty() { new_empty_array(&DataType::Null) } else { concat(&versions)? };
     Ok(ResolvedKeys {
-        removed: played.iter().map(|(removed, _)| removed).sum(),
+        removed: resolved.iter().map(|(removed, _)| removed).sum(),
         observed: observed.into_inner(),
         deleted: (deleted().flat_map(|(keys, _)| keys).copied().collect(), versions),
     })
 }
 
 impl BucketActions {
-    fn of(arrivals: &Arrivals, decisions: &Decisions) -> Result<Self> {
+    fn of(bucket_rows: &BucketRows, decisions: &Decisions) -> Result<Self> {
         let (versions, edits) = (&decisions.versions.values, || decisions.edits.iter());
-        let fates = UInt8Array::from_iter_values(decisions.fates.iter().map(|&fate| fate as u8));
+        let outcomes = UInt8Array::from_iter_values(decisions.outcomes.iter().map(|&outcome| outcome as u8));
         let bounded = || decisions.validity.iter().zip(0..).filter(|(bounds, _)| **bounds != [None; 2]);
         let by = || edits().map(|edit| edit.action.replacement());
         // A bucket without incoming rows does not know the hashes' type.
-        let hashes = if arrivals.hashes.is_empty() { &new_empty_array(&HASH) } else { &arrivals.hashes };
+        let hashes = if bucket_rows.hashes.is_empty() { &new_empty_array(&HASH) } else { &bucket_rows.hashes };
         Ok(Self {
-            fates: [arrivals.numbers.clone(), Arc::new(fates)],
+            outcomes: [bucket_rows.numbers.clone(), Arc::new(outcomes)],
             validity: [
-                at(&arrivals.numbers, Vec::<u32>::from_iter(bounded().map(|(_, row)| row)))?,
+                at(&bucket_rows.numbers, Vec::<u32>::from_iter(bounded().map(|(_, row)| row)))?,
                 at(versions, UInt32Array::from_iter(bounded().map(|([start, _], _)| *start)))?,
                 at(versions, UInt32Array::from_iter(bounded().map(|([_, end], _)| *end)))?,
             ],
             edits: [
-                Arc::new(UInt64Array::from_iter_values(edits().map(|edit| edit.place))),
-                Arc::new(BooleanArray::from(Vec::from_iter(edits().map(|edit| edit.action != Action::Keep)))),
-                at(&arrivals.numbers, UInt32Array::from_iter(by()))?,
+                Arc::new(UInt64Array::from_iter_values(edits().map(|edit| edit.address))),
+                Arc::new(BooleanArray::from(Vec::from_iter(edits().map(|edit| edit.action != EditAction::Keep)))),
+                at(&bucket_rows.numbers, UInt32Array::from_iter(by()))?,
                 at(hashes, UInt32Array::from_iter(by()))?,
                 Arc::new(BooleanArray::from(Vec::from_iter(edits().map(|edit| edit.new_end.is_some())))),
                 at(versions, UInt32Array::from_iter(edits().map(|edit| edit.new_end.flatten())))?,
@@ -103,22 +103,22 @@ impl BucketActions {
     }
 }
 
-fn at(values: &ArrayRef, places: impl Into<UInt32Array>) -> Result<ArrayRef> {
-    let places = places.into();
-    match places.null_count() == places.len() {
-        true => Ok(new_null_array(values.data_type(), places.len())),
-        false => Ok(take(values, &places, None)?),
+fn at(values: &ArrayRef, indices: impl Into<UInt32Array>) -> Result<ArrayRef> {
+    let indices = indices.into();
+    match indices.null_count() == indices.len() {
+        true => Ok(new_null_array(values.data_type(), indices.len())),
+        false => Ok(take(values, &indices, None)?),
     }
 }
 
 fn tombstones(
-    job: &LoadContext,
-    arrivals: &Arrivals,
+    load: &LoadContext,
+    bucket_rows: &BucketRows,
     decisions: &Decisions,
 ) -> Result<Option<(Vec<Digest>, ArrayRef)>> {
-    if decisions.deletes.is_empty() || job.table.plan.version_column().is_none() {
+    if decisions.deletes.is_empty() || load.table.plan.version_column().is_none() {
         return Ok(None);
     }
-    let keys = decisions.deletes.iter().filter_map(|&row| arrivals.digest(row)).collect();
+    let keys = decisions.deletes.iter().filter_map(|&row| bucket_rows.digest(row)).collect();
     Ok(Some((keys, compact(&at(&decisions.versions.values, decisions.deletes.clone())?))))
 }

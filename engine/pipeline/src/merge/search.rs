@@ -16,62 +16,62 @@ use crate::context::LoadContext;
 
 /// Each candidate row's key, version, `_valid_from`, `_valid_to` and [`row_address`], and whether a repair of the
 /// source puts it in doubt. A few candidates match no incoming key.
-pub(super) type Found = HashPartitioned<6>;
+pub(super) type StoredCandidates = HashPartitioned<6>;
 
 /// Packs a stored row's file index and its index among that file's live rows into one number.
-pub(super) fn place(file: usize, row: usize) -> u64 {
+pub(super) fn row_address(file: usize, row: usize) -> u64 {
     (file as u64) << 32 | row as u64
 }
 
-pub fn file_of(place: u64) -> usize {
-    (place >> 32) as usize
+pub fn file_of(address: u64) -> usize {
+    (address >> 32) as usize
 }
 
 /// Searches the stored files. Each of `ranges` bounds some of the incoming keys, and they are used to skip files.
 pub(super) fn search(
-    job: &LoadContext,
+    load: &LoadContext,
     incoming: &IncomingRows,
     ranges: &[&[(usize, Bounds)]],
-) -> Result<Found> {
-    let found = Found::default();
-    let Some(view) = job.survivors() else { return Ok(found) };
-    let filter = incoming.entries.filter(&job.run.resources, job.run.resources.keys() / 2)?;
-    job.run.resources.workers.each(view.files.len(), async |file| {
-        match job.ends_missing_keys || ranges.iter().any(|range| view.may_hold(file, range)) {
+) -> Result<StoredCandidates> {
+    let candidates = StoredCandidates::default();
+    let Some(reader) = load.surviving_rows() else { return Ok(candidates) };
+    let filter = incoming.entries.filter(&load.run.resources, load.run.resources.keys() / 2)?;
+    load.run.resources.workers.each(reader.files.len(), async |file| {
+        match load.ends_missing_keys || ranges.iter().any(|range| reader.may_hold(file, range)) {
             true => {
-                search_file(job, (view, file), Some(&filter), |rows| {
-                    found.put(&job.run.resources.spill_buffer, &rows)
+                search_file(load, (reader, file), Some(&filter), |rows| {
+                    candidates.put(&load.run.resources.spill_buffer, &rows)
                 })
                 .await
             }
             false => Ok(()),
         }
     })?;
-    Ok(found)
+    Ok(candidates)
 }
 
 /// Passes the candidate rows of one file to `take`, with the columns of [`StoredCandidates`]. Without a filter, every
 /// row is a candidate.
 pub async fn search_file(
-    job: &LoadContext,
-    (view, file): (&SnapshotReader, usize),
+    load: &LoadContext,
+    (reader, file): (&SnapshotReader, usize),
     filter: Option<&BloomFilter>,
     take: impl Fn(RecordBatch) -> Result<()>,
 ) -> Result<()> {
-    let version = job.table.plan.version_column();
-    let [start, end] = [VALID_FROM, VALID_TO].map(|name| job.table.layout.position(name));
-    let runs_in_doubt = job.mirror().map_or(&[][..], |mirror| &mirror.runs_in_doubt);
-    let run = job.table.layout.position(INGESTION_ID).filter(|_| !runs_in_doubt.is_empty());
-    let mut batches = view.read(
+    let version = load.table.plan.version_column();
+    let [start, end] = [VALID_FROM, VALID_TO].map(|name| load.table.layout.position(name));
+    let runs_in_doubt = load.mirror().map_or(&[][..], |mirror| &mirror.runs_in_doubt);
+    let run = load.table.layout.position(INGESTION_ID).filter(|_| !runs_in_doubt.is_empty());
+    let mut batches = reader.read(
         file,
-        job.table.key.iter().copied().chain([version, start, end, run].into_iter().flatten()).collect(),
+        load.table.key.iter().copied().chain([version, start, end, run].into_iter().flatten()).collect(),
     );
-    let mut gathered = job.run.resources.coalescer();
+    let mut coalescer = load.run.resources.coalescer();
     while let Some(stored) = batches.try_next().await? {
-        job.run.resources.workers.check()?;
-        let keys = Keys::of(&stored.columns, &job.table.key)?;
+        load.run.resources.workers.check()?;
+        let keys = Keys::of(&stored.columns, &load.table.key)?;
         let can_go_missing = |row: usize| {
-            job.ends_missing_keys && (run.is_some() || end.is_none_or(|end| stored.columns[end].is_null(row)))
+            load.ends_missing_keys && (run.is_some() || end.is_none_or(|end| stored.columns[end].is_null(row)))
         };
         let rows: Vec<_> = (0..stored.len)
             .filter(|&row| can_go_missing(row) || filter.is_none_or(|filter| filter.may_hold(keys.get(row))))
@@ -90,7 +90,7 @@ pub async fn search_file(
             rows.iter().map(|&row| row as u32),
         )?;
         columns.push(Arc::new(UInt64Array::from_iter_values(
-            rows.iter().map(|row| place(file, stored.offset + row)),
+            rows.iter().map(|row| row_address(file, stored.offset + row)),
         )));
         let is_in_doubt =
             |&row: &usize| {
@@ -100,7 +100,7 @@ pub async fn search_file(
                 }))
             };
         columns.push(Arc::new(rows.iter().map(is_in_doubt).collect::<BooleanArray>()));
-        gathered.add(unnamed(columns)?)?.map_or(Ok(()), &take)?;
+        coalescer.add(unnamed(columns)?)?.map_or(Ok(()), &take)?;
     }
-    gathered.take()?.map_or(Ok(()), &take)
+    coalescer.take()?.map_or(Ok(()), &take)
 }

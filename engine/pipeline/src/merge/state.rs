@@ -16,32 +16,32 @@ use crate::table_state::TableState;
 pub struct MergeState {
     pub tombstones: Tombstones,
     /// For inputs that rank below some loaded rows: the rows that were loaded after them.
-    pub later: Option<ReplayGuard>,
+    pub replay_guard: Option<ReplayGuard>,
     /// Set for a database that is read from its watermark.
     pub increment: Option<Arc<Increment>>,
 }
 
 impl Default for MergeState {
     fn default() -> Self {
-        Self { tombstones: Tombstones::none(), later: None, increment: None }
+        Self { tombstones: Tombstones::none(), replay_guard: None, increment: None }
     }
 }
 
 impl MergeState {
-    pub async fn load(opened: &TableState, job: &LoadContext) -> Result<Self> {
-        let increment = match job.inputs.first().and_then(|input| input.file.batch_source::<Extraction>()) {
-            Some(extraction) => Increment::open(opened, &extraction, &job.run.resources).await?,
+    pub async fn load(table_state: &TableState, load: &LoadContext) -> Result<Self> {
+        let increment = match load.inputs.first().and_then(|input| input.file.batch_source::<Extraction>()) {
+            Some(extraction) => Increment::open(table_state, &extraction, &load.run.resources).await?,
             None => None,
         };
-        let (plan, state) = (opened.plan(), opened.run_log.state());
-        let state = state.filter(|_| opened.evolution.keeps_tombstones && job.mirror().is_none());
+        let (plan, state) = (table_state.plan(), table_state.run_log.state());
+        let state = state.filter(|_| table_state.evolution.keeps_tombstones && load.mirror().is_none());
         let tombstones = match state.zip(plan.version_column()) {
             Some((state, version)) => {
-                Tombstones::load(&opened.place, &state.tombstones, &plan.columns[version].data_type).await?
+                Tombstones::load(&table_state.store, &state.tombstones, &plan.columns[version].data_type).await?
             }
             None => Tombstones::none(),
         };
-        let later = if job.has_ranked_inputs() { Some(ReplayGuard::load(opened, job).await?) } else { None };
-        Ok(Self { tombstones, later, increment })
+        let replay_guard = if load.has_ranked_inputs() { Some(ReplayGuard::load(table_state, load).await?) } else { None };
+        Ok(Self { tombstones, replay_guard, increment })
     }
 }

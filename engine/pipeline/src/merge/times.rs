@@ -7,7 +7,7 @@ use ingestia_common::cast;
 use ingestia_common::error::Result;
 use ingestia_core::plan::WriteMode;
 
-use super::decide::{Pool, Version};
+use super::decide::{VersionsBuilder, Version};
 use super::observed::SnapshotStats;
 use crate::context::{LoadContext, typed_time};
 
@@ -19,7 +19,7 @@ pub(super) struct SnapshotTimes {
 
 impl SnapshotTimes {
     /// `peaks` lists versions with their input index, and includes each snapshot's greatest version.
-    pub fn new(job: &LoadContext, peaks: Vec<(usize, ArrayRef)>) -> Result<Self> {
+    pub fn new(load: &LoadContext, peaks: Vec<(usize, ArrayRef)>) -> Result<Self> {
         let mut greatest = BTreeMap::<_, ArrayRef>::new();
         for (input, peak) in peaks {
             let known = greatest.entry(input).or_insert_with(|| peak.clone());
@@ -27,17 +27,17 @@ impl SnapshotTimes {
                 *known = peak;
             }
         }
-        let read = job.snapshot_times.lock();
+        let read = load.snapshot_times.lock();
         let time = |at: usize| {
-            let (role, typed) = (&job.inputs[at].role, |text: &String| typed_time(&job.table.plan, text));
+            let (role, typed) = (&load.inputs[at].role, |text: &String| typed_time(&load.table.plan, text));
             let known = read.get(&at).or(role.time.as_ref()).and_then(typed);
             known
                 .or_else(|| greatest.get(&at).cloned())
                 .or_else(|| role.time_if_empty.as_ref().and_then(typed))
         };
-        let inputs = 0..if job.ends_missing_keys { job.inputs.len() } else { 0 };
+        let inputs = 0..if load.ends_missing_keys { load.inputs.len() } else { 0 };
         let times = inputs
-            .map(|at| (job.table.plan.write_mode == WriteMode::Scd2).then(|| time(at)).flatten())
+            .map(|at| (load.table.plan.write_mode == WriteMode::Scd2).then(|| time(at)).flatten())
             .collect();
         Ok(Self { times, greatest })
     }
@@ -49,7 +49,7 @@ impl SnapshotTimes {
     }
 
     /// Adds each input's time to a bucket's versions, and returns their indices.
-    pub fn add_to(&self, pool: &mut Pool) -> Vec<Option<Version>> {
-        self.times.iter().map(|time| time.as_ref().map(|time| pool.add(time))).collect()
+    pub fn add_to(&self, builder: &mut VersionsBuilder) -> Vec<Option<Version>> {
+        self.times.iter().map(|time| time.as_ref().map(|time| builder.add(time))).collect()
     }
 }

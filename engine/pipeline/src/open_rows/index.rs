@@ -15,7 +15,7 @@ use ingestia_sources::scan::RequiredColumns;
 use ingestia_table::delta::{Snapshot, SnapshotReader, Storage};
 use ingestia_table::run_log::{self, LoadedFile, RunLog, SourceFormatInfo};
 
-use crate::quarantine::{Row, Secrets, Which, at, open, scan, sensitive_sources};
+use crate::quarantine::{Row, SensitiveColumns, StatusFilter, at, open, scan, sensitive_sources};
 use crate::table_state::TableState;
 
 /// The source files that have open rows in a table's quarantine, and a reader of those rows.
@@ -25,8 +25,8 @@ pub struct OpenRowIndex {
     /// The files by `_batch_id`, in load order.
     pub files: IndexMap<String, QuarantinedFile>,
     /// The reader of the quarantine table. None if no row was ever quarantined.
-    pub view: Option<SnapshotReader>,
-    which: Which,
+    pub reader: Option<SnapshotReader>,
+    which: StatusFilter,
 }
 
 /// One revision of a source file that has open rows.
@@ -37,51 +37,51 @@ pub struct QuarantinedFile {
     pub is_guessed: bool,
     /// The current names of the file's fields, for fields that bind by position.
     pub renames: HashMap<String, String>,
-    pub secrets: Secrets,
+    pub secrets: SensitiveColumns,
 }
 
 /// Opens a table for a command that writes nothing. A quarantine step that a crash interrupted is completed on a
 /// temporary overlay, so the open rows are the ones that a replay would find.
-pub async fn look_at(table: &Table, storage: &Storage, resources: &Arc<ExecResources>) -> Result<TableState> {
+pub async fn open_read_only(table: &Table, storage: &Storage, resources: &Arc<ExecResources>) -> Result<TableState> {
     let storage = storage.overlaid()?;
-    let place = storage.place(&table.location()?)?;
-    let stored = run_log::open_table(&place).await?;
+    let store = storage.place(&table.location()?)?;
+    let stored = run_log::open_table(&store).await?;
     let run_log = RunLog::salvage(stored.as_ref()).await?;
-    let opened = TableState::with_marks(table, &storage, place, stored, run_log).await?;
-    opened.catch_up(resources).await?;
-    Ok(opened)
+    let table_state = TableState::with_marks(table, &storage, store, stored, run_log).await?;
+    table_state.catch_up(resources).await?;
+    Ok(table_state)
 }
 
 impl OpenRowIndex {
-    pub async fn open(opened: &TableState, resources: &ExecResources) -> Result<Self> {
-        Self::of(opened, Which::Open, resources).await
+    pub async fn open(table_state: &TableState, resources: &ExecResources) -> Result<Self> {
+        Self::of(table_state, StatusFilter::Open, resources).await
     }
 
     /// Indexes the rows that `which` selects, instead of the open rows.
-    pub async fn of(opened: &TableState, which: Which, resources: &ExecResources) -> Result<Self> {
-        Self::over(opened, open(&opened.quarantine).await?, which, resources).await
+    pub async fn of(table_state: &TableState, which: StatusFilter, resources: &ExecResources) -> Result<Self> {
+        Self::over(table_state, open(&table_state.quarantine).await?, which, resources).await
     }
 
     /// Indexes the files of `reader`, instead of the quarantine's live files.
     pub async fn over(
-        opened: &TableState,
-        view: Option<SnapshotReader>,
-        which: Which,
+        table_state: &TableState,
+        reader: Option<SnapshotReader>,
+        which: StatusFilter,
         resources: &ExecResources,
     ) -> Result<Self> {
-        let plan = opened.table.plan().clone();
+        let plan = table_state.table.plan().clone();
         let (mut identities, mut runs) = (HashMap::new(), HashSet::new());
-        if let Some(view) = &view {
+        if let Some(reader) = &reader {
             let note = |row: Row| {
                 identities.insert(row.batch, row.file);
                 runs.insert(row.run);
                 Ok(())
             };
-            scan(view, which, &[at::FILE, at::BATCH, at::RUN], resources, note).await?;
+            scan(reader, which, &[at::FILE, at::BATCH, at::RUN], resources, note).await?;
         }
-        let stored = opened.stored.as_ref().filter(|_| opened.run_log.head.is_some() && !runs.is_empty());
+        let stored = table_state.stored.as_ref().filter(|_| table_state.run_log.head.is_some() && !runs.is_empty());
         let forms = match stored {
-            Some(view) => forms(&view.stored, runs).await?,
+            Some(reader) => forms(&reader.stored, runs).await?,
             None => HashMap::new(),
         };
         let (needs, sensitive) = (RequiredColumns::of(&plan)?, sensitive_sources(&plan));
@@ -90,14 +90,14 @@ impl OpenRowIndex {
             let is_guessed = kept.is_none();
             let form = kept.unwrap_or_else(|| Arc::new(guess_form(&identity, &plan.source)));
             let renames = needs.renames(&form);
-            let secrets = Secrets::new(&sensitive, &form, &renames);
+            let secrets = SensitiveColumns::new(&sensitive, &form, &renames);
             (batch, QuarantinedFile { identity, form, is_guessed, renames, secrets })
         };
         let mut files: IndexMap<_, _> = identities.into_iter().map(file).collect();
-        let loaded = opened.run_log.batches.iter().map(LoadedFile::own_id);
+        let loaded = table_state.run_log.batches.iter().map(LoadedFile::own_id);
         let order: HashMap<_, _> = loaded.zip(0_usize..).collect();
         files.sort_by_cached_key(|batch, _| (order.get(batch).copied(), batch.clone()));
-        Ok(Self { plan, needs, files, view, which })
+        Ok(Self { plan, needs, files, reader, which })
     }
 
     /// Visits the open rows in their stored order, each with its file's index in `files`.
@@ -106,7 +106,7 @@ impl OpenRowIndex {
         resources: &ExecResources,
         mut visit: impl FnMut(usize, Row) -> Result<()>,
     ) -> Result<()> {
-        let Some(view) = &self.view else { return Ok(()) };
+        let Some(reader) = &self.reader else { return Ok(()) };
         let with_file = |mut row: Row| {
             let Some((at, _, file)) = self.files.get_full(&row.batch) else { return Ok(()) };
             // Without markers, only a type violation distinguishes invalid bytes from text that looks like them.
@@ -115,7 +115,7 @@ impl OpenRowIndex {
             }
             visit(at, row)
         };
-        scan(view, self.which, &view.all_columns(), resources, with_file).await
+        scan(reader, self.which, &reader.all_columns(), resources, with_file).await
     }
 }
 

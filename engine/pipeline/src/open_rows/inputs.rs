@@ -11,27 +11,27 @@ use ingestia_table::run_log::FormatFamily;
 use super::index::OpenRowIndex;
 use super::{Entry, OpenRows};
 use crate::context::Input;
-use crate::quarantine::Which;
+use crate::quarantine::StatusFilter;
 use crate::table_state::TableState;
 
 /// Returns one input for each loaded file that has rows selected by `which`.
 pub async fn rows_as_inputs(
-    opened: &TableState,
-    which: Which,
+    table_state: &TableState,
+    which: StatusFilter,
     resources: &ExecResources,
 ) -> Result<Vec<Input>> {
     Ok(chosen_inputs(
-        &OpenRows::load(OpenRowIndex::of(opened, which, resources).await?, |_| true, resources).await?,
+        &OpenRows::load(OpenRowIndex::of(table_state, which, resources).await?, |_| true, resources).await?,
     ))
 }
 
 /// Like [`rows_as_inputs`], but for every row in the given files of the quarantine's folder.
 pub async fn files_as_inputs(
-    opened: &TableState,
+    table_state: &TableState,
     files: SnapshotReader,
     resources: &ExecResources,
 ) -> Result<Vec<Input>> {
-    let row_index = OpenRowIndex::over(opened, Some(files), Which::All, resources).await?;
+    let row_index = OpenRowIndex::over(table_state, Some(files), StatusFilter::All, resources).await?;
     Ok(chosen_inputs(&OpenRows::load(row_index, |_| true, resources).await?))
 }
 
@@ -46,12 +46,12 @@ pub fn chosen_inputs(rows: &OpenRows) -> Vec<Input> {
         let get = move |at: usize| {
             let row = spill.get(chosen[at].slot)?;
             let is_line = || matches!(&Members::of(&row.json).0[..], [(name, _)] if name == Members::LINE);
-            let flaw = row.flaw().filter(|_| !chosen[at].is_mended && (!is_json || is_line()));
-            let malformed = flaw.map(str::to_owned);
+            let malformed_reason = row.malformed_reason().filter(|_| !chosen[at].is_corrected && (!is_json || is_line()));
+            let malformed = malformed_reason.map(str::to_owned);
             Ok(QuarantinedRecord { malformed, json: row.json, line: row.line })
         };
-        let held = QuarantinedRows { form: file.form.clone(), count, get: Box::new(get) };
-        Some(Input::held(SourceFile::of_batches(file.identity.clone(), held), batch.clone()))
+        let quarantined = QuarantinedRows { form: file.form.clone(), count, get: Box::new(get) };
+        Some(Input::of_quarantined(SourceFile::of_batches(file.identity.clone(), quarantined), batch.clone()))
     };
     rows.entries.chunk_by(|a, b| a.file == b.file).filter_map(input).collect()
 }

@@ -15,7 +15,7 @@ use ingestia_common::resources::ExecResources;
 use ingestia_core::text::json;
 use parking_lot::Mutex;
 
-pub use self::index::{OpenRowIndex, look_at};
+pub use self::index::{OpenRowIndex, open_read_only};
 pub use self::inputs::{chosen_inputs, files_as_inputs, rows_as_inputs};
 use crate::quarantine::Row;
 
@@ -37,7 +37,7 @@ pub struct Entry {
     /// Whether the command selects this row.
     pub is_chosen: bool,
     /// Whether the row was malformed, and a correction has supplied its fields.
-    pub is_mended: bool,
+    pub is_corrected: bool,
 }
 
 impl OpenRows {
@@ -49,13 +49,13 @@ impl OpenRows {
         let (spill, mut entries) = (Spill::default(), Vec::new());
         let keep = |file: usize, row: Row| {
             if json::members(&row.json, |_, _| {}).is_err() {
-                let place = format!("{}:{}", row.file, row.line);
+                let location = format!("{}:{}", row.file, row.line);
                 return Err(Error::storage(format!(
-                    "`_row` of the quarantined {place} is not a JSON object"
+                    "`_row` of the quarantined {location} is not a JSON object"
                 )));
             }
             let (slot, is_chosen) = (spill.put(&row)?, is_chosen(&row));
-            entries.push(Entry { file: file as u32, line: row.line, slot, is_chosen, is_mended: false });
+            entries.push(Entry { file: file as u32, line: row.line, slot, is_chosen, is_corrected: false });
             Ok(())
         };
         row_index.scan(resources, keep).await?;

@@ -28,13 +28,13 @@ pub async fn catch_up(
 ) -> Result<Option<Diagnostic>> {
     // A signal must not come between a run's commit and the quarantine's.
     let resources = &resources.unstoppable();
-    let (place, name) = (&table.quarantine()?, &format!("{name}_quarantine"));
+    let (store, name) = (&table.quarantine()?, &format!("{name}_quarantine"));
     let mut warning = None;
     let attempt = async || loop {
-        let view = open(place).await?;
-        let seen = view.as_ref().map(|view| view.stored.version());
-        let result = match steps_due(table, head, view.as_ref().map(|view| &view.stored)).await? {
-            Some(records) => match take_next_step(place, name, view.as_ref(), &records, resources).await {
+        let reader = open(store).await?;
+        let seen = reader.as_ref().map(|reader| reader.stored.version());
+        let result = match steps_due(table, head, reader.as_ref().map(|reader| &reader.stored)).await? {
+            Some(records) => match take_next_step(store, name, reader.as_ref(), &records, resources).await {
                 Ok(Some((record, CommitResult::Committed(_)))) if record.id == head.id => {
                     return Ok(Some(()));
                 }
@@ -42,24 +42,24 @@ pub async fn catch_up(
                 Ok(None) => return Ok(Some(())),
                 // Another writer may have committed the step, and a vacuum may have deleted its files since.
                 Err(error)
-                    if error.has_code(Code::QuarantineGone) && place.version_after(seen).await?.is_some() =>
+                    if error.has_code(Code::QuarantineGone) && store.version_after(seen).await?.is_some() =>
                 {
                     CommitResult::Conflict
                 }
-                Err(error) if is_overtaken(place, seen, &error).await => CommitResult::Conflict,
+                Err(error) if is_overtaken(store, seen, &error).await => CommitResult::Conflict,
                 Err(error) => return Err(error),
             },
             // A later run has caught up first. The table is checked after the quarantine was read, so no such run is
             // missed.
             None if table.version_after(Some(version)).await?.is_some() => return Ok(Some(())),
             None => {
-                let view = view.as_ref().ok_or_else(|| out_of_step(place))?;
-                let result = roll_back(table, name, head, view).await?;
-                warning = Some(rolled_back(place, head));
+                let reader = reader.as_ref().ok_or_else(|| out_of_step(store))?;
+                let result = roll_back(table, name, head, reader).await?;
+                warning = Some(rolled_back(store, head));
                 match result {
                     Some(result) => result,
-                    None if place.version_after(seen).await?.is_some() => CommitResult::Conflict,
-                    None => return Err(out_of_step(place)),
+                    None if store.version_after(seen).await?.is_some() => CommitResult::Conflict,
+                    None => return Err(out_of_step(store)),
                 }
             }
         };
@@ -67,62 +67,62 @@ pub async fn catch_up(
             return Ok(None);
         }
     };
-    retry_conflicts(&place.folder, attempt).await?;
+    retry_conflicts(&store.folder, attempt).await?;
     Ok(warning)
 }
 
 /// Whether [`catch_up`] failed in a way that lets only a run which deletes all open rows continue.
-pub fn is_out_of_step(fault: &Diagnostic) -> bool {
-    fault.is_any(&[Code::Restored, Code::QuarantineGone])
+pub fn is_out_of_step(diagnostic: &Diagnostic) -> bool {
+    diagnostic.is_any(&[Code::Restored, Code::QuarantineGone])
 }
 
 /// Commits the step of the first record that has anything to commit.
 async fn take_next_step<'a>(
-    place: &TableStore,
+    store: &TableStore,
     name: &str,
-    view: Option<&SnapshotReader>,
+    reader: Option<&SnapshotReader>,
     records: &'a [RunRecord],
     resources: &Arc<ExecResources>,
 ) -> Result<Option<(&'a RunRecord, CommitResult)>> {
     for record in records {
         for file in record.state.quarantine.staged() {
-            if !place.has_file(&DataFile::staged(place, file)).await? {
-                return Err(gone(place, record));
+            if !store.has_file(&DataFile::staged(store, file)).await? {
+                return Err(gone(store, record));
             }
         }
-        if let Some(result) = step::commit(place, name, view, record, resources).await? {
+        if let Some(result) = step::commit(store, name, reader, record, resources).await? {
             return Ok(Some((record, result)));
         }
     }
     Ok(None)
 }
 
-fn rolled_back(place: &TableStore, head: &RunRecord) -> Diagnostic {
+fn rolled_back(store: &TableStore, head: &RunRecord) -> Diagnostic {
     let message = format!(
         "{} had rows of runs that its table no longer knows, and is taken back to run {}",
-        place.folder, head.summary.run_id
+        store.folder, head.summary.run_id
     );
     Diagnostic::warning(Code::QuarantineRolledBack, message).with_help(
-        "this follows a restore from a backup; rows are held again as their files are loaded again",
+        "this follows a restore from a backup; rows are quarantined again as their files are loaded again",
     )
 }
 
-fn out_of_step(place: &TableStore) -> Error {
+fn out_of_step(store: &TableStore) -> Error {
     let message = format!(
         "the quarantine at {} does not fit its table's last run, as when one of the two was restored from a \
          backup or deleted",
-        place.folder
+        store.folder
     );
     refusal(Code::Restored, message)
 }
 
-fn gone(place: &TableStore, record: &RunRecord) -> Error {
-    let (run, folder) = (&record.summary.run_id, &place.folder);
+fn gone(store: &TableStore, record: &RunRecord) -> Error {
+    let (run, folder) = (&record.summary.run_id, &store.folder);
     refusal(Code::QuarantineGone, format!("the quarantined rows of run {run} are no longer in {folder}"))
 }
 
 fn refusal(code: Code, message: String) -> Error {
-    let help = "restore both folders from one backup, or run `apply --rebuild` to hold the rows again from \
+    let help = "restore both folders from one backup, or run `apply --rebuild` to quarantine the rows again from \
                 their source; `quarantine discard` with no filter gives up all open rows instead";
     Error::usage(Diagnostic::error(code, message).with_help(help))
 }

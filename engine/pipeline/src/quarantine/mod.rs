@@ -1,7 +1,7 @@
 //! The quarantine table: its schema, and how rows are added, read and removed.
 //!
 //! A run stages its [`InvalidRow`]s as data files, and lists them in its run record as a quarantine step. After the run
-//! commits, [`catch_up()`] commits that step to the quarantine. [`scan`] reads stored [`Row`]s, [`Secrets`] masks their
+//! commits, [`catch_up()`] commits that step to the quarantine. [`scan`] reads stored [`Row`]s, [`SensitiveColumns`] masks their
 //! sensitive values, and [`Reopening`] undoes a step for a revert.
 
 pub mod at;
@@ -31,8 +31,8 @@ use ingestia_table::writer::Sink;
 pub use self::catch_up::{catch_up, is_out_of_step};
 pub use self::position::current_position;
 pub use self::reopen::Reopening;
-pub use self::row::{Row, StoredRow, Which, scan, to_batch};
-pub use self::secrets::{Secrets, is_among, sensitive_sources, sources_of};
+pub use self::row::{Row, StoredRow, StatusFilter, scan, to_batch};
+pub use self::secrets::{SensitiveColumns, is_among, sensitive_sources, sources_of};
 pub use self::step::step_of;
 use crate::context::{LoadContext, repeated};
 
@@ -48,21 +48,21 @@ pub struct InvalidRow<'a> {
     pub violations: Vec<(&'a str, String)>,
 }
 
-fn definition() -> TableMetadata {
+fn table_metadata() -> TableMetadata {
     // Statistics on `_row` would copy sensitive values into the log.
     let indexed = "_source_file,_source_line,_batch_id,_ingestion_id,_ingestion_dt,_status";
     let properties = [("delta.dataSkippingStatsColumns".to_owned(), indexed.to_owned())].into();
     TableMetadata { fields: layout().fields, properties, ..TableMetadata::default() }
 }
 
-pub fn sink(place: &TableStore, resources: &Arc<ExecResources>, staging: &Arc<Staging>) -> Sink {
-    Sink::new(resources.clone(), staging.clone(), place.clone(), layout(), &definition())
+pub fn sink(store: &TableStore, resources: &Arc<ExecResources>, staging: &Arc<Staging>) -> Sink {
+    Sink::new(resources.clone(), staging.clone(), store.clone(), layout(), &table_metadata())
 }
 
 /// Opens a quarantine table, if it exists. Fails if the table there has another schema, so that no rows are added to
 /// it.
-pub async fn open(place: &TableStore) -> Result<Option<SnapshotReader>> {
-    let Some(stored) = Snapshot::open(place).await? else { return Ok(None) };
+pub async fn open(store: &TableStore) -> Result<Option<SnapshotReader>> {
+    let Some(stored) = Snapshot::open(store).await? else { return Ok(None) };
     let (found, fields) = (stored.definition()?, layout().fields);
     let fits =
         |field: &Field| found.field(&field.name).is_some_and(|found| found.data_type == field.data_type);
@@ -77,35 +77,35 @@ pub async fn open(place: &TableStore) -> Result<Option<SnapshotReader>> {
 }
 
 /// Checks file statistics only, so it may return a false positive.
-pub fn may_have_open_rows(held: &SnapshotReader) -> bool {
+pub fn may_have_open_rows(reader: &SnapshotReader) -> bool {
     let open = [(at::STATUS, Bounds::Text(OPEN.to_owned(), OPEN.to_owned()))];
-    (0..held.files.len()).any(|file| held.may_hold(file, &open))
+    (0..reader.files.len()).any(|file| reader.may_hold(file, &open))
 }
 
 /// Creates a reader of files that are staged in a quarantine's folder, but not yet committed.
-pub async fn staged_view(place: &TableStore, files: &[Add]) -> Result<SnapshotReader> {
-    let gone = || Error::storage(format!("the table at {} is gone", place.folder));
-    let stored = Snapshot::open(place).await?.ok_or_else(gone)?;
-    let files = files.iter().map(|add| DataFile::staged(place, add)).collect();
+pub async fn staged_reader(store: &TableStore, files: &[Add]) -> Result<SnapshotReader> {
+    let gone = || Error::storage(format!("the table at {} is gone", store.folder));
+    let stored = Snapshot::open(store).await?.ok_or_else(gone)?;
+    let files = files.iter().map(|add| DataFile::staged(store, add)).collect();
     Ok(SnapshotReader::of_files(stored, files, &layout().fields))
 }
 
 pub fn batch<'a>(
-    job: &LoadContext,
+    load: &LoadContext,
     input: usize,
     rows: impl Iterator<Item = InvalidRow<'a>>,
 ) -> Result<RecordBatch> {
     let (mut json, mut names, mut messages, mut lines) =
         (StringViewBuilder::new(), text_lists(), text_lists(), Vec::new());
-    for held in rows {
-        json.append_value(held.row);
-        names.append_value(held.violations.iter().map(|(name, _)| Some(name)));
-        messages.append_value(held.violations.iter().map(|(_, message)| Some(message)));
-        lines.push(held.line);
+    for invalid in rows {
+        json.append_value(invalid.row);
+        names.append_value(invalid.violations.iter().map(|(name, _)| Some(name)));
+        messages.append_value(invalid.violations.iter().map(|(_, message)| Some(message)));
+        lines.push(invalid.line);
     }
     let status = repeated(OPEN, lines.len());
     let [batch_id, ingestion_id, ingestion_dt, source_file, source_line] =
-        job.control_columns(input, Int64Array::from(lines));
+        load.control_columns(input, Int64Array::from(lines));
     let (json, names, messages): (ArrayRef, ArrayRef, ArrayRef) =
         (Arc::new(json.finish()), Arc::new(names.finish()), Arc::new(messages.finish()));
     let columns =

@@ -34,15 +34,15 @@ pub(super) async fn position_of(
 }
 
 /// Returns the quarantine's table metadata with `position` in its properties.
-pub(super) fn definition_at(
+pub(super) fn metadata_at(
     position: &QuarantinePosition,
     quarantine: Option<&Snapshot>,
 ) -> Result<TableMetadata> {
-    let mut definition = quarantine.map(Snapshot::definition).transpose()?.unwrap_or_else(super::definition);
-    definition
+    let mut metadata = quarantine.map(Snapshot::definition).transpose()?.unwrap_or_else(super::table_metadata);
+    metadata
         .properties
         .insert(PROPERTY.to_owned(), serde_json::to_string(position).map_err(Error::internal)?);
-    Ok(definition)
+    Ok(metadata)
 }
 
 /// Returns the application transaction by which a revert finds the commit of a record's step.
@@ -91,6 +91,6 @@ async fn records_after(
 /// Whether another tool may drop application transactions from a checkpoint, so that a missing one does not mean "no
 /// step".
 fn markers_expire(quarantine: Option<&Snapshot>) -> Result<bool> {
-    let definition = quarantine.map(Snapshot::described).transpose()?;
-    Ok(definition.is_some_and(|found| found.properties.contains_key("delta.setTransactionRetentionDuration")))
+    let metadata = quarantine.map(Snapshot::described).transpose()?;
+    Ok(metadata.is_some_and(|found| found.properties.contains_key("delta.setTransactionRetentionDuration")))
 }

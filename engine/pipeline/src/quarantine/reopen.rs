@@ -26,7 +26,7 @@ struct Content {
     is_open: bool,
 }
 
-struct Mark<'a> {
+struct RowIdentity<'a> {
     line: Line,
     content: Content,
     batch: &'a str,
@@ -34,7 +34,7 @@ struct Mark<'a> {
 }
 
 /// The number of rows with one content before and after a commit.
-struct Turn {
+struct CountChange {
     content: Content,
     before: u64,
     after: u64,
@@ -61,45 +61,45 @@ impl Reopening {
         entry: Entry,
         stored: &SnapshotReader,
         resources: &ExecResources,
-        counts: impl Fn(&str, &str) -> bool,
-        closes: bool,
+        should_restore: impl Fn(&str, &str) -> bool,
+        removes_added: bool,
     ) -> Result<Option<Self>> {
-        let (old_files, mut turns) = (stored.over(entry.removed), HashMap::<_, Vec<_>>::new());
-        each_mark(&old_files, resources, |mark| {
-            if counts(mark.batch, mark.run) {
-                turns.entry(mark.line).or_default().push(Turn { content: mark.content, before: 1, after: 0 });
+        let (old_files, mut changes) = (stored.over(entry.removed), HashMap::<_, Vec<_>>::new());
+        for_each_identity(&old_files, resources, |identity| {
+            if should_restore(identity.batch, identity.run) {
+                changes.entry(identity.line).or_default().push(CountChange { content: identity.content, before: 1, after: 0 });
             }
         })
         .await?;
         let (mut added, mut swept) = (HashSet::new(), HashSet::new());
-        each_mark(&stored.over(entry.added), resources, |mark| match turns.get_mut(&mark.line) {
-            Some(turns) => turns.push(Turn { content: mark.content, before: 0, after: 1 }),
-            None if closes && mark.content.is_open => {
-                added.insert(mark.line);
-                swept.insert(mark.batch.to_owned());
+        for_each_identity(&stored.over(entry.added), resources, |identity| match changes.get_mut(&identity.line) {
+            Some(changes) => changes.push(CountChange { content: identity.content, before: 0, after: 1 }),
+            None if removes_added && identity.content.is_open => {
+                added.insert(identity.line);
+                swept.insert(identity.batch.to_owned());
             }
             None => {}
         })
         .await?;
-        turns.retain(|_, turns| {
-            *turns = joined(std::mem::take(turns));
+        changes.retain(|_, changes| {
+            *changes = merge_counts(std::mem::take(changes));
             // A row that was corrected and failed again has only changed its content.
-            let open = || turns.iter().filter(|turn| turn.content.is_open);
-            open().map(|turn| turn.before).sum::<u64>() != open().map(|turn| turn.after).sum::<u64>()
-                || turns.iter().any(|turn| !turn.content.is_open && turn.before > turn.after)
+            let open = || changes.iter().filter(|change| change.content.is_open);
+            open().map(|change| change.before).sum::<u64>() != open().map(|change| change.after).sum::<u64>()
+                || changes.iter().any(|change| !change.content.is_open && change.before > change.after)
         });
 
         // The other rows of a `_batch_id` in `swept` are staged again unchanged.
         let mut lines = HashMap::<_, HashMap<_, u64>>::new();
-        each_mark(stored, resources, |mark| {
-            if turns.contains_key(&mark.line) || (swept.contains(mark.batch) && !added.contains(&mark.line)) {
-                *lines.entry(mark.line).or_default().entry(mark.content).or_default() += 1;
+        for_each_identity(stored, resources, |identity| {
+            if changes.contains_key(&identity.line) || (swept.contains(identity.batch) && !added.contains(&identity.line)) {
+                *lines.entry(identity.line).or_default().entry(identity.content).or_default() += 1;
             }
         })
         .await?;
         let open_today = open_rows(&lines);
-        for (line, turns) in turns {
-            for Turn { content, before, after } in turns {
+        for (line, changes) in changes {
+            for CountChange { content, before, after } in changes {
                 let today = lines.entry(line).or_default().entry(content).or_default();
                 if content.is_open && *today + before < after {
                     return Ok(None);
@@ -115,16 +115,16 @@ impl Reopening {
             return Ok(());
         }
         let mut writer = sink.writer();
-        for view in [stored, &self.old_files] {
-            for file in 0..view.files.len() {
-                let mut batches = view.read(file, view.all_columns());
+        for reader in [stored, &self.old_files] {
+            for file in 0..reader.files.len() {
+                let mut batches = reader.read(file, reader.all_columns());
                 while let Some(rows) = batches.try_next().await? {
                     sink.resources.workers.check()?;
-                    let mut take = |mark: Mark| {
-                        let due = self.lines.get_mut(&mark.line)?.get_mut(&mark.content)?;
+                    let mut take = |identity: RowIdentity| {
+                        let due = self.lines.get_mut(&identity.line)?.get_mut(&identity.content)?;
                         due.checked_sub(1).map(|left| *due = left)
                     };
-                    let taken: Vec<_> = marks(&rows)?.map(|mark| take(mark).is_some()).collect();
+                    let taken: Vec<_> = identities(&rows)?.map(|identity| take(identity).is_some()).collect();
                     let rows = RecordBatch::try_new(sink.layout.schema(), rows.columns)?;
                     writer.push(filter_record_batch(&rows, &taken.into())?).await?;
                 }
@@ -139,39 +139,39 @@ fn open_rows(lines: &HashMap<Line, HashMap<Content, u64>>) -> u64 {
 }
 
 /// Sums the counts that have the same content.
-fn joined(mut turns: Vec<Turn>) -> Vec<Turn> {
-    turns.sort_unstable_by_key(|turn| turn.content.hash);
-    turns.dedup_by(|next, kept| {
+fn merge_counts(mut changes: Vec<CountChange>) -> Vec<CountChange> {
+    changes.sort_unstable_by_key(|change| change.content.hash);
+    changes.dedup_by(|next, kept| {
         let is_same = next.content == kept.content;
         if is_same {
             (kept.before, kept.after) = (kept.before + next.before, kept.after + next.after);
         }
         is_same
     });
-    turns
+    changes
 }
 
-async fn each_mark(
-    view: &SnapshotReader,
+async fn for_each_identity(
+    reader: &SnapshotReader,
     resources: &ExecResources,
-    mut visit: impl FnMut(Mark),
+    mut visit: impl FnMut(RowIdentity),
 ) -> Result<()> {
-    for file in 0..view.files.len() {
-        let mut batches = view.read(file, vec![at::ROW, at::LINE, at::BATCH, at::RUN, at::STATUS]);
+    for file in 0..reader.files.len() {
+        let mut batches = reader.read(file, vec![at::ROW, at::LINE, at::BATCH, at::RUN, at::STATUS]);
         while let Some(rows) = batches.try_next().await? {
             resources.workers.check()?;
-            marks(&rows)?.for_each(&mut visit);
+            identities(&rows)?.for_each(&mut visit);
         }
     }
     Ok(())
 }
 
-fn marks(rows: &StoredRows) -> Result<impl Iterator<Item = Mark<'_>>> {
+fn identities(rows: &StoredRows) -> Result<impl Iterator<Item = RowIdentity<'_>>> {
     let hashes =
         |columns: &[usize]| row_hashes(&Vec::from_iter(columns.iter().map(|&at| rows.columns[at].clone())));
     let (lines, contents) = (hashes(&[at::BATCH, at::LINE, at::RUN])?, hashes(&[at::ROW, at::STATUS])?);
     let text = move |column: usize, row| rows.columns[column].as_string_view().value(row);
-    Ok(lines.into_iter().zip(contents).enumerate().map(move |(row, (line, hash))| Mark {
+    Ok(lines.into_iter().zip(contents).enumerate().map(move |(row, (line, hash))| RowIdentity {
         line,
         content: Content { hash, is_open: text(at::STATUS, row) == OPEN },
         batch: text(at::BATCH, row),

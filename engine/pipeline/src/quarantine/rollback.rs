@@ -7,20 +7,20 @@ use ingestia_common::error::Result;
 use ingestia_table::delta::{Commit, CommitResult, DataFile, Snapshot, SnapshotReader, Staging, TableStore};
 use ingestia_table::run_log::RunRecord;
 
-use super::position::{definition_at, position_of, steps_due};
+use super::position::{metadata_at, position_of, steps_due};
 
 /// Undoes the steps of the runs that are no longer in the table's run log. Returns None if that cannot be done exactly.
 pub(super) async fn roll_back(
     table: &TableStore,
     name: &str,
     head: &RunRecord,
-    view: &SnapshotReader,
+    reader: &SnapshotReader,
 ) -> Result<Option<CommitResult>> {
-    let place = &view.stored.place;
-    let mut earlier = Some(view.stored.clone());
+    let store = &reader.stored.place;
+    let mut earlier = Some(reader.stored.clone());
     while let Some(later) = earlier {
         // Rows that another tool deleted must not return, and rows that it wrote must not be lost.
-        let heading = place.heading(later.version()).await?;
+        let heading = store.heading(later.version()).await?;
         if heading.is_none_or(|heading| heading.changes_rows && !heading.is_ours()) {
             return Ok(None);
         }
@@ -29,7 +29,7 @@ pub(super) async fn roll_back(
             return Ok(None);
         }
         if steps_due(table, head, earlier.as_ref()).await?.is_some() {
-            return restore(name, head, view, earlier.as_ref()).await;
+            return restore(name, head, reader, earlier.as_ref()).await;
         }
     }
     Ok(None)
@@ -40,25 +40,25 @@ pub(super) async fn roll_back(
 async fn restore(
     name: &str,
     head: &RunRecord,
-    view: &SnapshotReader,
+    reader: &SnapshotReader,
     earlier: Option<&Snapshot>,
 ) -> Result<Option<CommitResult>> {
-    let place = &view.stored.place;
+    let store = &reader.stored.place;
     let files = earlier.map(Snapshot::files).transpose()?.unwrap_or_default();
-    let returning = difference(&files, &view.files);
+    let returning = difference(&files, &reader.files);
     for file in &returning {
-        if !place.has_file(file).await? {
+        if !store.has_file(file).await? {
             return Ok(None);
         }
     }
-    let definition = definition_at(&position_of(earlier, Some(head)).await?, Some(&view.stored))?;
+    let metadata = metadata_at(&position_of(earlier, Some(head)).await?, Some(&reader.stored))?;
     let commit = Commit {
-        place,
-        base: Some(&view.stored),
-        definition: Some((name, &definition)),
+        place: store,
+        base: Some(&reader.stored),
+        definition: Some((name, &metadata)),
         operation: DeltaOperation::Write { mode: SaveMode::Overwrite, partition_by: None, predicate: None },
         add: returning.into_iter().map(|file| file.add.clone()).collect(),
-        remove: difference(&view.files, &files),
+        remove: difference(&reader.files, &files),
         effect: None,
         changes: Vec::new(),
         marker: None,

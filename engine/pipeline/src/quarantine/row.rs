@@ -54,7 +54,7 @@ impl Row {
 
     /// Returns why the record could not be split into fields, without the prefix that a run adds. Returns None unless
     /// the row is malformed.
-    pub fn flaw(&self) -> Option<&str> {
+    pub fn malformed_reason(&self) -> Option<&str> {
         let at = self.violations.iter().position(|name| name == MALFORMED)?;
         let message = self.messages.get(at).map_or("is malformed", String::as_str);
         Some(message.strip_prefix("the record ").unwrap_or(message))
@@ -92,7 +92,7 @@ fn text(column: &ArrayRef, row: usize) -> &str {
 
 /// Selects quarantined rows by their status.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Which {
+pub enum StatusFilter {
     Open,
     /// Open or discarded rows, which are the rows that the table does not have.
     Unreleased,
@@ -101,22 +101,22 @@ pub enum Which {
 
 /// Visits the rows that `which` selects, in their stored order. Only `columns` and the status are read.
 pub async fn scan(
-    view: &SnapshotReader,
-    which: Which,
+    reader: &SnapshotReader,
+    which: StatusFilter,
     columns: &[usize],
     resources: &ExecResources,
     mut visit: impl FnMut(Row) -> Result<()>,
 ) -> Result<()> {
-    let mut wanted = columns.to_vec();
-    wanted.extend((!columns.contains(&at::STATUS)).then_some(at::STATUS));
-    for file in 0..view.files.len() {
-        let mut batches = view.read(file, wanted.clone());
+    let mut projection = columns.to_vec();
+    projection.extend((!columns.contains(&at::STATUS)).then_some(at::STATUS));
+    for file in 0..reader.files.len() {
+        let mut batches = reader.read(file, projection.clone());
         while let Some(rows) = batches.try_next().await? {
             resources.workers.check()?;
             let is_wanted = |row: &usize| match which {
-                Which::Open => text(&rows.columns[at::STATUS], *row) == OPEN,
-                Which::Unreleased => text(&rows.columns[at::STATUS], *row) != RELEASED,
-                Which::All => true,
+                StatusFilter::Open => text(&rows.columns[at::STATUS], *row) == OPEN,
+                StatusFilter::Unreleased => text(&rows.columns[at::STATUS], *row) != RELEASED,
+                StatusFilter::All => true,
             };
             (0..rows.len).filter(is_wanted).try_for_each(|row| visit(Row::at(&rows.columns, row)))?;
         }

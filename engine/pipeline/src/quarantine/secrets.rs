@@ -48,9 +48,9 @@ pub fn is_among(member: &str, names: &[String]) -> bool {
 }
 
 /// The sensitive source columns of one file, under both the current dictionary and the one that quarantined its rows.
-pub struct Secrets(Vec<String>);
+pub struct SensitiveColumns(Vec<String>);
 
-impl Secrets {
+impl SensitiveColumns {
     pub fn new(today: &[String], form: &SourceFormatInfo, renames: &HashMap<String, String>) -> Self {
         let renamed = renames.iter().filter(|(_, new)| is_among(new, today)).map(|(old, _)| fold(old));
         Self(today.iter().chain(&form.sensitive).cloned().chain(renamed).collect())
@@ -58,7 +58,7 @@ impl Secrets {
 
     /// Whether a member must be masked. In a malformed record, any field may be the sensitive one.
     pub fn hide(&self, row: &Row, member: &str) -> bool {
-        !self.0.is_empty() && (row.flaw().is_some() || is_among(member, &self.0))
+        !self.0.is_empty() && (row.malformed_reason().is_some() || is_among(member, &self.0))
     }
 
     /// Replaces each sensitive value of the row by the JSON text `with`.

@@ -10,16 +10,16 @@ use ingestia_sources::scan::FileRead;
 use ingestia_table::delta::{Commit, CommitResult, SnapshotReader, Staging, TableStore};
 use ingestia_table::run_log::{QuarantinePosition, QuarantineStep, RunRecord, SharedFormatInfo};
 
-use super::position::{definition_at, marker};
+use super::position::{metadata_at, marker};
 use super::secrets::sensitive_sources;
 use super::sink;
 use super::sweep::{DeletePredicate, sweep_out};
 use crate::context::LoadContext;
 
 /// Builds the step of a run that has read `files`, and has staged its quarantined rows in `add`.
-pub fn step_of(job: &LoadContext, files: &[FileRead], add: Vec<Add>) -> QuarantineStep {
-    let (mut forms, sensitive) = (Vec::<SharedFormatInfo>::new(), sensitive_sources(&job.table.plan));
-    for (input, file) in job.inputs.iter().zip(files).filter(|_| !add.is_empty()) {
+pub fn step_of(load: &LoadContext, files: &[FileRead], add: Vec<Add>) -> QuarantineStep {
+    let (mut forms, sensitive) = (Vec::<SharedFormatInfo>::new(), sensitive_sources(&load.table.plan));
+    for (input, file) in load.inputs.iter().zip(files).filter(|_| !add.is_empty()) {
         let (mut form, batch) = (file.form.clone(), input.batch_id.clone());
         form.sensitive.clone_from(&sensitive);
         match forms.iter_mut().rfind(|known| known.form == form) {
@@ -32,20 +32,20 @@ pub fn step_of(job: &LoadContext, files: &[FileRead], add: Vec<Add>) -> Quaranti
 
 /// Commits a record's step on this version of the quarantine. Returns None if there is nothing to commit.
 pub(super) async fn commit(
-    place: &TableStore,
+    store: &TableStore,
     name: &str,
-    view: Option<&SnapshotReader>,
+    reader: Option<&SnapshotReader>,
     record: &RunRecord,
     resources: &Arc<ExecResources>,
 ) -> Result<Option<CommitResult>> {
     let step = &record.state.quarantine;
-    let swept = view.filter(|_| step.sweep.is_some() || !step.reopened.is_empty());
+    let swept = reader.filter(|_| step.sweep.is_some() || !step.reopened.is_empty());
     let staging = Arc::new(Staging::default());
-    let land = async {
+    let attempt = async {
         let (mut add, mut remove) = (Vec::from_iter(step.staged().cloned()), Vec::new());
-        if let Some(view) = swept {
-            let (sink, leaving) = (sink(place, resources, &staging), DeletePredicate::of(step, view).await?);
-            remove.extend(sweep_out(view, &leaving, &sink).await?.into_iter().map(|file| &view.files[file]));
+        if let Some(reader) = swept {
+            let (sink, leaving) = (sink(store, resources, &staging), DeletePredicate::of(step, reader).await?);
+            remove.extend(sweep_out(reader, &leaving, &sink).await?.into_iter().map(|file| &reader.files[file]));
             add.extend(sink.finish()?);
         }
         // A delete that finds no row still commits. Otherwise a revert could mistake a rolled-back commit with the
@@ -54,11 +54,11 @@ pub(super) async fn commit(
         if add.is_empty() && remove.is_empty() && (swept.is_none() || step.base.is_none()) {
             return Ok(None);
         }
-        let base = view.map(|view| &view.stored);
+        let base = reader.map(|reader| &reader.stored);
         let commit = Commit {
-            place,
+            place: store,
             base,
-            definition: Some((name, &definition_at(&QuarantinePosition::after(record), base)?)),
+            definition: Some((name, &metadata_at(&QuarantinePosition::after(record), base)?)),
             operation: DeltaOperation::Write { mode: SaveMode::Append, partition_by: None, predicate: None },
             add,
             remove,
@@ -68,7 +68,7 @@ pub(super) async fn commit(
         };
         commit.commit(&staging).await.map(Some)
     };
-    let result = land.await;
+    let result = attempt.await;
     staging.discard().await;
     result
 }

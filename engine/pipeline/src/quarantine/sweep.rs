@@ -11,7 +11,7 @@ use ingestia_table::delta::SnapshotReader;
 use ingestia_table::run_log::{QuarantineDelete, QuarantineStep};
 use ingestia_table::writer::Sink;
 
-use super::{OPEN, at, staged_view};
+use super::{OPEN, at, staged_reader};
 
 /// Selects the stored rows that a step deletes.
 pub(super) struct DeletePredicate<'a> {
@@ -34,11 +34,11 @@ impl<'a> DeletePredicate<'a> {
         };
         let mut replaced = HashMap::<_, HashSet<_>>::new();
         if !step.reopened.is_empty() {
-            let view = staged_view(&stored.stored.place, &step.reopened).await?;
-            for file in 0..view.files.len() {
-                let mut batches = view.read(file, vec![at::LINE, at::BATCH]);
+            let reader = staged_reader(&stored.stored.place, &step.reopened).await?;
+            for file in 0..reader.files.len() {
+                let mut batches = reader.read(file, vec![at::LINE, at::BATCH]);
                 while let Some(rows) = batches.try_next().await? {
-                    for (batch, line) in places(&rows.columns) {
+                    for (batch, line) in source_lines(&rows.columns) {
                         replaced.entry(batch.to_owned()).or_default().insert(line);
                     }
                 }
@@ -55,28 +55,28 @@ impl<'a> DeletePredicate<'a> {
             let is_replaced = self.replaced.get(batch).is_some_and(|lines| lines.contains(&line));
             Some(!(is_replaced || (is_swept && text(at::STATUS, row) == OPEN)))
         };
-        places(columns).enumerate().map(stays).collect()
+        source_lines(columns).enumerate().map(stays).collect()
     }
 }
 
 /// Returns each row's `_batch_id` and source line.
-fn places(columns: &[ArrayRef]) -> impl Iterator<Item = (&str, i64)> {
+fn source_lines(columns: &[ArrayRef]) -> impl Iterator<Item = (&str, i64)> {
     let lines = columns[at::LINE].as_primitive::<Int64Type>().values().iter().copied();
     columns[at::BATCH].as_string_view().iter().map(Option::unwrap_or_default).zip(lines)
 }
 
 /// Rewrites the files that hold rows to delete, without those rows. Returns the indices of the rewritten files.
 pub(super) async fn sweep_out(
-    view: &SnapshotReader,
+    reader: &SnapshotReader,
     leaving: &DeletePredicate<'_>,
     sink: &Sink,
 ) -> Result<Vec<usize>> {
     let schema = sink.layout.schema();
     let (mut touched, mut writer) = (Vec::new(), sink.writer());
-    for file in 0..view.files.len() {
-        let places = view.read(file, DeletePredicate::COLUMNS.to_vec());
-        if places.try_any(async |rows| leaving.staying(&rows.columns).false_count() > 0).await? {
-            let mut batches = view.read(file, view.all_columns());
+    for file in 0..reader.files.len() {
+        let batches = reader.read(file, DeletePredicate::COLUMNS.to_vec());
+        if batches.try_any(async |rows| leaving.staying(&rows.columns).false_count() > 0).await? {
+            let mut batches = reader.read(file, reader.all_columns());
             while let Some(rows) = batches.try_next().await? {
                 let staying = leaving.staying(&rows.columns);
                 let rows = RecordBatch::try_new(schema.clone(), rows.columns)?;

@@ -10,16 +10,16 @@ use crate::table_state::TableState;
 
 /// Whether a downstream table must be rebuilt, because the rows that it has merged no longer match the upstream table's
 /// files.
-pub(super) fn calls_for_rebuild(opened: &TableState, listing: &Listing) -> Result<bool> {
-    let plan = opened.plan();
+pub(super) fn needs_rebuild(table_state: &TableState, listing: &Listing) -> Result<bool> {
+    let plan = table_state.plan();
     let cannot_swap = plan.write_mode.upserts() || plan.replaces_partitions();
-    if opened.rebuilding || !cannot_swap {
+    if table_state.rebuilding || !cannot_swap {
         return Ok(false);
     }
     if listing.upstream.is_none() {
-        return Ok(plan.replaces_partitions() && listing.mended.is_some());
+        return Ok(plan.replaces_partitions() && listing.suspect_runs.is_some());
     }
-    let (loaded, mut follows_new) = (LoadedFiles::new(&listing.batches), false);
+    let (loaded, mut follows_new) = (LoadedFiles::new(&listing.loaded_files), false);
     for input in &listing.inputs {
         let has_rows = !loaded.with_rows(&input.path).is_empty();
         match loaded.same_as(input, true)? {
@@ -38,13 +38,13 @@ pub(super) fn calls_for_rebuild(opened: &TableState, listing: &Listing) -> Resul
 /// Reports the files that an upstream table lacks because it was deleted and created again. Such files are lost, not
 /// withdrawn.
 pub(super) fn started_over(
-    opened: &TableState,
+    table_state: &TableState,
     loaded: &LoadedFiles,
     pending: &PendingInputs,
 ) -> Option<Diagnostic> {
-    let (then, now) = (opened.run_log.state()?.upstream.as_ref()?, pending.upstream.as_ref()?);
+    let (then, now) = (table_state.run_log.state()?.upstream.as_ref()?, pending.upstream.as_ref()?);
     let mut lost = Vec::from_iter(pending.withdrawn.iter().filter(|path| !loaded.with_rows(path).is_empty()));
-    if then.id == now.id || lost.is_empty() || opened.plan().replaces_table() {
+    if then.id == now.id || lost.is_empty() || table_state.plan().replaces_table() {
         return None;
     }
     lost.sort();

@@ -23,8 +23,8 @@ use crate::source::LoadedFiles;
 use crate::table_state::TableState;
 
 /// Whether a loaded file has affected the table. Even a snapshot without rows has.
-pub(super) fn counts(plan: &Plan, batch: &LoadedFile) -> bool {
-    batch.has_rows() || (plan.delete_missing && batch.gone.is_none() && !batch.is_passed_over())
+pub(super) fn counts(plan: &Plan, loaded_file: &LoadedFile) -> bool {
+    loaded_file.has_rows() || (plan.delete_missing && loaded_file.gone.is_none() && !loaded_file.is_passed_over())
 }
 
 /// Adds the losses to the changes that a plan or a refusal shows, and marks the changes that cause them as needing a
@@ -42,45 +42,45 @@ pub fn add_to_changes(losses: &[Diagnostic], changes: &mut Vec<Change>) {
 
 /// Returns the losses of a rebuild, or of a table's first overwrite, that are evident from the run records.
 pub(super) fn before_reading(
-    opened: &TableState,
+    table_state: &TableState,
     loaded: &LoadedFiles,
     pending: &PendingInputs,
     resources: &ExecResources,
 ) -> Result<Vec<Diagnostic>> {
-    let (plan, Some(view)) = (opened.plan(), opened.stored.as_deref()) else { return Ok(Vec::new()) };
-    let was = opened.run_log.state().map(|state| state.declared.write_mode);
+    let (plan, Some(reader)) = (table_state.plan(), table_state.stored.as_deref()) else { return Ok(Vec::new()) };
+    let was = table_state.run_log.state().map(|state| state.declared.write_mode);
     // These tables hold only what their source last held.
     let mirrored = was == Some(WriteMode::Merge)
-        && loaded.batches.iter().rfind(|batch| batch.gone.is_none()).is_some_and(|batch| batch.mirrors);
-    if (plan.replaces_table() && !opened.evolution.starts_overwriting) || mirrored {
+        && loaded.files.iter().rfind(|loaded_file| loaded_file.gone.is_none()).is_some_and(|loaded_file| loaded_file.mirrors);
+    if (plan.replaces_table() && !table_state.evolution.starts_overwriting) || mirrored {
         return Ok(Vec::new());
     }
     let stored_ids =
-        match view.stored.has_column(BATCH_ID) && !loaded.batches.iter().any(|batch| batch.anonymous) {
-            true => resources.workers.each(1, async |_| view.stored.distinct_texts(BATCH_ID).await)?.pop(),
+        match reader.stored.has_column(BATCH_ID) && !loaded.files.iter().any(|loaded_file| loaded_file.anonymous) {
+            true => resources.workers.each(1, async |_| reader.stored.distinct_texts(BATCH_ID).await)?.pop(),
             false => None,
         };
     // An overwrite of partitions may have removed all rows of a loaded file.
-    let is_stored = |batch: &LoadedFile| {
+    let is_stored = |loaded_file: &LoadedFile| {
         was != Some(WriteMode::Overwrite)
-            || stored_ids.as_ref().is_none_or(|ids| ids.contains(&Some(batch.own_id())))
+            || stored_ids.as_ref().is_none_or(|ids| ids.contains(&Some(loaded_file.own_id())))
     };
     let needed: IndexSet<_> = loaded
-        .batches
+        .files
         .iter()
-        .filter(|batch| counts(plan, batch) && is_stored(batch))
+        .filter(|loaded_file| counts(plan, loaded_file) && is_stored(loaded_file))
         .map(LoadedFile::path)
         .collect();
     let inputs: HashMap<_, _> = pending.inputs.iter().map(|input| (input.path.as_str(), input)).collect();
     let (mut losses, mut gone) = (Vec::new(), Vec::new());
     for path in needed {
-        let earlier: Vec<_> = loaded.with_rows(path).into_iter().filter(|batch| is_stored(batch)).collect();
+        let earlier: Vec<_> = loaded.with_rows(path).into_iter().filter(|loaded_file| is_stored(loaded_file)).collect();
         match inputs.get(path) {
             Some(input) => losses.extend(of_file(plan, was, input, &earlier)),
             None if pending.withdrawn.contains(path)
-                || (plan.source.database.is_some() && earlier.iter().all(|batch| is_extract(batch))) => {}
+                || (plan.source.database.is_some() && earlier.iter().all(|loaded_file| is_extract(loaded_file))) => {}
             None if path == LoadedFile::NOWHERE => {
-                gone.extend(earlier.iter().map(|batch| batch.file.as_str()))
+                gone.extend(earlier.iter().map(|loaded_file| loaded_file.file.as_str()))
             }
             None => gone.push(path),
         }
@@ -94,18 +94,18 @@ pub(super) fn before_reading(
         let help = "put each back into the source, or add `--migrate` to go on without them";
         losses.push(Diagnostic::error(Code::LoadedFileGone, message).with_help(help));
     }
-    let known: HashSet<_> = loaded.batches.iter().map(LoadedFile::own_id).collect();
+    let known: HashSet<_> = loaded.files.iter().map(LoadedFile::own_id).collect();
     let has_foreign_rows = match stored_ids {
         Some(ids) => ids
             .iter()
-            .any(|id| id.as_ref().is_none_or(|id| !known.contains(id) && opened.run_log.fault.is_none())),
+            .any(|id| id.as_ref().is_none_or(|id| !known.contains(id) && table_state.run_log.fault.is_none())),
         None => {
-            view.files.iter().any(|file| !file.path.filename().is_some_and(ingestia_table::writer::is_ours))
+            reader.files.iter().any(|file| !file.path.filename().is_some_and(ingestia_table::writer::is_ours))
         }
     };
     if has_foreign_rows {
-        let fault = Diagnostic::error(Code::ForeignRows, "the rows that another tool wrote would be lost");
-        losses.push(fault.with_help("copy them into the source, or add `--migrate` to drop them"));
+        let diagnostic = Diagnostic::error(Code::ForeignRows, "the rows that another tool wrote would be lost");
+        losses.push(diagnostic.with_help("copy them into the source, or add `--migrate` to drop them"));
     }
     Ok(losses)
 }
@@ -145,28 +145,28 @@ fn of_file(
 /// Returns the loss that is known once the source is read: the keys that a database or a query produced before, and no
 /// longer has. `staged` is None if this process cannot read the staged files.
 pub async fn after_reading(
-    opened: &TableState,
-    job: &LoadContext,
+    table_state: &TableState,
+    load: &LoadContext,
     staged: Option<&StagedChanges>,
     rows: &Rows,
 ) -> Result<Option<Diagnostic>> {
-    let ([input], Some(view)) = (&job.inputs[..], job.table.stored.as_deref()) else { return Ok(None) };
-    let last = opened.run_log.batches.iter().rfind(|batch| batch.gone.is_none());
-    let was = opened.run_log.state().map(|state| &state.declared);
+    let ([input], Some(reader)) = (&load.inputs[..], load.table.stored.as_deref()) else { return Ok(None) };
+    let last = table_state.run_log.batches.iter().rfind(|loaded_file| loaded_file.gone.is_none());
+    let was = table_state.run_log.state().map(|state| &state.declared);
     let kept_keys = was.is_some_and(|was| was.write_mode != WriteMode::Overwrite && !was.deletes_missing())
-        && !last.is_some_and(|batch| batch.mirrors);
+        && !last.is_some_and(|loaded_file| loaded_file.mirrors);
     if input.edition.is_none() || input.is_part_of_table() || !kept_keys {
         return Ok(None);
     }
-    let (lost, help) = if job.replaces_table() {
-        let lost = match staged.filter(|_| opened.evolution.keeps_key()) {
-            Some(staged) => missing_keys(job, view, staged)
+    let (lost, help) = if load.replaces_table() {
+        let lost = match staged.filter(|_| table_state.evolution.keeps_key()) {
+            Some(staged) => missing_keys(load, reader, staged)
                 .await?
                 .saturating_sub(rows.quarantined + rows.skipped + rows.deleted),
             None => rows.removed.saturating_sub(rows.read),
         };
         (lost, "add `--migrate` to drop them")
-    } else if input.role.mirror.is_some() && !job.table.plan.delete_missing {
+    } else if input.role.mirror.is_some() && !load.table.plan.delete_missing {
         (
             rows.removed,
             "set `table.delete_missing: false` to keep them, or add `--migrate` once to follow the source from now on",
@@ -179,8 +179,8 @@ pub async fn after_reading(
 }
 
 /// Returns the loss of scd2 history when a mirrored source has gone back to older versions without a repair.
-pub fn of_history(job: &LoadContext, staged: &StagedChanges) -> Option<Diagnostic> {
-    let (input, lost) = (job.inputs.first()?, staged.observed.withdrawn);
+pub fn of_history(load: &LoadContext, staged: &StagedChanges) -> Option<Diagnostic> {
+    let (input, lost) = (load.inputs.first()?, staged.observed.withdrawn);
     let message = format!(
         "the source has gone back to older versions, so {} would be lost",
         counted(lost, "stored version")
@@ -191,15 +191,15 @@ pub fn of_history(job: &LoadContext, staged: &StagedChanges) -> Option<Diagnosti
 }
 
 /// Counts the stored rows whose key is in none of the staged rows.
-async fn missing_keys(job: &LoadContext, stored: &SnapshotReader, staged: &StagedChanges) -> Result<u64> {
-    let new = stored.over(staged.add.iter().map(|add| DataFile::staged(&job.table.place, add)).collect());
-    let (mut written, mut missing) = (job.run.resources.key_set(job.run.resources.keys()), 0);
-    for (view, is_new) in [(&new, true), (stored, false)] {
-        for file in 0..view.files.len() {
-            let mut batches = view.read(file, job.table.key.clone());
+async fn missing_keys(load: &LoadContext, stored: &SnapshotReader, staged: &StagedChanges) -> Result<u64> {
+    let new = stored.over(staged.add.iter().map(|add| DataFile::staged(&load.table.store, add)).collect());
+    let (mut written, mut missing) = (load.run.resources.key_set(load.run.resources.keys()), 0);
+    for (reader, is_new) in [(&new, true), (stored, false)] {
+        for file in 0..reader.files.len() {
+            let mut batches = reader.read(file, load.table.key.clone());
             while let Some(rows) = batches.try_next().await? {
-                job.run.resources.workers.check()?;
-                let keys = Keys::of(&rows.columns, &job.table.key)?;
+                load.run.resources.workers.check()?;
+                let keys = Keys::of(&rows.columns, &load.table.key)?;
                 for key in (0..keys.len()).map(|row| keys.get(row)) {
                     match is_new {
                         true => written.insert(key)?,

@@ -23,30 +23,30 @@ const SECOND: i64 = 1_000_000_000;
 
 /// Records the moves in `loaded_files` and the copies in `listed`, and returns the moves.
 pub(super) fn follow(
-    opened: &TableState,
+    table_state: &TableState,
     listed: &mut [Input],
-    batches: &mut Vec<LoadedFile>,
+    loaded_files: &mut Vec<LoadedFile>,
     resources: &ExecResources,
 ) -> Result<Vec<Moved>> {
-    let before = batches.clone();
-    let search = Search::new(opened, &before, listed, resources)?;
+    let before = loaded_files.clone();
+    let detector = MoveDetector::new(table_state, &before, listed, resources)?;
     let (mut moved_to, mut moves) = (HashMap::<String, usize>::new(), Vec::new());
-    let mut copies = search.copies_among_new()?;
-    let originals = search.originals(resources)?;
-    let repacked = search.repacked(&originals);
+    let mut copies = detector.copies_among_new()?;
+    let originals = detector.originals(resources)?;
+    let repacked = detector.repacked(&originals);
     for (at, original) in originals {
         let input = &listed[at];
         if original.gone == Some(Removal::Replaced) {
             // A backup of a corrected file's old content is not loaded, just like a reverted file.
-            let backup = search.loaded.anew(input.clone()).batch(input.file.content_hash()?, 0);
-            batches.push(LoadedFile { gone: Some(Removal::Reverted), ..backup });
+            let backup = detector.loaded.as_next_revision(input.clone()).to_loaded_file(input.file.content_hash()?, 0);
+            loaded_files.push(LoadedFile { gone: Some(Removal::Reverted), ..backup });
         } else if let Some(&first) = moved_to.get(&original.own_id()) {
             copies.push((at, listed[first].path.clone()));
-        } else if search.is_in_place(original)? {
+        } else if detector.is_in_place(original)? {
             copies.extend((original.rows > 0).then(|| (at, original.path().to_owned())));
-        } else if search.may_be_mended(original) {
-            if opened.plan().source.on_duplicate_file == OnDuplicateFile::Fail {
-                return Err(mended_or_new(original, input));
+        } else if detector.may_be_corrected(original) {
+            if table_state.plan().source.on_duplicate_file == OnDuplicateFile::Fail {
+                return Err(corrected_or_new(original, input));
             }
             copies.push((at, original.path().to_owned()));
         } else {
@@ -58,16 +58,16 @@ pub(super) fn follow(
     // The file's earlier revisions move with it, up to one that has moved on its own.
     moves.sort_by_key(|(original, _)| original.revision);
     for (original, at) in moves.iter().chain(&repacked) {
-        let revisions = search.loaded.revisions(original.path()).iter();
-        for earlier in revisions.filter(|batch| batch.revision <= original.revision) {
+        let revisions = detector.loaded.revisions(original.path()).iter();
+        for earlier in revisions.filter(|loaded_file| loaded_file.revision <= original.revision) {
             paths.entry(earlier.own_id()).or_insert(listed[*at].path.as_str());
         }
     }
     let taken: HashSet<_> = paths.values().copied().collect();
-    for batch in batches.iter_mut() {
-        match paths.get(&batch.own_id()) {
-            Some(path) => batch.move_to(path),
-            None if taken.contains(batch.path()) => batch.move_to(LoadedFile::NOWHERE),
+    for loaded_file in loaded_files.iter_mut() {
+        match paths.get(&loaded_file.own_id()) {
+            Some(path) => loaded_file.move_to(path),
+            None if taken.contains(loaded_file.path()) => loaded_file.move_to(LoadedFile::NOWHERE),
             None => {}
         }
     }
@@ -79,8 +79,8 @@ pub(super) fn follow(
     Ok(moves)
 }
 
-struct Search<'a> {
-    opened: &'a TableState,
+struct MoveDetector<'a> {
+    table_state: &'a TableState,
     loaded: LoadedFiles<'a>,
     listed: &'a [Input],
     /// For each listed file: the loaded revision at the same path that has its content.
@@ -89,19 +89,19 @@ struct Search<'a> {
     names: NameReader,
 }
 
-impl<'a> Search<'a> {
+impl<'a> MoveDetector<'a> {
     fn new(
-        opened: &'a TableState,
-        batches: &'a [LoadedFile],
+        table_state: &'a TableState,
+        loaded_files: &'a [LoadedFile],
         listed: &'a [Input],
         resources: &ExecResources,
     ) -> Result<Self> {
-        let loaded = LoadedFiles::new(batches);
+        let loaded = LoadedFiles::new(loaded_files);
         Ok(Self {
             same: resources.workers.each(listed.len(), async |at| loaded.same_as(&listed[at], true))?,
             by_path: listed.iter().map(|input| input.path.as_str()).zip(0..).collect(),
-            names: opened.name_reader(chrono::Utc::now())?,
-            opened,
+            names: table_state.name_reader(chrono::Utc::now())?,
+            table_state,
             loaded,
             listed,
         })
@@ -121,31 +121,31 @@ impl<'a> Search<'a> {
             return Ok(Vec::new());
         }
         let (mut seconds, mut by_hash) = (HashSet::new(), HashMap::<_, Vec<_>>::new());
-        let candidates = || self.loaded.batches.iter().rev().filter(|batch| self.can_be_original(batch));
-        for batch in candidates() {
-            seconds.extend(times_of(batch).map(|time| time.div_euclid(SECOND)));
-            batch.content().hashes().for_each(|hash| by_hash.entry(hash.to_owned()).or_default().push(batch));
+        let candidates = || self.loaded.files.iter().rev().filter(|loaded_file| self.can_be_original(loaded_file));
+        for loaded_file in candidates() {
+            seconds.extend(times_of(loaded_file).map(|time| time.div_euclid(SECOND)));
+            loaded_file.content().hashes().for_each(|hash| by_hash.entry(hash.to_owned()).or_default().push(loaded_file));
         }
-        let paths: PathIndex<_> = candidates().map(|batch| (batch.path(), batch.path())).collect();
-        let is_akin = |at: &usize| {
+        let paths: PathIndex<_> = candidates().map(|loaded_file| (loaded_file.path(), loaded_file.path())).collect();
+        let is_similar = |at: &usize| {
             let input = &self.listed[*at];
             input.file.modified.is_some_and(|time| seconds.contains(&time.div_euclid(SECOND)))
                 || paths.origins(&input.path).iter().any(|origin| *origin != input.path)
         };
-        let suspects: Vec<_> = self.unknown().filter(is_akin).collect();
+        let suspects: Vec<_> = self.unknown().filter(is_similar).collect();
         let contents = resources.workers.each(suspects.len(), async |at| self.content(suspects[at]))?;
         let (mut found, mut claimed) = (Vec::new(), HashSet::new());
         for (at, content) in suspects.into_iter().zip(contents) {
             let input = &self.listed[at];
             let origins = paths.origins(&input.path);
             let alike = content.hashes().filter_map(|hash| by_hash.get(hash)).flatten().copied();
-            let kin = alike.filter(|batch| batch.path() != input.path).filter_map(|batch| {
-                let by_path = origins.contains(&batch.path());
+            let similar = alike.filter(|loaded_file| loaded_file.path() != input.path).filter_map(|loaded_file| {
+                let by_path = origins.contains(&loaded_file.path());
                 // Of several files with the same content and time, each takes the original that fits it best.
-                let fit = (by_path, !claimed.contains(&batch.own_id()), !self.is_listed(batch));
-                (by_path || self.kept_its_time(batch, input)).then_some((std::cmp::Reverse(fit), batch))
+                let fit = (by_path, !claimed.contains(&loaded_file.own_id()), !self.is_listed(loaded_file));
+                (by_path || self.kept_its_time(loaded_file, input)).then_some((std::cmp::Reverse(fit), loaded_file))
             });
-            if let Some((_, original)) = kin.min_by_key(|(fit, _)| *fit) {
+            if let Some((_, original)) = similar.min_by_key(|(fit, _)| *fit) {
                 claimed.insert(original.own_id());
                 found.push((at, original));
             }
@@ -158,7 +158,7 @@ impl<'a> Search<'a> {
     /// content.
     fn repacked(&self, originals: &[(usize, &LoadedFile)]) -> Vec<(&'a LoadedFile, usize)> {
         let known: HashSet<_> = originals.iter().map(|(at, _)| *at).collect();
-        let found: HashSet<_> = originals.iter().map(|(_, batch)| batch.path()).collect();
+        let found: HashSet<_> = originals.iter().map(|(_, loaded_file)| loaded_file.path()).collect();
         let is_new =
             |at: &usize| !known.contains(at) && self.loaded.revisions(&self.listed[*at].path).is_empty();
         let mut new: HashMap<_, _> =
@@ -166,68 +166,68 @@ impl<'a> Search<'a> {
         let is_gone = |path: &str| {
             !self.by_path.contains_key(path)
                 && !found.contains(path)
-                && elsewhere(self.opened, path).is_none()
+                && elsewhere(self.table_state, path).is_none()
         };
-        let successor = |batch: &'a LoadedFile| {
-            let name = unpacked(batch.path());
-            if !new.contains_key(&name) || !is_gone(batch.path()) {
+        let successor = |loaded_file: &'a LoadedFile| {
+            let name = unpacked(loaded_file.path());
+            if !new.contains_key(&name) || !is_gone(loaded_file.path()) {
                 return None;
             }
-            Some((*self.loaded.revisions(batch.path()).last()?, new.remove(&name)?))
+            Some((*self.loaded.revisions(loaded_file.path()).last()?, new.remove(&name)?))
         };
-        self.loaded.batches.iter().rev().filter_map(successor).collect()
+        self.loaded.files.iter().rev().filter_map(successor).collect()
     }
 
     /// A file that an overwrite or a rebuild has dropped is not an original, so it loads again when it comes back.
-    fn can_be_original(&self, batch: &LoadedFile) -> bool {
-        let is_mended = || {
-            self.opened.plan().write_mode != WriteMode::Overwrite
-                && self.loaded.revisions(batch.path()).iter().any(|later| later.revision > batch.revision)
+    fn can_be_original(&self, loaded_file: &LoadedFile) -> bool {
+        let is_corrected = || {
+            self.table_state.plan().write_mode != WriteMode::Overwrite
+                && self.loaded.revisions(loaded_file.path()).iter().any(|later| later.revision > loaded_file.revision)
         };
-        !batch.is_passed_over() && (batch.gone != Some(Removal::Replaced) || is_mended())
+        !loaded_file.is_passed_over() && (loaded_file.gone != Some(Removal::Replaced) || is_corrected())
     }
 
     fn content(&self, at: usize) -> Result<ContentHash> {
         self.same[at]
-            .map_or_else(|| self.listed[at].file.content_hash().cloned(), |batch| Ok(batch.content()))
+            .map_or_else(|| self.listed[at].file.content_hash().cloned(), |loaded_file| Ok(loaded_file.content()))
     }
 
     /// Whether the input has the loaded file's modification time. Files that are extracted or checked out together
     /// share one time, so a name that gives the rows other values counts as another file.
-    fn kept_its_time(&self, batch: &LoadedFile, input: &Input) -> bool {
+    fn kept_its_time(&self, loaded_file: &LoadedFile, input: &Input) -> bool {
         // Archives and some copies keep whole seconds only.
         let is_kept =
-            |now: i64| times_of(batch).any(|then| now == then || now == then - then.rem_euclid(SECOND));
-        let (old, new) = (folders_of(&batch.file), folders_of(&input.path));
+            |now: i64| times_of(loaded_file).any(|then| now == then || now == then - then.rem_euclid(SECOND));
+        let (old, new) = (folders_of(&loaded_file.file), folders_of(&input.path));
         let has_other_folder = |(name, value): &(String, _)| {
             new.iter().any(|(own, _)| own == name) && !new.contains(&(name.clone(), Option::clone(value)))
         };
-        let times = || self.names.time_of(&batch.file).zip(self.names.time_of(&input.path));
+        let times = || self.names.time_of(&loaded_file.file).zip(self.names.time_of(&input.path));
         input.file.modified.is_some_and(is_kept)
             && !old.iter().any(has_other_folder)
             && times().is_none_or(|(old, new)| old == new)
     }
 
-    fn is_listed(&self, batch: &LoadedFile) -> bool {
+    fn is_listed(&self, loaded_file: &LoadedFile) -> bool {
         self.by_path
-            .get(batch.path())
-            .is_some_and(|&at| self.same[at].is_some_and(|same| std::ptr::eq(same, batch)))
+            .get(loaded_file.path())
+            .is_some_and(|&at| self.same[at].is_some_and(|same| std::ptr::eq(same, loaded_file)))
     }
 
     /// Whether the loaded file is still at its path, inside or outside the source.
-    fn is_in_place(&self, batch: &LoadedFile) -> Result<bool> {
-        if self.by_path.contains_key(batch.path()) {
-            return Ok(self.is_listed(batch));
+    fn is_in_place(&self, loaded_file: &LoadedFile) -> Result<bool> {
+        if self.by_path.contains_key(loaded_file.path()) {
+            return Ok(self.is_listed(loaded_file));
         }
-        elsewhere(self.opened, batch.path()).map_or(Ok(false), |input| input.is(batch))
+        elsewhere(self.table_state, loaded_file.path()).map_or(Ok(false), |input| input.has_content_of(loaded_file))
     }
 
     /// Whether the loaded file's path now has other content, which `on_changed_file` does not append. The file that has
     /// the old content may then be a backup, and so is not treated as a move.
-    fn may_be_mended(&self, batch: &LoadedFile) -> bool {
-        batch.has_rows()
-            && self.by_path.contains_key(batch.path())
-            && super::on_change(self.opened.plan()).is_some_and(|policy| policy != OnChangedFile::Append)
+    fn may_be_corrected(&self, loaded_file: &LoadedFile) -> bool {
+        loaded_file.has_rows()
+            && self.by_path.contains_key(loaded_file.path())
+            && super::on_change(self.table_state.plan()).is_some_and(|policy| policy != OnChangedFile::Append)
     }
 
     /// Finds the new files that duplicate another new file, as `1.csv.gz` does `1.csv`. Modification times are no
@@ -251,22 +251,22 @@ impl<'a> Search<'a> {
     }
 }
 
-fn mended_or_new(loaded: &LoadedFile, earlier_content: &Input) -> Error {
+fn corrected_or_new(loaded: &LoadedFile, earlier_content: &Input) -> Error {
     let other = &earlier_content.path;
     let message = format!("this file has other content than was loaded, and what it held is now in {other}");
     let help = format!(
-        "if it is a new delivery, set `source.on_changed_file: append`; if it was mended, take {other} out of the \
+        "if it is a new delivery, set `source.on_changed_file: append`; if it was corrected, take {other} out of the \
          source, and set that to `replace`"
     );
     Error::rejected(Diagnostic::error(Code::ChangedFile, message).in_file(loaded.path()).with_help(help))
 }
 
 /// Finds a loaded file outside the source, which came from `--source` or from an earlier `source.path`.
-pub(super) fn elsewhere(opened: &TableState, identity: &str) -> Option<Input> {
+pub(super) fn elsewhere(table_state: &TableState, identity: &str) -> Option<Input> {
     let find = |name: &str| {
-        let path = if name.contains("://") { name.into() } else { opened.table.base().join(name) };
+        let path = if name.contains("://") { name.into() } else { table_state.table.base().join(name) };
         let found = ingestia_sources::files::list(
-            &opened.table,
+            &table_state.table,
             Some(path.to_str().filter(|_| name != LoadedFile::NOWHERE)?),
         )
         .ok()?;
@@ -277,6 +277,6 @@ pub(super) fn elsewhere(opened: &TableState, identity: &str) -> Option<Input> {
 }
 
 /// Returns the file's modification times: when it was loaded, and when it was last seen on a disk.
-fn times_of(batch: &LoadedFile) -> impl Iterator<Item = i64> {
-    batch.modified.into_iter().chain(batch.seal.as_ref().and_then(|_| batch.stamp.parse().ok()))
+fn times_of(loaded_file: &LoadedFile) -> impl Iterator<Item = i64> {
+    loaded_file.modified.into_iter().chain(loaded_file.seal.as_ref().and_then(|_| loaded_file.stamp.parse().ok()))
 }

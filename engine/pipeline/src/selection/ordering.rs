@@ -23,13 +23,13 @@ use crate::table_state::TableState;
 /// Sorts the inputs, and assigns each its rank and role.
 pub(super) fn arrange(
     pending: &mut PendingInputs,
-    opened: &TableState,
+    table_state: &TableState,
     loaded: &LoadedFiles,
     config: &ExecConfig,
 ) -> Result<()> {
-    let (plan, inputs) = (opened.plan(), &mut pending.inputs);
+    let (plan, inputs) = (table_state.plan(), &mut pending.inputs);
     let order = plan.source.order.filter(|_| plan.write_mode.upserts());
-    let keeps_listed_order = opened.rebuilding && plan.write_mode != WriteMode::Overwrite;
+    let keeps_listed_order = table_state.rebuilding && plan.write_mode != WriteMode::Overwrite;
     match order {
         Some(FileOrder::Modified) => inputs.sort_by_cached_key(|input| {
             (input.file.modified.unwrap_or(i64::MAX), natural_key(&input.sorts_as))
@@ -42,10 +42,10 @@ pub(super) fn arrange(
     if !plan.write_mode.upserts() || inputs.is_empty() {
         return Ok(());
     }
-    let standing = if opened.rebuilding { &[] } else { loaded.batches };
+    let standing = if table_state.rebuilding { &[] } else { loaded.files };
     let ranks = LoadOrder::new(standing, order);
-    let live: Vec<_> = standing.iter().filter(|batch| losses::counts(plan, batch) && !batch.old).collect();
-    let last = live.iter().filter_map(|batch| ranks.of_batch(&batch.own_id())).max();
+    let live: Vec<_> = standing.iter().filter(|loaded_file| losses::counts(plan, loaded_file) && !loaded_file.old).collect();
+    let last = live.iter().filter_map(|loaded_file| ranks.of_batch(&loaded_file.own_id())).max();
     let moved: HashMap<_, _> = pending.moved.iter().map(|moved| (&moved.from, &moved.to)).collect();
     let rotated = rotated(inputs);
     for (at, input) in inputs.iter_mut().enumerate() {
@@ -62,8 +62,8 @@ pub(super) fn arrange(
             }
             None if order.is_none() && input.is_file() => {
                 let revisions = predecessor.into_iter().flat_map(|path| loaded.revisions(path));
-                let own = revisions.filter(|batch| batch.gone.is_none());
-                let rank = own.filter_map(|batch| ranks.of_batch(&batch.own_id())).max().map(|rank| rank + 1);
+                let own = revisions.filter(|loaded_file| loaded_file.gone.is_none());
+                let rank = own.filter_map(|loaded_file| ranks.of_batch(&loaded_file.own_id())).max().map(|rank| rank + 1);
                 input.role.is_contested = rank.as_ref().is_some_and(is_late);
                 rank.filter(is_late)
             }
@@ -78,13 +78,13 @@ pub(super) fn arrange(
     if inputs.iter().any(|input| input.belongs_to.is_some()) {
         let mut first = HashMap::new();
         for (at, input) in inputs.iter_mut().enumerate() {
-            let batch = input.belongs_to.as_ref().unwrap_or(&input.path).clone();
-            input.role.first_part = Some(*first.entry(batch).or_insert(at));
+            let origin = input.belongs_to.as_ref().unwrap_or(&input.path).clone();
+            input.role.first_part = Some(*first.entry(origin).or_insert(at));
         }
     }
     pending.load_order = ranks;
     if plan.delete_missing || pending.inputs.iter().any(|input| input.role.mirror.is_some()) {
-        snapshots::arrange(pending, opened, &live, config)?;
+        snapshots::arrange(pending, table_state, &live, config)?;
     }
     Ok(())
 }
@@ -99,26 +99,26 @@ fn rotated(inputs: &[Input]) -> HashSet<usize> {
 
 /// Rejects a run without `source.order` whose result depends on which of two files is the newer.
 pub fn check_doubts(
-    opened: &TableState,
-    job: &LoadContext,
+    table_state: &TableState,
+    load: &LoadContext,
     staged: &StagedChanges,
     rows: &Rows,
 ) -> Result<()> {
-    let (inputs, observed) = (&job.inputs, &staged.observed);
+    let (inputs, observed) = (&load.inputs, &staged.observed);
     let changes_rows = rows.inserted + rows.updated + rows.removed > 0;
     let undoes = |&at: &usize| {
         let seen = observed.snapshot(at);
         let has_effect = (at + 1 == inputs.len() && changes_rows)
-            || (job.table.plan.write_mode == WriteMode::Scd2 && seen.ended > 0);
+            || (load.table.plan.write_mode == WriteMode::Scd2 && seen.ended > 0);
         inputs[at].role.is_contested && inputs[at].role.is_snapshot && !seen.has_newer && has_effect
     };
     if let Some(at) = observed.undoing.or_else(|| (0..inputs.len()).find(undoes)) {
-        return Err(undoing(opened, &inputs[at], "would"));
+        return Err(undoing(table_state, &inputs[at], "would"));
     }
     // Without versions, the keys that the last snapshot has or lacks overrule all other snapshots.
     let last = inputs.len().saturating_sub(1);
     let differs = |&at: &usize| {
-        job.table.plan.version_column().is_none()
+        load.table.plan.version_column().is_none()
             && inputs[at].role.is_snapshot
             && inputs[last].role.is_snapshot
             && inputs[at].role.arrival.may_be_newer_than(&inputs[last].role.arrival)
@@ -132,26 +132,26 @@ pub fn check_doubts(
 
 /// Rewords an `order_unknown` error for a changed file. If the run log cannot show whether that file undoes a later
 /// one, `source.order` settles it too.
-pub fn explain(error: Error, opened: &TableState, inputs: &[Input]) -> Error {
+pub fn explain(error: Error, table_state: &TableState, inputs: &[Input]) -> Error {
     match inputs.iter().find(|input| input.role.is_contested) {
-        Some(input) if error.has_code(Code::OrderUnknown) => undoing(opened, input, "may"),
+        Some(input) if error.has_code(Code::OrderUnknown) => undoing(table_state, input, "may"),
         _ => error,
     }
 }
 
-fn undoing(opened: &TableState, input: &Input, would: &str) -> Error {
+fn undoing(table_state: &TableState, input: &Input, would: &str) -> Error {
     let is_own =
-        |batch: &&LoadedFile| unpacked(batch.path()) == unpacked(&input.path) && batch.gone.is_none();
-    let later = opened.run_log.batches.iter().rev().take_while(|batch| !is_own(batch));
+        |loaded_file: &&LoadedFile| unpacked(loaded_file.path()) == unpacked(&input.path) && loaded_file.gone.is_none();
+    let later = table_state.run_log.batches.iter().rev().take_while(|loaded_file| !is_own(loaded_file));
     let mut later: Vec<_> =
-        later.filter(|batch| losses::counts(opened.plan(), batch)).map(LoadedFile::path).collect();
+        later.filter(|loaded_file| losses::counts(table_state.plan(), loaded_file)).map(LoadedFile::path).collect();
     later.reverse();
     let message = format!(
         "this file has changed, and loading it now {would} undo what was loaded after it, from {}",
         listed(&later)
     );
     let help =
-        "set `source.order: path` if it was mended and keeps its place, or `arrival` if it is the newest";
+        "set `source.order: path` if it was corrected and keeps its place, or `arrival` if it is the newest";
     Error::rejected(Diagnostic::error(Code::OrderInDoubt, message).in_file(&input.path).with_help(help))
 }
 
@@ -167,6 +167,6 @@ fn clash(first: &Input, second: &Input) -> Error {
             "set `source.order` to `modified` to let the newer file win, or to `path` to let this one",
         ),
     };
-    let message = format!("this file sets a key otherwise than {other} does, and {why}");
+    let message = format!("this file sets a key differently from {other}, and {why}");
     Error::rejected(Diagnostic::error(Code::OrderInDoubt, message).in_file(&second.path).with_help(help))
 }

@@ -30,11 +30,11 @@ pub struct PendingInputs {
     pub is_worth_noting: bool,
     pub upstream: Option<UpstreamMark>,
     /// If the source was repaired: the earlier runs whose rows the repair has put in doubt.
-    pub mended: Option<Vec<String>>,
+    pub suspect_runs: Option<Vec<String>>,
     /// Why the run needs `--migrate`: it would drop stored rows that no source can give again.
     pub losses: Vec<Diagnostic>,
     pub load_order: LoadOrder,
-    pub latest: super::snapshots::Latest,
+    pub latest: super::snapshots::LatestSnapshot,
     pub basis: String,
     pub warnings: Vec<Diagnostic>,
     /// In an append: the content hashes that must not load twice, each with the path of the file that has it.
@@ -43,11 +43,11 @@ pub struct PendingInputs {
 
 impl PendingInputs {
     /// `loaded_files` are the run log's files, as updated by the listing.
-    pub fn new(opened: &TableState, batches: &[LoadedFile], basis: String) -> Self {
-        let differs = |(at, batch): &(usize, &LoadedFile)| opened.run_log.batches.get(*at) != Some(*batch);
+    pub fn new(table_state: &TableState, loaded_files: &[LoadedFile], basis: String) -> Self {
+        let differs = |(at, loaded_file): &(usize, &LoadedFile)| table_state.run_log.batches.get(*at) != Some(*loaded_file);
         Self {
-            restated: batches.iter().enumerate().filter(differs).map(|(_, batch)| batch.clone()).collect(),
-            upstream: opened.run_log.state().and_then(|state| state.upstream.clone()),
+            restated: loaded_files.iter().enumerate().filter(differs).map(|(_, loaded_file)| loaded_file.clone()).collect(),
+            upstream: table_state.run_log.state().and_then(|state| state.upstream.clone()),
             basis,
             ..Self::default()
         }
@@ -55,18 +55,18 @@ impl PendingInputs {
 
     /// Whether there is nothing to commit. A downstream table is created even while its upstream table has no rows,
     /// because other tables may read it in turn.
-    pub fn is_idle(&self, opened: &TableState) -> bool {
-        let creates = opened.stored.is_none() && self.upstream.is_some();
-        self.inputs.is_empty() && self.replaced.is_empty() && !opened.changes_without_rows() && !creates
+    pub fn is_idle(&self, table_state: &TableState) -> bool {
+        let creates = table_state.stored.is_none() && self.upstream.is_some();
+        self.inputs.is_empty() && self.replaced.is_empty() && !table_state.changes_without_rows() && !creates
     }
 
     /// Selects the open quarantined rows to delete, because the run validates their source again.
-    pub fn sweep(&self, job: &LoadContext) -> Option<QuarantineDelete> {
-        match job.table.plan.write_mode {
+    pub fn sweep(&self, load: &LoadContext) -> Option<QuarantineDelete> {
+        match load.table.plan.write_mode {
             // These rows are left over from a table that was deleted.
-            _ if job.table.stored.is_none() => job.has_open_rows.then_some(QuarantineDelete::All),
-            _ if job.replaces_table() => Some(QuarantineDelete::All),
-            _ if job.mirror().is_some() => job.has_open_rows.then_some(QuarantineDelete::All),
+            _ if load.table.stored.is_none() => load.has_open_rows.then_some(QuarantineDelete::All),
+            _ if load.replaces_table() => Some(QuarantineDelete::All),
+            _ if load.mirror().is_some() => load.has_open_rows.then_some(QuarantineDelete::All),
             WriteMode::Overwrite => Some(QuarantineDelete::Files(
                 self.inputs.iter().map(|input| input.file.identity.clone()).collect(),
             )),
@@ -77,17 +77,17 @@ impl PendingInputs {
     /// Returns the loaded files whose rows outlive the run.
     fn staying<'a>(&self, loaded: &LoadedFiles<'a>, skips: bool) -> Vec<&'a LoadedFile> {
         let leaving: HashSet<_> =
-            (self.restated.iter().filter(|batch| batch.gone == Some(Removal::Replaced)))
-                .map(|batch| (&batch.file, batch.revision))
+            (self.restated.iter().filter(|loaded_file| loaded_file.gone == Some(Removal::Replaced)))
+                .map(|loaded_file| (&loaded_file.file, loaded_file.revision))
                 .collect();
         // Under `skip`, a copy of a reverted file must not bring the reverted rows back.
-        let counts = |batch: &LoadedFile| {
-            batch.has_rows() || (skips && batch.rows > 0 && batch.gone == Some(Removal::Reverted))
+        let counts = |loaded_file: &LoadedFile| {
+            loaded_file.has_rows() || (skips && loaded_file.rows > 0 && loaded_file.gone == Some(Removal::Reverted))
         };
         loaded
-            .batches
+            .files
             .iter()
-            .filter(|batch| counts(batch) && !leaving.contains(&(&batch.file, batch.revision)))
+            .filter(|loaded_file| counts(loaded_file) && !leaving.contains(&(&loaded_file.file, loaded_file.revision)))
             .collect()
     }
 
@@ -95,8 +95,8 @@ impl PendingInputs {
     ///
     /// A file is hashed in advance only if it has the size of another, or is compressed. Under `fail`, duplicates among
     /// the new files are found as they are read, when it is known whether they have rows.
-    pub fn sift_duplicates(&mut self, opened: &TableState, loaded: &LoadedFiles) -> Result<()> {
-        let plan = opened.plan();
+    pub fn filter_duplicates(&mut self, table_state: &TableState, loaded: &LoadedFiles) -> Result<()> {
+        let plan = table_state.plan();
         let skips = match plan.source.on_duplicate_file {
             OnDuplicateFile::Load => {
                 self.inputs.iter_mut().for_each(|input| input.copy_of = None);
@@ -106,10 +106,10 @@ impl PendingInputs {
         };
         let appends = plan.write_mode == WriteMode::Append;
         let (mut originals, mut sizes) = (HashMap::new(), HashMap::<u64, usize>::new());
-        for batch in self.staying(loaded, skips).into_iter().rev().filter(|_| appends) {
-            note(&mut originals, &batch.content(), batch.path());
+        for loaded_file in self.staying(loaded, skips).into_iter().rev().filter(|_| appends) {
+            note(&mut originals, &loaded_file.content(), loaded_file.path());
             sizes.extend(
-                batch.unpacked.iter().map(|unpacked| unpacked.size).chain([batch.size]).map(|size| (size, 2)),
+                loaded_file.unpacked.iter().map(|unpacked| unpacked.size).chain([loaded_file.size]).map(|size| (size, 2)),
             );
         }
         self.originals = appends.then(|| originals.clone());
@@ -135,7 +135,7 @@ impl PendingInputs {
                     let message = format!("passed over, because it has the same content as {original}");
                     self.warnings
                         .push(Diagnostic::warning(Code::DuplicateFile, message).in_file(&input.path));
-                    self.restated.push(input.batch(input.file.content_hash()?, 0));
+                    self.restated.push(input.to_loaded_file(input.file.content_hash()?, 0));
                 }
                 Some(original) if !new.contains(original) => refused.push(duplicate(&input.path, original)),
                 _ => self.inputs.push(input),
@@ -146,13 +146,13 @@ impl PendingInputs {
 
     /// Builds the run record's list of loaded files, once the inputs are read. Returns None if the input was a stream
     /// that turned out to be loaded already, and may be skipped.
-    pub fn batches(
+    pub fn into_loaded_files(
         self,
-        job: &LoadContext,
+        load: &LoadContext,
         staged: &StagedChanges,
         counted: &[FileResult],
     ) -> Result<Option<Vec<LoadedFile>>> {
-        let skips = job.table.plan.source.on_duplicate_file == OnDuplicateFile::Skip;
+        let skips = load.table.plan.source.on_duplicate_file == OnDuplicateFile::Skip;
         let (mut originals, mut new) = (self.originals, Vec::new());
         for (at, input) in self.inputs.iter().enumerate() {
             let (read, rows) = (&staged.files[at], counted[at].rows);
@@ -173,17 +173,17 @@ impl PendingInputs {
             }
             let time_if_empty = input.role.time_if_empty.clone().filter(|_| rows == 0);
             new.push(LoadedFile {
-                run: job.run.id.clone(),
-                anonymous: !job.table.plan.control_columns,
-                traces: staged.traces_of(at),
+                run: load.run.id.clone(),
+                anonymous: !load.table.plan.control_columns,
+                traces: staged.key_log_files_of(at),
                 snapshot_time: read.snapshot_time.clone().or(time_if_empty),
-                ..input.batch(&read.content_hash, rows)
+                ..input.to_loaded_file(&read.content_hash, rows)
             });
         }
         // A file's load position is that of its first entry, and a rebuild gives each file a new position.
-        let reloaded: HashSet<_> = new.iter().map(|batch| (&batch.file, batch.revision)).collect();
+        let reloaded: HashSet<_> = new.iter().map(|loaded_file| (&loaded_file.file, loaded_file.revision)).collect();
         let others =
-            self.restated.into_iter().filter(|batch| !reloaded.contains(&(&batch.file, batch.revision)));
+            self.restated.into_iter().filter(|loaded_file| !reloaded.contains(&(&loaded_file.file, loaded_file.revision)));
         Ok(Some([others.collect(), new].concat()))
     }
 }

@@ -8,31 +8,31 @@ use ingestia_core::plan::{FileOrder, WriteMode};
 use ingestia_table::run_log::{LoadedFile, first_places};
 
 use super::pending::PendingInputs;
-use super::{Listed, losses, moves};
+use super::{ListedInputs, losses, moves};
 use crate::context::Novelty;
 use crate::source::LoadedFiles;
 use crate::table_state::TableState;
 
 pub(super) fn select<'a>(
     pending: &mut PendingInputs,
-    opened: &TableState,
+    table_state: &TableState,
     loaded: &LoadedFiles<'a>,
-    mut listed: Listed<'a>,
+    mut listed: ListedInputs<'a>,
 ) -> Result<()> {
-    let (plan, overwrites) = (opened.plan(), opened.plan().write_mode == WriteMode::Overwrite);
+    let (plan, overwrites) = (table_state.plan(), table_state.plan().write_mode == WriteMode::Overwrite);
     if !overwrites && listed.iter().all(|(input, _)| input.edition.is_none()) {
-        add_files_elsewhere(&mut listed, opened, loaded)?;
-        put_in_load_order(&mut listed, opened, loaded);
+        add_files_elsewhere(&mut listed, table_state, loaded)?;
+        put_in_load_order(&mut listed, table_state, loaded);
     }
-    pending.restated = loaded.batches.iter().map(LoadedFile::retired).collect();
+    pending.restated = loaded.files.iter().map(LoadedFile::retired).collect();
     for (input, same) in listed {
         let mut input = match same {
             _ if input.withdrawn && !overwrites => continue,
-            Some(batch) if batch.gone.is_some() && !overwrites => continue,
-            Some(batch) => loaded.again(input, batch),
-            None => loaded.anew(input),
+            Some(loaded_file) if loaded_file.gone.is_some() && !overwrites => continue,
+            Some(loaded_file) => loaded.as_reloaded(input, loaded_file),
+            None => loaded.as_next_revision(input),
         };
-        let had_content = loaded.with_rows(&input.path).iter().any(|batch| batch.size > 0);
+        let had_content = loaded.with_rows(&input.path).iter().any(|loaded_file| loaded_file.size > 0);
         if input.novelty == Novelty::Changed && input.edition.is_none() && !overwrites && had_content {
             let message = "this file has changed since it was loaded, and is loaded as it is now";
             pending.warnings.push(Diagnostic::warning(Code::ChangedFile, message).in_file(&input.path));
@@ -41,27 +41,27 @@ pub(super) fn select<'a>(
         pending.inputs.push(input);
     }
     if pending.inputs.is_empty()
-        && loaded.batches.is_empty()
+        && loaded.files.is_empty()
         && !plan.allow_empty
         && pending.upstream.is_none()
     {
-        let fault =
+        let diagnostic =
             Diagnostic::error(Code::NoFiles, "the source has no file, so a rebuild would empty the table");
-        return Err(Error::environment(fault.with_help("check `source`, or pass --source")));
+        return Err(Error::environment(diagnostic.with_help("check `source`, or pass --source")));
     }
     Ok(())
 }
 
 /// Adds the loaded files that the source does not list, but that still exist at their paths.
 fn add_files_elsewhere<'a>(
-    listed: &mut Listed<'a>,
-    opened: &TableState,
+    listed: &mut ListedInputs<'a>,
+    table_state: &TableState,
     loaded: &LoadedFiles<'a>,
 ) -> Result<()> {
     let mut seen: HashSet<_> = listed.iter().map(|(input, _)| input.path.clone()).collect();
-    for batch in loaded.batches.iter().filter(|batch| losses::counts(opened.plan(), batch)) {
-        if seen.insert(batch.path().to_owned())
-            && let Some(input) = moves::elsewhere(opened, batch.path())
+    for loaded_file in loaded.files.iter().filter(|loaded_file| losses::counts(table_state.plan(), loaded_file)) {
+        if seen.insert(loaded_file.path().to_owned())
+            && let Some(input) = moves::elsewhere(table_state, loaded_file.path())
         {
             let same = loaded.same_as(&input, true)?;
             listed.push((input, same));
@@ -72,18 +72,18 @@ fn add_files_elsewhere<'a>(
 
 /// Sorts the files by load position. A changed file keeps its first position, unless the order is `arrival`. Of two
 /// files with the same content, the loaded one comes first, and so stays the original.
-fn put_in_load_order(listed: &mut Listed, opened: &TableState, loaded: &LoadedFiles) {
-    let by_arrival = opened.plan().source.order == Some(FileOrder::Arrival);
-    let mut places = HashMap::new();
-    for ((batch, first), own) in loaded.batches.iter().zip(first_places(loaded.batches)).zip(0..) {
+fn put_in_load_order(listed: &mut ListedInputs, table_state: &TableState, loaded: &LoadedFiles) {
+    let by_arrival = table_state.plan().source.order == Some(FileOrder::Arrival);
+    let mut positions = HashMap::new();
+    for ((loaded_file, first), own) in loaded.files.iter().zip(first_places(loaded.files)).zip(0..) {
         match by_arrival {
-            _ if batch.gone.is_some() || batch.is_passed_over() => {}
-            true => _ = places.insert(batch.path(), own),
-            false => _ = places.entry(batch.path()).or_insert(first),
+            _ if loaded_file.gone.is_some() || loaded_file.is_passed_over() => {}
+            true => _ = positions.insert(loaded_file.path(), own),
+            false => _ = positions.entry(loaded_file.path()).or_insert(first),
         }
     }
     listed.sort_by_key(|(input, same)| {
-        places
+        positions
             .get(input.path.as_str())
             .filter(|_| same.is_some() || !by_arrival)
             .copied()

@@ -19,17 +19,17 @@ use crate::exec::StagedChanges;
 use crate::table_state::TableState;
 
 /// The latest declared time among the loaded snapshots, and the file that has it.
-pub(super) type Latest = Option<(String, String)>;
+pub(super) type LatestSnapshot = Option<(String, String)>;
 
 /// Assigns snapshot roles and times to the inputs. `live` are the loaded snapshots that are still in effect.
 pub(super) fn arrange(
     pending: &mut PendingInputs,
-    opened: &TableState,
+    table_state: &TableState,
     live: &[&LoadedFile],
     config: &ExecConfig,
 ) -> Result<()> {
-    let (plan, now) = (opened.plan(), config.as_of.unwrap_or_else(chrono::Utc::now));
-    let (names, clock) = (opened.name_reader(now)?, clock_time(plan, now));
+    let (plan, now) = (table_state.plan(), config.as_of.unwrap_or_else(chrono::Utc::now));
+    let (names, clock) = (table_state.name_reader(now)?, clock_time(plan, now));
     for input in &mut pending.inputs {
         let (recorded, named) = (input.role.time.take(), names.time_of(&input.file.identity));
         let role = &mut input.role;
@@ -45,17 +45,17 @@ pub(super) fn arrange(
     }
     // `source.order` decides only among the snapshots with the latest time.
     let mut last_rank = None;
-    for batch in live.iter().filter(|_| plan.snapshot_time.is_some()) {
-        let recorded = batch.snapshot_time.clone().filter(|_| batch.rows > 0);
-        if let Some(time) = recorded.or_else(|| names.time_of(&batch.file))
+    for loaded_file in live.iter().filter(|_| plan.snapshot_time.is_some()) {
+        let recorded = loaded_file.snapshot_time.clone().filter(|_| loaded_file.rows > 0);
+        if let Some(time) = recorded.or_else(|| names.time_of(&loaded_file.file))
             && pending
                 .latest
                 .as_ref()
                 .is_none_or(|(latest, _)| compare(plan, &time, latest).is_some_and(Ordering::is_ge))
         {
             let ties = pending.latest.as_ref().is_some_and(|(latest, _)| *latest == time);
-            last_rank = pending.load_order.of_batch(&batch.own_id()).max(last_rank.filter(|_| ties));
-            pending.latest = Some((time, batch.path().to_owned()));
+            last_rank = pending.load_order.of_batch(&loaded_file.own_id()).max(last_rank.filter(|_| ties));
+            pending.latest = Some((time, loaded_file.path().to_owned()));
         }
     }
     for input in pending.inputs.iter_mut().filter(|input| input.role.is_snapshot) {
@@ -65,12 +65,12 @@ pub(super) fn arrange(
     }
     // The order cannot be determined while some times are still to be read.
     let has_times = pending.inputs.iter().all(|input| input.role.time.is_some() || !input.role.is_snapshot);
-    if plan.snapshot_time.is_none() || has_times { put_in_order(pending, opened) } else { Ok(()) }
+    if plan.snapshot_time.is_none() || has_times { put_in_order(pending, table_state) } else { Ok(()) }
 }
 
 /// Sorts the snapshots by their declared times, and marks those that are older than a loaded one.
-fn put_in_order(pending: &mut PendingInputs, opened: &TableState) -> Result<()> {
-    let (plan, inputs) = (opened.plan(), &mut pending.inputs);
+fn put_in_order(pending: &mut PendingInputs, table_state: &TableState) -> Result<()> {
+    let (plan, inputs) = (table_state.plan(), &mut pending.inputs);
     if plan.snapshot_time.is_some() {
         sort_by_time(plan, inputs, |input| input.role.time.as_deref());
     }
@@ -92,12 +92,12 @@ fn put_in_order(pending: &mut PendingInputs, opened: &TableState) -> Result<()> 
             Some(Ordering::Less) => {
                 let (latest, file) = pending.latest.clone().unwrap_or_default();
                 let why = format!("its time is before {latest}, that of {file}");
-                pending.warnings.push(set_aside(input, opened, &why)?);
+                pending.warnings.push(mark_old(input, table_state, &why)?);
             }
             Some(Ordering::Equal) | None if role.is_late => {
-                pending.warnings.push(set_aside(
+                pending.warnings.push(mark_old(
                     input,
-                    opened,
+                    table_state,
                     "`source.order` ranks a loaded one after it",
                 )?);
             }
@@ -113,11 +113,11 @@ fn put_in_order(pending: &mut PendingInputs, opened: &TableState) -> Result<()> 
 /// `knew_times` says whether the merge had the times that were read, and not only those in the file names.
 pub fn reconsider(
     pending: &mut PendingInputs,
-    opened: &TableState,
+    table_state: &TableState,
     (staged, counted): (&StagedChanges, &[FileResult]),
     knew_times: bool,
 ) -> Result<bool> {
-    let plan = opened.plan();
+    let plan = table_state.plan();
     let arrangement = |inputs: &[Input]| {
         let role = |input: &Input| (input.batch_id.clone(), input.role.is_snapshot, input.role.is_contested);
         (
@@ -136,7 +136,7 @@ pub fn reconsider(
         }
     }
     if plan.snapshot_time.is_some() {
-        put_in_order(pending, opened)?;
+        put_in_order(pending, table_state)?;
     }
     let must_close_anew = has_news && !knew_times && plan.write_mode == WriteMode::Scd2;
     if before != arrangement(&pending.inputs) || must_close_anew {
@@ -157,7 +157,7 @@ pub fn reconsider(
         return Ok(false);
     };
     let why = "it has an older version of some stored key, and a newer version of none";
-    pending.warnings.push(set_aside(&mut pending.inputs[at], opened, why)?);
+    pending.warnings.push(mark_old(&mut pending.inputs[at], table_state, why)?);
     pending.inputs.sort_by_key(|input| !input.role.is_old);
     Ok(true)
 }
@@ -170,21 +170,21 @@ fn move_back(pending: &mut PendingInputs, plan: &Plan, staged: &StagedChanges, o
         greatest(*at).zip(greatest(old)).and_then(|(other, own)| compare(plan, &other, &own))
             == Some(Ordering::Greater)
     };
-    let place = (0..old).find(is_later);
-    place.inspect(|&place| pending.inputs[place..=old].rotate_right(1)).is_some()
+    let position = (0..old).find(is_later);
+    position.inspect(|&position| pending.inputs[position..=old].rotate_right(1)).is_some()
 }
 
 /// Marks an input as an old snapshot, and returns the warning. A history cannot skip a snapshot, so scd2 rejects the
 /// run instead.
-fn set_aside(input: &mut Input, opened: &TableState, why: &str) -> Result<Diagnostic> {
+fn mark_old(input: &mut Input, table_state: &TableState, why: &str) -> Result<Diagnostic> {
     let message = format!("this snapshot is older than a loaded one: {why}");
-    let help = match opened.plan().write_mode {
+    let help = match table_state.plan().write_mode {
         _ if input.file.is_stream() => "save it as a file, so that it can be read again",
         WriteMode::Scd2 if input.role.mirror.is_some() => {
             "load the newer rows into the source again, or revert the run that loaded the old"
         }
-        WriteMode::Scd2 if opened.rebuilding || opened.stored.is_none() => {
-            "set `table.snapshot_time`, so that the snapshots are played in the order of their times"
+        WriteMode::Scd2 if table_state.rebuilding || table_state.stored.is_none() => {
+            "set `table.snapshot_time`, so that the snapshots are applied in the order of their times"
         }
         WriteMode::Scd2 => "run `apply --rebuild` to slot it into the history, or take it out of the source",
         _ => {
@@ -204,14 +204,14 @@ fn set_aside(input: &mut Input, opened: &TableState, why: &str) -> Result<Diagno
 
 /// Sorts the inputs that have a time. The others keep their positions.
 fn sort_by_time(plan: &Plan, inputs: &mut [Input], time: impl Fn(&Input) -> Option<&str>) {
-    let places: Vec<_> = (0..inputs.len())
+    let positions: Vec<_> = (0..inputs.len())
         .filter(|&at| time(&inputs[at]).and_then(|time| typed_time(plan, time)).is_some())
         .collect();
-    let mut timed: Vec<_> = places.iter().map(|&at| inputs[at].clone()).collect();
+    let mut timed: Vec<_> = positions.iter().map(|&at| inputs[at].clone()).collect();
     timed.sort_by(|a, b| {
         time(a).zip(time(b)).and_then(|(a, b)| compare(plan, a, b)).unwrap_or(Ordering::Equal)
     });
-    places.into_iter().zip(timed).for_each(|(at, input)| inputs[at] = input);
+    positions.into_iter().zip(timed).for_each(|(at, input)| inputs[at] = input);
 }
 
 /// Compares two snapshot times. Returns None if either was recorded under another time type.

@@ -25,45 +25,45 @@ use ingestia_table::schema::Layout;
 use super::pending::PendingInputs;
 use super::upstream_query;
 use crate::context::InputRole;
-use crate::quarantine::{self, Which};
+use crate::quarantine::{self, StatusFilter};
 use crate::table_state::TableState;
 use crate::{open_rows, source};
 
 /// Quarantined rows in their table's schema, by `_batch_id`. An entry is None if some of its rows cannot be converted.
-type HeldRows = HashMap<String, Option<Vec<RecordBatch>>>;
+type QuarantinedRows = HashMap<String, Option<Vec<RecordBatch>>>;
 
-pub async fn add_held_keys(
+pub async fn add_quarantined_keys(
     pending: &mut PendingInputs,
-    reader: &TableState,
+    downstream: &TableState,
     resources: &Arc<ExecResources>,
     now: DateTime<Utc>,
 ) -> Result<()> {
-    let plan = reader.table.plan();
+    let plan = downstream.table.plan();
     let is_of_table = |input: &&mut crate::context::Input| input.role.is_snapshot && input.edition.is_some();
     let mut inputs: Vec<_> = pending.inputs.iter_mut().filter(is_of_table).collect();
     if !plan.delete_missing || inputs.is_empty() {
         return Ok(());
     }
     let wanted: HashSet<_> = inputs.iter().flat_map(|input| input.upstream_batches.clone()).collect();
-    let search = Search { reader, resources, environment: Environment { now } };
-    let held = match (&plan.source.table, &plan.source.query) {
-        (Some(table), _) => search.held_in(table, Some(wanted).filter(|wanted| !wanted.is_empty())).await?,
-        (_, Some(query)) => HeldRows::from([(String::new(), search.held_from(query).await?)]),
+    let search = UpstreamSearch { downstream, resources, environment: Environment { now } };
+    let quarantined = match (&plan.source.table, &plan.source.query) {
+        (Some(table), _) => search.quarantined_in(table, Some(wanted).filter(|wanted| !wanted.is_empty())).await?,
+        (_, Some(query)) => QuarantinedRows::from([(String::new(), search.extra_query_rows(query).await?)]),
         _ => return Ok(()),
     };
-    for input in inputs.iter_mut().filter(|_| !held.is_empty()) {
+    for input in inputs.iter_mut().filter(|_| !quarantined.is_empty()) {
         let own: Vec<_> = match &input.upstream_batches[..] {
-            [] => held.values().cloned().collect(),
-            batches => batches.iter().filter_map(|id| held.get(id)).cloned().collect(),
+            [] => quarantined.values().cloned().collect(),
+            batches => batches.iter().filter_map(|id| quarantined.get(id)).cloned().collect(),
         };
         let rows = own.into_iter().collect::<Option<Vec<_>>>().map(|rows| rows.concat());
         let rows = search.shape_rows(plan, &input.file.identity, rows)?;
-        match rows.map(|rows| key_hashes(&rows, &reader.evolution.key)).transpose()?.flatten() {
+        match rows.map(|rows| key_hashes(&rows, &downstream.evolution.key)).transpose()?.flatten() {
             Some(keys) => input.role.held_keys = keys,
             None => {
                 (input.role.is_snapshot, input.role.is_partial) = (false, true);
                 let message = "this snapshot deletes no key, since the key of a row that waits in a quarantine upstream is not known";
-                let help = "mend and replay that row, and keep its table's dictionary in the project";
+                let help = "correct and replay that row, and keep its table's dictionary in the project";
                 pending.warnings.push(
                     Diagnostic::warning(Code::PartialSnapshot, message).in_file(&input.path).with_help(help),
                 );
@@ -73,8 +73,8 @@ pub async fn add_held_keys(
     Ok(())
 }
 
-fn add(held: &mut HeldRows, batch: String, rows: Option<Vec<RecordBatch>>) {
-    let all = held.entry(batch).or_insert(Some(Vec::new()));
+fn add(quarantined: &mut QuarantinedRows, batch: String, rows: Option<Vec<RecordBatch>>) {
+    let all = quarantined.entry(batch).or_insert(Some(Vec::new()));
     *all = all.take().zip(rows).map(|(own, more)| [own, more].concat());
 }
 
@@ -92,78 +92,78 @@ fn key_hashes(rows: &[RecordBatch], key: &[usize]) -> Result<Option<Vec<u64>>> {
     Ok(Some(hashes))
 }
 
-struct Search<'a> {
-    reader: &'a TableState,
+struct UpstreamSearch<'a> {
+    downstream: &'a TableState,
     resources: &'a Arc<ExecResources>,
     environment: Environment,
 }
 
-impl Search<'_> {
+impl UpstreamSearch<'_> {
     /// Returns the rows that `table` lacks because they are in its own quarantine, or in one further upstream. `wanted`
     /// limits them to some `_batch_id` values.
-    async fn held_in(&self, table: &TableRef, wanted: Option<HashSet<String>>) -> Result<HeldRows> {
-        let (reader, stored) = (self.reader, self.reader.other(table).await?);
+    async fn quarantined_in(&self, table: &TableRef, wanted: Option<HashSet<String>>) -> Result<QuarantinedRows> {
+        let (downstream, stored) = (self.downstream, self.downstream.other(table).await?);
         let run_log = RunLog::open(Some(&stored)).await?;
         let is_wanted = |id: &String| wanted.as_ref().is_none_or(|wanted| wanted.contains(id));
-        let dictionary = reader.table.lake().dictionaries().find(|(known, _)| *known == table);
+        let dictionary = downstream.table.lake().dictionaries().find(|(known, _)| *known == table);
         let dictionary = dictionary.and_then(|(_, path)| survey(&[path]).0.pop());
-        let opened = TableState::new(
-            dictionary.as_ref().unwrap_or(&reader.table),
-            &reader.storage,
+        let table_state = TableState::new(
+            dictionary.as_ref().unwrap_or(&downstream.table),
+            &downstream.storage,
             stored.place.clone(),
             Some(stored),
             run_log,
         )?;
-        if let Some((head, version)) = opened.run_log.head.as_ref().zip(opened.version()) {
-            quarantine::catch_up(&opened.place, version, &table.name, head, self.resources).await?;
+        if let Some((head, version)) = table_state.run_log.head.as_ref().zip(table_state.version()) {
+            quarantine::catch_up(&table_state.store, version, &table.name, head, self.resources).await?;
         }
-        let (plan, mut held) = (dictionary.as_ref().map(|dictionary| dictionary.plan()), HeldRows::new());
+        let (plan, mut quarantined) = (dictionary.as_ref().map(|dictionary| dictionary.plan()), QuarantinedRows::new());
         // A snapshot has listed a key even if its row was discarded since. But in a table that is read whole, a
         // discarded row would protect its key forever.
-        let which = if wanted.is_some() { Which::Unreleased } else { Which::Open };
-        for input in open_rows::rows_as_inputs(&opened, which, self.resources)
+        let which = if wanted.is_some() { StatusFilter::Unreleased } else { StatusFilter::Open };
+        for input in open_rows::rows_as_inputs(&table_state, which, self.resources)
             .await?
             .into_iter()
             .filter(|input| is_wanted(&input.batch_id))
         {
-            held.insert(input.batch_id, plan.map(|plan| self.shape(plan, input.file)).transpose()?.flatten());
+            quarantined.insert(input.batch_id, plan.map(|plan| self.shape(plan, input.file)).transpose()?.flatten());
         }
         if let Some((plan, query)) = plan.and_then(|plan| Some((plan, plan.source.query.as_ref()?))) {
-            let rows = self.shape_rows(plan, crate::source::QUERY, self.held_from(query).await?)?;
-            add(&mut held, String::new(), rows);
+            let rows = self.shape_rows(plan, crate::source::QUERY, self.extra_query_rows(query).await?)?;
+            add(&mut quarantined, String::new(), rows);
         }
         let Some((plan, source)) = plan.and_then(|plan| Some((plan, plan.source.table.as_ref()?))) else {
-            return Ok(held);
+            return Ok(quarantined);
         };
         let live =
-            opened.run_log.batches.iter().filter(|batch| batch.gone.is_none() && is_wanted(&batch.own_id()));
+            table_state.run_log.batches.iter().filter(|batch| batch.gone.is_none() && is_wanted(&batch.own_id()));
         let by_name: HashMap<_, _> = live.map(|batch| (batch.path(), batch)).collect();
         // A table that read its source whole lacks every row that its source lacks.
         let whole = by_name.get(source.to_string().as_str());
-        let further = RunLog::open(Some(&reader.other(source).await?)).await?;
+        let further = RunLog::open(Some(&downstream.other(source).await?)).await?;
         let origins = further.batches.iter().filter(|batch| batch.has_rows());
         let origins: HashMap<_, _> = origins
             .filter_map(|batch| Some((batch.own_id(), *by_name.get(&*source::name(source, batch))?)))
             .collect();
         let wanted = whole.is_none().then(|| origins.keys().cloned().collect());
-        for (origin, rows) in Box::pin(self.held_in(source, wanted)).await? {
+        for (origin, rows) in Box::pin(self.quarantined_in(source, wanted)).await? {
             let Some(batch) = whole.or(origins.get(&origin)) else { continue };
-            add(&mut held, batch.own_id(), self.shape_rows(plan, &batch.file, rows)?);
+            add(&mut quarantined, batch.own_id(), self.shape_rows(plan, &batch.file, rows)?);
         }
-        Ok(held)
+        Ok(quarantined)
     }
 
     /// Returns the additional rows that a query would produce if no row of its tables were quarantined, or None if that
     /// is not known.
-    async fn held_from(&self, query: &Query) -> Result<Option<Vec<RecordBatch>>> {
+    async fn extra_query_rows(&self, query: &Query) -> Result<Option<Vec<RecordBatch>>> {
         let mut extra = Vec::new();
         for table in query.tables.iter().filter(|table| table.quarantined().is_none()) {
-            let held = Box::pin(self.held_in(table, None)).await?;
-            if held.is_empty() {
+            let quarantined = Box::pin(self.quarantined_in(table, None)).await?;
+            if quarantined.is_empty() {
                 continue;
             }
-            let run_log = RunLog::open(Some(&self.reader.other(table).await?)).await?;
-            for (id, batches) in held {
+            let run_log = RunLog::open(Some(&self.downstream.other(table).await?)).await?;
+            for (id, batches) in quarantined {
                 let Some(batches) = batches else { return Ok(None) };
                 let origin = run_log.batches.iter().rfind(|batch| batch.own_id() == id);
                 for rows in &batches {
@@ -171,7 +171,7 @@ impl Search<'_> {
                 }
             }
         }
-        upstream_query::further_rows(self.reader, query, &extra, self.environment.now).await
+        upstream_query::further_rows(self.downstream, query, &extra, self.environment.now).await
     }
 
     fn shape_rows(

@@ -21,9 +21,9 @@ use crate::table_state::TableState;
 pub(super) fn as_loaded(rows: &RecordBatch, origin: Option<&LoadedFile>) -> Result<RecordBatch> {
     let count = rows.num_rows();
     let fill = |name: &str, column: &ArrayRef| match (name, origin) {
-        (BATCH_ID, Some(batch)) => repeated(&batch.own_id(), count),
-        (INGESTION_ID, Some(batch)) => repeated(&batch.run, count),
-        (SOURCE_FILE, Some(batch)) => repeated(&batch.file, count),
+        (BATCH_ID, Some(loaded_file)) => repeated(&loaded_file.own_id(), count),
+        (INGESTION_ID, Some(loaded_file)) => repeated(&loaded_file.run, count),
+        (SOURCE_FILE, Some(loaded_file)) => repeated(&loaded_file.file, count),
         (IS_CURRENT, _) => Arc::new(BooleanArray::from(vec![true; count])),
         _ => column.clone(),
     };
@@ -35,7 +35,7 @@ pub(super) fn as_loaded(rows: &RecordBatch, origin: Option<&LoadedFile>) -> Resu
 /// Returns the rows that the query produces only when `extra` is added to its tables. Returns None if that depends on
 /// an unknown value.
 pub(super) async fn further_rows(
-    reader: &TableState,
+    downstream: &TableState,
     query: &Query,
     extra: &[(TableRef, RecordBatch)],
     clock: DateTime<Utc>,
@@ -43,10 +43,10 @@ pub(super) async fn further_rows(
     if extra.is_empty() {
         return Ok(Some(Vec::new()));
     }
-    let tables = crate::source::tables_of(reader, query).await?;
+    let tables = crate::source::tables_of(downstream, query).await?;
     let run = async |extra| {
         let config = ExecConfig::default();
-        PlannedQuery::with_extra_rows(&reader.storage, &tables, &query.sql, &config, extra).await?.at(clock)
+        PlannedQuery::with_extra_rows(&downstream.storage, &tables, &query.sql, &config, extra).await?.at(clock)
     };
     let ((present, _), (possible, _)) = (run(&[]).await?, run(extra).await?);
     if chooses_by_unknown(present.logical_plan(), extra)? {

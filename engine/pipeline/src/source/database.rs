@@ -18,19 +18,19 @@ pub(super) struct DatabaseExtract<'a>(pub &'a Extract);
 
 #[async_trait(?Send)]
 impl Source for DatabaseExtract<'_> {
-    async fn list(&self, opened: &TableState, config: &ExecConfig) -> Result<Listing> {
-        Ok(Listing::new(opened, vec![input(opened, self.0, config)?]))
+    async fn list(&self, table_state: &TableState, config: &ExecConfig) -> Result<Listing> {
+        Ok(Listing::new(table_state, vec![input(table_state, self.0, config)?]))
     }
 }
 
-fn input(opened: &TableState, extract: &Extract, config: &ExecConfig) -> Result<Input> {
-    let connection = opened.table.connection()?.ok_or_else(|| Error::internal("a database has no URL"))?;
+fn input(table_state: &TableState, extract: &Extract, config: &ExecConfig) -> Result<Input> {
+    let connection = table_state.table.connection()?.ok_or_else(|| Error::internal("a database has no URL"))?;
     let in_project =
-        connection.address.file.as_ref().and_then(|file| file.strip_prefix(opened.table.base()).ok());
+        connection.address.file.as_ref().and_then(|file| file.strip_prefix(table_state.table.base()).ok());
     let database = in_project.map_or_else(|| connection.address.to_string(), slashed);
     let identity = format!("{database}#{}", if let Extract::Table(name) = extract { name } else { "query" });
-    let start = start_of(opened, &identity)?;
-    let is_sensitive = opened.plan().marked_at_source().next().is_some();
+    let start = start_of(table_state, &identity)?;
+    let is_sensitive = table_state.plan().marked_at_source().next().is_some();
     let file = SourceFile::of_batches(
         identity.clone(),
         Extraction::new(identity, connection, extract.clone(), start, is_sensitive),

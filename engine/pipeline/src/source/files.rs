@@ -12,11 +12,11 @@ pub(super) struct Files;
 
 #[async_trait(?Send)]
 impl Source for Files {
-    async fn list(&self, opened: &TableState, config: &ExecConfig) -> Result<Listing> {
-        let files = ingestia_sources::files::list(&opened.table, config.source.as_deref())?.into_iter();
+    async fn list(&self, table_state: &TableState, config: &ExecConfig) -> Result<Listing> {
+        let files = ingestia_sources::files::list(&table_state.table, config.source.as_deref())?.into_iter();
         let mut listing =
-            Listing::new(opened, files.map(|file| Input::of_file(file.until(&config.stop))).collect());
-        super::relocation::relocate(&opened.table, &listing.inputs, &mut listing.batches)?;
+            Listing::new(table_state, files.map(|file| Input::of_file(file.until(&config.stop))).collect());
+        super::relocation::relocate(&table_state.table, &listing.inputs, &mut listing.loaded_files)?;
         Ok(listing)
     }
 }

@@ -30,23 +30,23 @@ use crate::table_state::TableState;
 pub struct Listing {
     pub inputs: Vec<Input>,
     /// The table's loaded files, under the paths that this source would list them at.
-    pub batches: Vec<LoadedFile>,
+    pub loaded_files: Vec<LoadedFile>,
     /// For an upstream append table: the version at which it was listed.
     pub upstream: Option<UpstreamMark>,
     /// Whether all rows of the upstream table were read to build this listing.
     pub was_audited: bool,
     /// For a whole table or a query that was repaired: the earlier runs whose rows the repair has put in doubt.
-    pub mended: Option<Vec<String>>,
+    pub suspect_runs: Option<Vec<String>>,
 }
 
 impl Listing {
-    pub fn new(opened: &TableState, inputs: Vec<Input>) -> Self {
+    pub fn new(table_state: &TableState, inputs: Vec<Input>) -> Self {
         Self {
             inputs,
-            batches: opened.run_log.batches.clone(),
+            loaded_files: table_state.run_log.batches.clone(),
             upstream: None,
             was_audited: false,
-            mended: None,
+            suspect_runs: None,
         }
     }
 }
@@ -56,7 +56,7 @@ impl Listing {
 pub trait Source {
     /// Lists the source's current inputs, without reading rows. A source with a stored position, such as a watermark or
     /// an upstream version, takes it from `table_state` and lists only from there on.
-    async fn list(&self, opened: &TableState, config: &ExecConfig) -> Result<Listing>;
+    async fn list(&self, table_state: &TableState, config: &ExecConfig) -> Result<Listing>;
 }
 
 /// Returns the source that the dictionary declares, unless `--source` overrides it with files.

@@ -16,21 +16,21 @@ use url::Url;
 
 use crate::context::Input;
 
-pub(super) fn relocate(table: &Table, listed: &[Input], batches: &mut [LoadedFile]) -> Result<()> {
+pub(super) fn relocate(table: &Table, listed: &[Input], loaded_files: &mut [LoadedFile]) -> Result<()> {
     let checkout = Checkout::of(table, listed)?;
-    for batch in batches {
-        let sort_name = checkout.today(batch.sort_name());
-        if let Some(path) = checkout.today(batch.path()) {
-            batch.move_to(&path);
+    for loaded_file in loaded_files {
+        let sort_name = checkout.current(loaded_file.sort_name());
+        if let Some(path) = checkout.current(loaded_file.path()) {
+            loaded_file.move_to(&path);
         }
-        sort_name.iter().for_each(|name| batch.sort_as(name));
+        sort_name.iter().for_each(|name| loaded_file.sort_as(name));
     }
     Ok(())
 }
 
 /// When files have moved into the source from another folder, ranks every file loaded from that folder as if it came
 /// from the source. Otherwise the two folder names would rank every new file before, or after, all loaded ones.
-pub fn follow_source(table: &Table, moved: &[Moved], batches: &mut [LoadedFile]) -> Result<()> {
+pub fn follow_source(table: &Table, moved: &[Moved], loaded_files: &mut [LoadedFile]) -> Result<()> {
     let written = match table.source_location() {
         Ok(Some(Location::Local(path))) if !moved.is_empty() => {
             files::identity(&files::local_path(&path)?, table.base())?
@@ -46,9 +46,9 @@ pub fn follow_source(table: &Table, moved: &[Moved], batches: &mut [LoadedFile])
     let came_in = moved.iter().filter(|moved| moved.to.starts_with(&root) && !moved.from.starts_with(&root));
     for (old, new) in came_in.map(renamed_folder).collect::<BTreeSet<_>>().into_iter().rev() {
         let new = if new.len() > root.len() { &root } else { new };
-        for batch in batches.iter_mut().filter(|batch| !batch.sort_name().starts_with(&root)) {
-            if let Some(name) = batch.sort_name().strip_prefix(old).map(|rest| format!("{new}{rest}")) {
-                batch.sort_as(&name);
+        for loaded_file in loaded_files.iter_mut().filter(|loaded_file| !loaded_file.sort_name().starts_with(&root)) {
+            if let Some(name) = loaded_file.sort_name().strip_prefix(old).map(|rest| format!("{new}{rest}")) {
+                loaded_file.sort_as(&name);
             }
         }
     }
@@ -85,12 +85,12 @@ impl<'a> Checkout<'a> {
     }
 
     /// Returns a file's identity in this checkout, or None if it is unchanged.
-    fn today(&self, identity: &str) -> Option<String> {
+    fn current(&self, identity: &str) -> Option<String> {
         let path = match identity.split_once("://") {
             _ if identity.is_empty() || self.listed.contains(identity) => return None,
             // A `#` in a file name is escaped in a URL, so this one starts a sheet name.
             Some(("file", _)) if let Some((book, sheet)) = identity.split_once('#') => {
-                return Some(format!("{}#{sheet}", self.today(book)?));
+                return Some(format!("{}#{sheet}", self.current(book)?));
             }
             Some(("file", _)) => {
                 let path = Url::parse(identity).ok()?.to_file_path().ok()?;
@@ -99,7 +99,7 @@ impl<'a> Checkout<'a> {
             Some(_) => return None,
             None => self.below_other_project(identity)?,
         };
-        files::identity(&path, self.table.base()).ok().filter(|today| today != identity)
+        files::identity(&path, self.table.base()).ok().filter(|current| current != identity)
     }
 
     /// Maps a file of another checkout to this one. Its path ends in the folders that lead from the checkout to the
@@ -113,7 +113,7 @@ impl<'a> Checkout<'a> {
         let parts: Vec<Component> = path.components().collect();
         let tails = (1..parts.len()).map(|start| top.join(PathBuf::from_iter(&parts[start..])));
         // If the source is the top folder itself, only the file's existence shows where the tail begins.
-        tails.into_iter().find(|today| today.starts_with(source) && (source != top || today.exists()))
+        tails.into_iter().find(|current| current.starts_with(source) && (source != top || current.exists()))
     }
 
     /// Resolves a path that is relative to an earlier project folder: the dictionary's folder, or one above it.

@@ -14,7 +14,7 @@ pub struct SuppliedRows(pub SourceFile);
 
 #[async_trait(?Send)]
 impl Source for SuppliedRows {
-    async fn list(&self, opened: &TableState, _: &ExecConfig) -> Result<Listing> {
-        Ok(Listing::new(opened, vec![Input::of_file(self.0.clone())]))
+    async fn list(&self, table_state: &TableState, _: &ExecConfig) -> Result<Listing> {
+        Ok(Listing::new(table_state, vec![Input::of_file(self.0.clone())]))
     }
 }

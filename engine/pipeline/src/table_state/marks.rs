@@ -15,12 +15,12 @@ impl TableState {
     pub async fn with_marks(
         table: &Table,
         storage: &Storage,
-        place: TableStore,
+        store: TableStore,
         stored: Option<Snapshot>,
         run_log: RunLog,
     ) -> Result<Self> {
         let table = table.inheriting(&project::marks_in_lake(table, stored.as_ref(), storage).await?);
-        Self::new(&table, storage, place, stored, run_log)
+        Self::new(&table, storage, store, stored, run_log)
     }
 
     /// Adds the `sensitive` marks of the Delta tables among the inputs. Returns None if they add none.
@@ -35,26 +35,26 @@ impl TableState {
         if table.plan().inherited == self.plan().inherited {
             return Ok(None);
         }
-        let stored = self.stored.as_ref().map(|view| view.stored.clone());
-        let opened = Self::new(&table, &self.storage, self.place.clone(), stored, self.run_log.clone())?;
-        Ok(Some(if self.rebuilding { opened.asked_to_rebuild() } else { opened }))
+        let stored = self.stored.as_ref().map(|reader| reader.stored.clone());
+        let table_state = Self::new(&table, &self.storage, self.store.clone(), stored, self.run_log.clone())?;
+        Ok(Some(if self.rebuilding { table_state.asked_to_rebuild() } else { table_state }))
     }
 
     /// Fails if a column that inherited a mark would be exposed in the log or the run records.
     pub fn check_exposures(&self) -> Result<()> {
-        let faults = self.table.checked().exposures();
-        if faults.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Usage, faults)) }
+        let diagnostics = self.table.checked().exposures();
+        if diagnostics.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Usage, diagnostics)) }
     }
 
     /// Removes the values of masked columns from the stored run records. Returns a warning for each damaged record.
     pub async fn scrub_records(&self) -> Result<Vec<Diagnostic>> {
         let concealment = Concealment::of(self.plan(), &self.renames().await?);
-        Ok(run_log::scrub(&self.place, &concealment).await?.iter().flat_map(Error::warnings).collect())
+        Ok(run_log::scrub(&self.store, &concealment).await?.iter().flat_map(Error::warnings).collect())
     }
 
     /// Collects the table's column renames. This reads every run record.
     pub async fn renames(&self) -> Result<Renames> {
-        let Some(view) = &self.stored else { return Ok(Renames::default()) };
-        Ok(Renames::of(&run_log::readable_chain(&view.stored, |_| false).await?))
+        let Some(reader) = &self.stored else { return Ok(Renames::default()) };
+        Ok(Renames::of(&run_log::readable_chain(&reader.stored, |_| false).await?))
     }
 }

@@ -31,12 +31,12 @@ use crate::quarantine;
 pub struct TableState {
     pub table: Table,
     pub storage: Storage,
-    pub place: TableStore,
+    pub store: TableStore,
     pub quarantine: TableStore,
     pub layout: Layout,
     /// The reader of the stored rows, which converts them to `layout`. None if the table does not exist yet.
     pub stored: Option<Arc<SnapshotReader>>,
-    pub stored_definition: Option<TableMetadata>,
+    pub stored_metadata: Option<TableMetadata>,
     pub run_log: RunLog,
     pub evolution: Evolution,
     /// Whether the source replaces all stored rows, regardless of what has changed.
@@ -45,44 +45,44 @@ pub struct TableState {
 
 impl TableState {
     pub async fn open(table: &Table, storage: &Storage) -> Result<Self> {
-        let place = storage.place(&table.location()?)?;
-        let stored = run_log::open_table(&place).await?;
+        let store = storage.place(&table.location()?)?;
+        let stored = run_log::open_table(&store).await?;
         let run_log = RunLog::open(stored.as_ref()).await?;
-        Self::with_marks(table, storage, place, stored, run_log).await
+        Self::with_marks(table, storage, store, stored, run_log).await
     }
 
     /// Opens the table for a rebuild, which accepts any change of the dictionary.
     pub async fn to_rebuild(table: &Table, storage: &Storage) -> Result<Self> {
-        let place = storage.place(&table.location()?)?;
-        let stored = run_log::open_table(&place).await?;
+        let store = storage.place(&table.location()?)?;
+        let stored = run_log::open_table(&store).await?;
         let mut run_log = RunLog::salvage(stored.as_ref()).await?;
         let is_damaged = run_log.fault.is_some() && run_log.head.is_none();
         if let Some(stored) = stored.as_ref().filter(|_| is_damaged) {
             add_forgotten_files(&mut run_log, stored).await?;
         }
-        Ok(Self::with_marks(table, storage, place, stored, run_log).await?.asked_to_rebuild())
+        Ok(Self::with_marks(table, storage, store, stored, run_log).await?.asked_to_rebuild())
     }
 
     pub(super) fn asked_to_rebuild(self) -> Self {
         let is_damaged = self.run_log.fault.is_some() && self.run_log.head.is_none();
-        let mut opened = self;
-        opened.rebuilding = opened.stored.is_some();
-        opened.evolution.keeps_tombstones = false;
+        let mut table_state = self;
+        table_state.rebuilding = table_state.stored.is_some();
+        table_state.evolution.keeps_tombstones = false;
         // Without the last run record, every constraint would look like a new one.
-        opened.evolution.changes.retain(|change| !is_damaged || change.class >= ChangeClass::Rewrite);
-        for change in &mut opened.evolution.changes {
+        table_state.evolution.changes.retain(|change| !is_damaged || change.class >= ChangeClass::Rewrite);
+        for change in &mut table_state.evolution.changes {
             (change.class, change.help) = (change.class.min(ChangeClass::Rewrite), None);
             change.description = change.description.replace("; this affects new rows only", "");
         }
-        opened
+        table_state
     }
 
     /// Marks the table for a rebuild because its upstream table was repaired. Unlike `--rebuild`, this does not permit
     /// any change of the dictionary.
     pub fn for_reload(&self) -> Self {
-        let mut opened = Self { rebuilding: true, ..self.clone() };
-        opened.evolution.keeps_tombstones = false;
-        opened
+        let mut table_state = Self { rebuilding: true, ..self.clone() };
+        table_state.evolution.keeps_tombstones = false;
+        table_state
     }
 
     pub fn name_reader(&self, now: DateTime<Utc>) -> Result<NameReader> {
@@ -92,17 +92,17 @@ impl TableState {
     pub fn new(
         table: &Table,
         storage: &Storage,
-        place: TableStore,
+        store: TableStore,
         stored: Option<Snapshot>,
         run_log: RunLog,
     ) -> Result<Self> {
         let (plan, layout) = (table.plan(), Layout::of(table.plan()));
-        let stored_definition = stored.as_ref().map(Snapshot::definition).transpose()?;
+        let stored_metadata = stored.as_ref().map(Snapshot::definition).transpose()?;
         let files = stored.as_ref().map(Snapshot::files).transpose()?.unwrap_or_default();
         let declared = run_log.state().map(|state| &state.declared);
         let digests = run_log.state().map(StoredDigests::of).unwrap_or_default();
-        let before = stored_definition.as_ref().map(|definition| StoredTable {
-            definition,
+        let before = stored_metadata.as_ref().map(|metadata| StoredTable {
+            definition: metadata,
             files: &files,
             declared,
             digests,
@@ -116,13 +116,13 @@ impl TableState {
         Ok(Self {
             table: table.clone(),
             storage: storage.clone(),
-            quarantine: place.quarantine()?,
+            quarantine: store.quarantine()?,
             stored: stored.map(|stored| {
                 Arc::new(SnapshotReader::new(stored, files, evolution.origins.clone()).spelled(spellings))
             }),
-            place,
+            store,
             layout,
-            stored_definition,
+            stored_metadata,
             run_log,
             evolution,
             rebuilding: false,
@@ -134,7 +134,7 @@ impl TableState {
     }
 
     pub fn version(&self) -> Option<u64> {
-        self.stored.as_ref().map(|view| view.stored.version())
+        self.stored.as_ref().map(|reader| reader.stored.version())
     }
 
     /// Whether there is something to commit even with no file to read. An overwrite always reads.
@@ -145,9 +145,9 @@ impl TableState {
     }
 
     /// Returns the run state that a repair starts from. A repair leaves the table metadata unchanged.
-    pub fn standing_state(&self) -> Result<RunState> {
+    pub fn repair_state(&self) -> Result<RunState> {
         let last = self.run_log.state().ok_or_else(|| {
-            let message = format!("no run has landed on {}", self.plan().table);
+            let message = format!("no run has committed to {}", self.plan().table);
             Error::usage(Diagnostic::error(Code::NoRuns, message).with_help("check `--lake` and `--profile`"))
         })?;
         Ok(RunState {
@@ -161,21 +161,21 @@ impl TableState {
     }
 
     /// Returns the table metadata to commit, or None if it equals the stored metadata.
-    pub fn new_definition(&self) -> Option<&TableMetadata> {
-        Some(&self.evolution.definition).filter(|&wanted| self.stored_definition.as_ref() != Some(wanted))
+    pub fn new_metadata(&self) -> Option<&TableMetadata> {
+        Some(&self.evolution.definition).filter(|&required| self.stored_metadata.as_ref() != Some(required))
     }
 
     /// Completes the last run's quarantine step, if a crash interrupted it. Call this before writing anything.
     pub async fn catch_up(&self, resources: &Arc<ExecResources>) -> Result<Option<Diagnostic>> {
         let Some((head, version)) = self.run_log.head.as_ref().zip(self.version()) else { return Ok(None) };
-        quarantine::catch_up(&self.place, version, &self.plan().table.name, head, resources).await
+        quarantine::catch_up(&self.store, version, &self.plan().table.name, head, resources).await
     }
 
     /// Opens another table that this one depends on.
     pub async fn other(&self, table: &TableRef) -> Result<Snapshot> {
-        let place = self.storage.place(&self.table.locate(table)?)?;
-        Snapshot::open(&place).await?.ok_or_else(|| {
-            let message = format!("{table} does not exist yet: there is no table at {}", place.folder);
+        let store = self.storage.place(&self.table.locate(table)?)?;
+        Snapshot::open(&store).await?.ok_or_else(|| {
+            let message = format!("{table} does not exist yet: there is no table at {}", store.folder);
             let help = "apply its dictionary first, or apply the folder that holds both";
             Error::environment(Diagnostic::error(Code::MissingTable, message).with_help(help))
         })
@@ -198,7 +198,7 @@ impl TableState {
     /// Builds the context of a load. Fails before any row is read if the table or its quarantine cannot accept rows.
     ///
     /// `replaced` lists the `_batch_id` values of the stored rows that the load replaces.
-    pub async fn job(
+    pub async fn load_context(
         &self,
         run: RunContext,
         inputs: Vec<Input>,
@@ -223,8 +223,8 @@ impl TableState {
         TableContext {
             plan: Arc::new(plan),
             layout: self.layout.clone(),
-            definition: self.evolution.definition.clone(),
-            place: self.place.clone(),
+            metadata: self.evolution.definition.clone(),
+            store: self.store.clone(),
             quarantine: self.quarantine.clone(),
             stored: self.stored.clone(),
             migrating: self.evolution.is_migration() && !self.rebuilding,
@@ -234,16 +234,16 @@ impl TableState {
     }
 
     /// Builds the table context of a repair, which reads no source and keeps the stored metadata.
-    pub fn standing_context(&self) -> TableContext {
-        let definition = self.stored_definition.clone().unwrap_or_default();
-        TableContext { definition, migrating: false, ..self.context() }
+    pub fn repair_context(&self) -> TableContext {
+        let metadata = self.stored_metadata.clone().unwrap_or_default();
+        TableContext { metadata, migrating: false, ..self.context() }
     }
 }
 
 /// Recovers the loaded files of damaged run records from the `_source_file` of the stored rows. Their load order is
 /// lost, so path order is used instead.
 pub(super) async fn add_forgotten_files(run_log: &mut RunLog, stored: &Snapshot) -> Result<()> {
-    let known: HashSet<_> = run_log.batches.iter().map(|batch| batch.file.clone()).collect();
+    let known: HashSet<_> = run_log.batches.iter().map(|loaded_file| loaded_file.file.clone()).collect();
     let names = stored.distinct_texts(SOURCE_FILE).await?.into_iter().flatten();
     let forgotten = names.filter(|name| !known.contains(name));
     let recorded = run_log.batches.len();
@@ -254,7 +254,7 @@ pub(super) async fn add_forgotten_files(run_log: &mut RunLog, stored: &Snapshot)
         ..LoadedFile::default()
     }));
     if run_log.batches.len() > recorded {
-        run_log.batches.sort_by_cached_key(|batch| natural_key(&batch.file));
+        run_log.batches.sort_by_cached_key(|loaded_file| natural_key(&loaded_file.file));
     }
     Ok(())
 }

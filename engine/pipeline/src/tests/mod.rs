@@ -52,14 +52,14 @@ impl TestTable {
         };
         let (state, inputs) = (self.open().await, files.iter().zip(1..).map(input).collect());
         let run = RunContext::new("run".to_owned(), DateTime::UNIX_EPOCH, self.session.resources()?);
-        let job = Arc::new(state.job(run, inputs, &[], LoadOrder::default(), BTreeMap::new()).await?);
+        let load = Arc::new(state.load_context(run, inputs, &[], LoadOrder::default(), BTreeMap::new()).await?);
         let mut outcome = Outcome::new(self.table.name(), false);
-        let staged = Pipeline::new(&job, ValidationState::default(), None).run(&mut outcome).await?;
-        let stored = job.table.stored.as_deref();
+        let staged = Pipeline::new(&load, ValidationState::default(), None).run(&mut outcome).await?;
+        let stored = load.table.stored.as_deref();
         let commit = Commit {
-            place: &job.table.place,
+            place: &load.table.store,
             base: stored.map(|reader| &reader.stored),
-            definition: state.new_definition().map(|metadata| ("t", metadata)),
+            definition: state.new_metadata().map(|metadata| ("t", metadata)),
             operation: DeltaOperation::Write { mode: SaveMode::Append, partition_by: None, predicate: None },
             remove: staged.remove.iter().map(|&file| &stored.unwrap().files[file]).collect(),
             add: staged.add,
@@ -67,7 +67,7 @@ impl TestTable {
             marker: None,
             effect: None,
         };
-        assert!(matches!(commit.commit(&job.run.staging).await?, CommitResult::Committed(_)));
+        assert!(matches!(commit.commit(&load.run.staging).await?, CommitResult::Committed(_)));
         Ok(outcome)
     }
 

@@ -32,22 +32,22 @@ pub struct AggregateRule {
 }
 
 impl AggregateRule {
-    pub fn all(job: &LoadContext) -> Result<Vec<Self>> {
-        let (plan, mut gauges) = (&job.table.plan, Vec::new());
+    pub fn all(load: &LoadContext) -> Result<Vec<Self>> {
+        let (plan, mut aggregates) = (&load.table.plan, Vec::new());
         for (at, check) in plan.checks.iter().enumerate() {
             let Test::Whole { rule, .. } = &check.test else { continue };
             let is_in_deletes = |column: &usize| plan.columns[*column].version || plan.key().contains(column);
             let aggregator =
-                Aggregator::compile(&rule.aggregate, check.filter.as_ref(), &job.run.environment)?;
-            let is_partial = job.share.as_ref().is_some_and(|share| !share.splits.slices.is_empty());
-            gauges.push(Self {
+                Aggregator::compile(&rule.aggregate, check.filter.as_ref(), &load.run.environment)?;
+            let is_partial = load.assignment.as_ref().is_some_and(|assignment| !assignment.splits.slices.is_empty());
+            aggregates.push(Self {
                 check: at,
                 rule: rule.clone(),
                 aggregator: if is_partial { aggregator.in_part() } else { aggregator },
                 sees_deletes: check.columns().iter().all(is_in_deletes),
             });
         }
-        Ok(gauges)
+        Ok(aggregates)
     }
 
     /// Accumulates a chunk, except for the rows in `overlap`. The rows' outcomes must be final.
@@ -67,21 +67,21 @@ impl AggregateRule {
     }
 
     /// Evaluates the rule on all rows added, and records one failure if it fails.
-    pub fn conclude(&self, job: &LoadContext, counts: &mut Counts) -> Result<()> {
-        let (check, mut sample) = (&job.table.plan.checks[self.check], Sample::default());
+    pub fn conclude(&self, load: &LoadContext, counts: &mut Counts) -> Result<()> {
+        let (check, mut sample) = (&load.table.plan.checks[self.check], Sample::default());
         sample.message = match self.aggregator.measure()? {
             Measurement::Holds => return Ok(()),
             Measurement::Raised(reason) => format!("{} could not be worked out: {reason}", check.name),
             Measurement::Fails(values) => {
-                sample.values = self.shown(job, &values).collect();
+                sample.values = self.shown(load, &values).collect();
                 let scope =
                     check.filter.as_ref().map(|filter| format!(" where {filter}")).unwrap_or_default();
-                format!("{}{scope}, but {}", job.table.plan.wants(check), self.found(job, &sample, &values))
+                format!("{}{scope}, but {}", load.table.plan.wants(check), self.found(load, &sample, &values))
             }
         };
-        sample.file = match job.inputs.as_slice() {
+        sample.file = match load.inputs.as_slice() {
             [only] => only.file.identity.clone(),
-            _ => job.table.plan.table.to_string(),
+            _ => load.table.plan.table.to_string(),
         };
         counts.note(self.check, 0, (0, 0), || sample);
         Ok(())
@@ -90,10 +90,10 @@ impl AggregateRule {
     /// Formats each aggregate call with its value.
     fn shown(
         &self,
-        job: &LoadContext,
+        load: &LoadContext,
         values: &[ArrayRef],
     ) -> impl Iterator<Item = (String, Option<String>)> {
-        let masked = job.table.plan.masked();
+        let masked = load.table.plan.masked();
         self.rule.aggregate.calls.iter().zip(values).map(move |(call, value)| {
             let text =
                 cast::text(value, 0).map(|text| match call.reveals.iter().any(|&column| masked[column]) {
@@ -104,14 +104,14 @@ impl AggregateRule {
         })
     }
 
-    fn found(&self, job: &LoadContext, sample: &Sample, values: &[ArrayRef]) -> String {
+    fn found(&self, load: &LoadContext, sample: &Sample, values: &[ArrayRef]) -> String {
         let mut each = sample.values.iter().map(|(call, value)| (call, value.as_deref().unwrap_or("NULL")));
         if self.rule.kind == WholeKind::Aggregate {
             return list(each.map(|(call, value)| format!("{call} is {value}")), "and");
         }
         let value = each.next().map_or("NULL", |(_, value)| value);
         let is_dated = self.rule.kind == WholeKind::Freshness && value != MASK;
-        match values.first().filter(|_| is_dated).and_then(|newest| age(job, newest)) {
+        match values.first().filter(|_| is_dated).and_then(|newest| age(load, newest)) {
             Some(age) => format!("it is {value}, which is {age} old"),
             None => format!("it is {value}"),
         }
@@ -119,10 +119,10 @@ impl AggregateRule {
 }
 
 /// A date's age is in whole days.
-fn age(job: &LoadContext, newest: &ArrayRef) -> Option<String> {
+fn age(load: &LoadContext, newest: &ArrayRef) -> Option<String> {
     let then = cast(newest, &Arrow::Timestamp(TimeUnit::Microsecond, None)).ok()?;
     let micros =
-        job.run.environment.now.timestamp_micros() - then.as_primitive::<TimestampMicrosecondType>().value(0);
+        load.run.environment.now.timestamp_micros() - then.as_primitive::<TimestampMicrosecondType>().value(0);
     let (seconds, step) = (micros / 1_000_000, if *newest.data_type() == Arrow::Date32 { 86_400 } else { 1 });
     Some(spoken_span(seconds - seconds % step))
 }

@@ -44,7 +44,7 @@ use self::reading::SourceChunks;
 pub use self::references::ParentKeys;
 pub use self::state::ValidationState;
 pub use self::stats::Totals;
-pub use self::stored::{BackfillResult, check_stored, is_trial_due, try_stored};
+pub use self::stored::{BackfillResult, check_stored, needs_backfill, validate_stored};
 use self::validated::ValidatedChunk;
 use self::validator::{Subject, Validator};
 use crate::context::LoadContext;
@@ -55,25 +55,25 @@ use crate::{merge, quarantine};
 /// The first stage of a run. Reading and validation are one stage because a row's source text is kept only until its
 /// outcome is known.
 pub struct ValidateStage {
-    job: Arc<LoadContext>,
+    load: Arc<LoadContext>,
     state: ValidationState,
     on_progress: Option<OnProgress>,
-    next: Next,
+    next: NextStage,
     schema: SchemaRef,
     /// Created by the first worker, so that explaining a plan opens nothing.
-    judge: OnceCell<Result<Validator<SourceChunks>>>,
+    validator: OnceCell<Result<Validator<SourceChunks>>>,
     quarantine: Sink,
     end: OnceBarrier<ValidationResult>,
 }
 
 /// The stage that follows validation, which determines the output schema.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Next {
+pub enum NextStage {
     /// The writer receives the failed rows too, flagged in a last column, and drops them as it sorts the others.
     Write,
     /// The merge needs the columns of `merge::tag_fields` with each row.
     Merge,
-    Carry,
+    Rewrite,
 }
 
 /// The result of validation, once all input has passed its checks.
@@ -88,116 +88,116 @@ pub struct ValidationResult {
 
 impl ValidateStage {
     pub fn new(
-        job: Arc<LoadContext>,
+        load: Arc<LoadContext>,
         state: ValidationState,
-        next: Next,
+        next: NextStage,
         on_progress: Option<OnProgress>,
     ) -> Self {
-        let own = job.table.plan.columns.len()
-            + if job.table.plan.control_columns { control_fields().len() } else { 0 };
-        let mut fields = job.table.layout.fields[..own].to_vec();
+        let own = load.table.plan.columns.len()
+            + if load.table.plan.control_columns { control_fields().len() } else { 0 };
+        let mut fields = load.table.layout.fields[..own].to_vec();
         // Rows that are about to be dropped may hold NULL anywhere.
         fields.iter_mut().for_each(|field| field.nullable = true);
         match next {
-            Next::Write => fields.push(Field::new(ACCEPTED, DataType::Boolean)),
-            Next::Merge => fields.extend(merge::tag_fields()),
-            Next::Carry => {}
+            NextStage::Write => fields.push(Field::new(ACCEPTED, DataType::Boolean)),
+            NextStage::Merge => fields.extend(merge::tag_fields()),
+            NextStage::Rewrite => {}
         }
         Self {
             schema: schema_of(&fields),
-            judge: OnceCell::new(),
-            quarantine: quarantine::sink(&job.table.quarantine, &job.run.resources, &job.run.staging),
-            end: OnceBarrier::new(&job.run.resources.workers),
+            validator: OnceCell::new(),
+            quarantine: quarantine::sink(&load.table.quarantine, &load.run.resources, &load.run.staging),
+            end: OnceBarrier::new(&load.run.resources.workers),
             on_progress,
             next,
             state,
-            job,
+            load,
         }
     }
 
     /// Returns the counts so far. A rejected run reports them too.
     pub fn totals(&self) -> Totals {
-        self.judge.get().and_then(|judge| judge.as_ref().ok()).map(Validator::totals).unwrap_or_default()
+        self.validator.get().and_then(|validator| validator.as_ref().ok()).map(Validator::totals).unwrap_or_default()
     }
 
     pub fn passed(&self) -> Option<&ValidationResult> {
         self.end.value()
     }
 
-    async fn judge(&self) -> Result<&Validator<SourceChunks>> {
+    async fn validator(&self) -> Result<&Validator<SourceChunks>> {
         let start = async || {
-            let reading = SourceChunks::new(&self.job, self.on_progress.clone())?;
-            Validator::new(self.job.clone(), self.state.clone(), reading, Subject::Incoming).await
+            let reading = SourceChunks::new(&self.load, self.on_progress.clone())?;
+            Validator::new(self.load.clone(), self.state.clone(), reading, Subject::Incoming).await
         };
-        self.judge.get_or_init(start).await.as_ref().map_err(Clone::clone)
+        self.validator.get_or_init(start).await.as_ref().map_err(Clone::clone)
     }
 
     /// Writes a chunk's quarantined rows, and returns the rows for the next stage.
     async fn dispatch(
         &self,
-        judge: &Validator<SourceChunks>,
+        validator: &Validator<SourceChunks>,
         validated: ValidatedChunk,
-        held: &mut Writer<'_>,
+        quarantine_writer: &mut Writer<'_>,
     ) -> Result<Option<RecordBatch>> {
-        if judge.tally.is_rejected() {
+        if validator.stats.is_rejected() {
             return Ok(None);
         }
-        let (job, chunk) = (&self.job, &validated.chunk);
+        let (load, chunk) = (&self.load, &validated.chunk);
         let rows = validated
             .failures_by_row()
-            .filter(|(row, _)| validated.fates[*row] == Some(Severity::Quarantine));
+            .filter(|(row, _)| validated.severities[*row] == Some(Severity::Quarantine));
         self.state
             .merge
             .increment
             .iter()
-            .try_for_each(|increment| increment.note_failed(job, chunk, &validated.fates))?;
+            .try_for_each(|increment| increment.note_failed(load, chunk, &validated.severities))?;
         let rows = rows.map(|(row, failures)| {
-            let violations = failures.iter().map(|failure| judge.registry.violation(failure)).collect();
+            let violations = failures.iter().map(|failure| validator.registry.violation(failure)).collect();
             quarantine::InvalidRow { row: chunk.original.json(row), line: chunk.lines.value(row), violations }
         });
-        held.push(quarantine::batch(job, chunk.file, rows)?).await?;
+        quarantine_writer.push(quarantine::batch(load, chunk.file, rows)?).await?;
 
         let mut columns = chunk.columns.clone();
-        if job.table.plan.control_columns {
-            columns.extend(job.control_columns(chunk.file, chunk.lines.clone()));
+        if load.table.plan.control_columns {
+            columns.extend(load.control_columns(chunk.file, chunk.lines.clone()));
         }
         let accepted = validated.accepted();
         match self.next {
-            Next::Write => columns.push(Arc::new(BooleanArray::new(accepted.clone(), None))),
-            Next::Merge => columns.extend(merge::tags(job, chunk, &accepted)),
-            Next::Carry => {}
+            NextStage::Write => columns.push(Arc::new(BooleanArray::new(accepted.clone(), None))),
+            NextStage::Merge => columns.extend(merge::tags(load, chunk, &accepted)),
+            NextStage::Rewrite => {}
         }
         let batch = RecordBatch::try_new(self.schema.clone(), columns)?;
         // In a snapshot, even a failed row shows that its key is still there. In a distributed merge, a failed row
         // keeps the row numbers aligned.
-        let is_counted = job.share.is_some() && self.next == Next::Merge;
-        match job.reads_snapshots() || is_counted || self.next == Next::Write {
+        let is_counted = load.assignment.is_some() && self.next == NextStage::Merge;
+        match load.reads_snapshots() || is_counted || self.next == NextStage::Write {
             true => Ok(Some(batch)),
             false => Ok(Some(filter_record_batch(&batch, &BooleanArray::new(accepted, None))?)),
         }
     }
 
-    async fn end(&self, judge: &Validator<SourceChunks>) -> Result<ValidationResult> {
-        let passed = match &self.job.share {
-            Some(_) => self.end_share(judge)?,
-            None => self.conclude(judge)?,
+    async fn end(&self, validator: &Validator<SourceChunks>) -> Result<ValidationResult> {
+        let passed = match &self.load.assignment {
+            Some(_) => self.end_task(validator)?,
+            None => self.conclude(validator)?,
         };
         Ok(ValidationResult { quarantine: self.quarantine.finish()?, ..passed })
     }
 
     /// Decides whether the run is accepted, once all its rows are counted.
-    fn conclude(&self, judge: &Validator<SourceChunks>) -> Result<ValidationResult> {
-        let files = judge.supply.scan.finish()?;
+    fn conclude(&self, validator: &Validator<SourceChunks>) -> Result<ValidationResult> {
+        let files = validator.source.scan.finish()?;
         // Aggregate rules do not apply to a run that only changes the table metadata, withdraws loaded files, or finds
         // no row in a database.
         let is_increment = self.state.merge.increment.is_some();
-        let is_idle = is_increment && judge.totals().read.values().all(|&rows| rows == 0);
-        if !is_idle && self.job.inputs.iter().any(|input| !input.withdrawn) {
-            judge.weigh()?;
+        let is_idle = is_increment && validator.totals().read.values().all(|&rows| rows == 0);
+        if !is_idle && self.load.inputs.iter().any(|input| !input.withdrawn) {
+            validator.evaluate_aggregates()?;
         }
-        let (warnings, objection) = match verdict::conclude(judge, &files) {
+        let (warnings, objection) = match verdict::conclude(validator, &files) {
             // Only the merge can determine whether all these rows were merely read again.
-            Err(error) if is_increment && !judge.tally.is_rejected() => (Vec::new(), Some(error)),
+            Err(error) if is_increment && !validator.stats.is_rejected() => (Vec::new(), Some(error)),
             verdict => (verdict?, None),
         };
         Ok(ValidationResult { files, warnings, objection, quarantine: Vec::new() })
@@ -210,12 +210,12 @@ impl Stage for ValidateStage {
     }
 
     fn describe(&self) -> String {
-        let plan = &self.job.table.plan;
+        let plan = &self.load.table.plan;
         let columns: Vec<_> =
             plan.columns.iter().map(|column| format!("{} {}", column.name, column.data_type)).collect();
         let checks: Vec<_> =
             plan.checks.iter().map(|check| format!("{} {}", check.name, check.severity)).collect();
-        let keys = if deferred_constraints::is_needed(&self.job) { "after all input" } else { "streamed" };
+        let keys = if deferred_constraints::is_needed(&self.load) { "after all input" } else { "streamed" };
         format!("columns=[{}], checks=[{}], keys={keys}", columns.join(", "), checks.join(", "))
     }
 
@@ -225,15 +225,15 @@ impl Stage for ValidateStage {
 
     fn run<'a>(&'a self, _: Batches<'a>) -> Batches<'a> {
         let batches = async_stream::try_stream! {
-            let judge = self.judge().await?;
-            let mut held = self.quarantine.writer();
-            for await validated in judge.chunks() {
-                if let Some(batch) = self.dispatch(judge, validated?, &mut held).await? {
+            let validator = self.validator().await?;
+            let mut quarantine_writer = self.quarantine.writer();
+            for await validated in validator.chunks() {
+                if let Some(batch) = self.dispatch(validator, validated?, &mut quarantine_writer).await? {
                     yield batch;
                 }
             }
-            held.flush().await?;
-            self.end.wait(&self.job.run.resources.workers, self.end(judge)).await?;
+            quarantine_writer.flush().await?;
+            self.end.wait(&self.load.run.resources.workers, self.end(validator)).await?;
         };
         batches.boxed()
     }

@@ -16,8 +16,8 @@ use crate::context::LoadContext;
 pub struct SourceChunks {
     pub scan: Scan,
     /// The sequence number of the next chunk. None after a failure.
-    handed_out: Mutex<Option<u64>>,
-    job: Arc<LoadContext>,
+    next_sequence: Mutex<Option<u64>>,
+    load: Arc<LoadContext>,
     on_progress: Option<OnProgress>,
     rows: AtomicU64,
     bytes: AtomicU64,
@@ -25,32 +25,32 @@ pub struct SourceChunks {
 }
 
 impl SourceChunks {
-    pub fn new(job: &Arc<LoadContext>, on_progress: Option<OnProgress>) -> Result<Self> {
+    pub fn new(load: &Arc<LoadContext>, on_progress: Option<OnProgress>) -> Result<Self> {
         Ok(Self {
-            scan: job.scan()?,
-            handed_out: Mutex::new(Some(0)),
-            job: job.clone(),
+            scan: load.scan()?,
+            next_sequence: Mutex::new(Some(0)),
+            load: load.clone(),
             on_progress,
             rows: AtomicU64::new(0),
             bytes: AtomicU64::new(0),
-            total_bytes: job.inputs.iter().map(|input| input.file.size).sum(),
+            total_bytes: load.inputs.iter().map(|input| input.file.size).sum(),
         })
     }
 }
 
 impl ChunkSource for SourceChunks {
     async fn next(&self) -> Option<(u64, Result<Chunk>)> {
-        let (turn, part) = {
-            let mut handed_out = self.handed_out.lock();
-            let (turn, part) = ((*handed_out)?, self.scan.next().transpose()?);
-            *handed_out = part.is_ok().then_some(turn + 1);
-            (turn, part)
+        let (sequence, part) = {
+            let mut next_sequence = self.next_sequence.lock();
+            let (sequence, part) = ((*next_sequence)?, self.scan.next().transpose()?);
+            *next_sequence = part.is_ok().then_some(sequence + 1);
+            (sequence, part)
         };
         let chunk = part.and_then(|part| {
             let bytes = self.bytes.fetch_add(part.bytes(), Relaxed) + part.bytes();
             let chunk = part.decode()?;
-            if self.job.table.plan.snapshot_time.is_some() {
-                self.job
+            if self.load.table.plan.snapshot_time.is_some() {
+                self.load
                     .snapshot_times
                     .lock()
                     .extend(self.scan.snapshot_time(chunk.file).map(|time| (chunk.file, time)));
@@ -58,7 +58,7 @@ impl ChunkSource for SourceChunks {
             let rows = self.rows.fetch_add(chunk.len() as u64, Relaxed) + chunk.len() as u64;
             if let Some(on_progress) = &self.on_progress {
                 on_progress(&Progress::new(
-                    self.job.table.plan.table.to_string(),
+                    self.load.table.plan.table.to_string(),
                     rows,
                     bytes,
                     self.total_bytes,
@@ -66,10 +66,10 @@ impl ChunkSource for SourceChunks {
             }
             Ok(chunk)
         });
-        Some((turn, chunk))
+        Some((sequence, chunk))
     }
 
-    fn place(&self, chunk: &Chunk, row: usize) -> (String, Option<u64>) {
-        (self.job.inputs[chunk.file].file.identity.clone(), Some(chunk.lines.value(row) as u64))
+    fn locate(&self, chunk: &Chunk, row: usize) -> (String, Option<u64>) {
+        (self.load.inputs[chunk.file].file.identity.clone(), Some(chunk.lines.value(row) as u64))
     }
 }

@@ -36,25 +36,25 @@ impl ParentKeys {
 }
 
 impl Reference {
-    pub async fn all(job: &LoadContext, shared: &ParentKeys) -> Result<Arc<Vec<Self>>> {
-        match &job.share {
-            None => Self::load_all(job).await.map(Arc::new),
-            Some(share) if share.splits.slices.is_empty() => Ok(Arc::default()),
+    pub async fn all(load: &LoadContext, shared: &ParentKeys) -> Result<Arc<Vec<Self>>> {
+        match &load.assignment {
+            None => Self::load_all(load).await.map(Arc::new),
+            Some(assignment) if assignment.splits.slices.is_empty() => Ok(Arc::default()),
             Some(_) => {
-                shared.0.get_or_try_init(async || Self::load_all(job).await.map(Arc::new)).await.cloned()
+                shared.0.get_or_try_init(async || Self::load_all(load).await.map(Arc::new)).await.cloned()
             }
         }
     }
 
-    async fn load_all(job: &LoadContext) -> Result<Vec<Self>> {
+    async fn load_all(load: &LoadContext) -> Result<Vec<Self>> {
         let mut references = Vec::new();
-        for (at, check) in job.table.plan.checks.iter().enumerate() {
+        for (at, check) in load.table.plan.checks.iter().enumerate() {
             if let Test::ForeignKey { columns, table, referenced } = &check.test
-                && let Some(parent) = job.parents.get(table)
+                && let Some(parent) = load.parents.get(table)
             {
                 let known =
-                    parent_keys(job, columns, parent, referenced).await.map_err(|error| match error {
-                        Missing::Column(name) => {
+                    parent_keys(load, columns, parent, referenced).await.map_err(|error| match error {
+                        ParentKeyError::Column(name) => {
                             let message = format!(
                                 "`{}` points at the column `{name}`, which {table} does not have",
                                 check.name
@@ -64,7 +64,7 @@ impl Reference {
                             );
                             Error::usage(Diagnostic::error(Code::UnknownColumn, message).with_help(help))
                         }
-                        Missing::Other(error) => error,
+                        ParentKeyError::Other(error) => error,
                     })?;
                 references.push(Self { check: at, columns: columns.clone(), known });
             }
@@ -72,7 +72,7 @@ impl Reference {
         Ok(references)
     }
 
-    pub fn judge(&self, registry: &CheckRegistry, validated: &mut ValidatedChunk) -> Result<()> {
+    pub fn check_chunk(&self, registry: &CheckRegistry, validated: &mut ValidatedChunk) -> Result<()> {
         let keys = Keys::of(&validated.chunk.columns, &self.columns)?;
         let mut finder = self.known.finder();
         for row in (&validated.scopes[self.check] & &keys.whole).set_indices() {
@@ -84,27 +84,27 @@ impl Reference {
     }
 }
 
-enum Missing {
+enum ParentKeyError {
     Column(String),
     Other(Error),
 }
 
-impl<E: Into<Error>> From<E> for Missing {
+impl<E: Into<Error>> From<E> for ParentKeyError {
     fn from(error: E) -> Self {
         Self::Other(error.into())
     }
 }
 
 async fn parent_keys(
-    job: &LoadContext,
+    load: &LoadContext,
     columns: &[usize],
     parent: &Snapshot,
     referenced: &[String],
-) -> Result<FrozenKeySet, Missing> {
+) -> Result<FrozenKeySet, ParentKeyError> {
     let mut rows = delta::session().read_table(parent.provider().await?)?;
     let stored_name = |name: &String| {
         let field = rows.schema().fields().iter().find(|field| field.name().eq_ignore_ascii_case(name));
-        field.map(|field| ident(field.name())).ok_or_else(|| Missing::Column(name.clone()))
+        field.map(|field| ident(field.name())).ok_or_else(|| ParentKeyError::Column(name.clone()))
     };
     let names = referenced.iter().map(stored_name).collect::<Result<Vec<_>, _>>()?;
     if parent.has_column(IS_CURRENT) && parent.has_column(VALID_TO) {
@@ -113,10 +113,10 @@ async fn parent_keys(
     // The same column may be named twice.
     let names = names.into_iter().enumerate().map(|(at, name)| name.alias(at.to_string()));
     let mut batches = rows.select(names)?.execute_stream().await?;
-    let mut known = key_set(job).expecting(parent.rows()?);
+    let mut known = key_set(load).expecting(parent.rows()?);
     while let Some(batch) = batches.try_next().await? {
-        job.run.resources.workers.check()?;
-        let keys = as_child(&job.table.plan, columns, batch.columns())?;
+        load.run.resources.workers.check()?;
+        let keys = as_child(&load.table.plan, columns, batch.columns())?;
         keys.whole.set_indices().try_for_each(|row| known.insert(keys.get(row)))?;
     }
     Ok(known.finish()?)

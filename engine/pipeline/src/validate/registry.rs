@@ -67,7 +67,7 @@ impl CheckRegistry {
         Self { entries, masked: plan.masked(), has_sensitive: plan.has_sensitive(), plan }
     }
 
-    pub fn of_fault(&self, kind: RowErrorKind) -> usize {
+    pub fn of_error(&self, kind: RowErrorKind) -> usize {
         self.plan.checks.len()
             + match kind {
                 RowErrorKind::Malformed => 0,
@@ -77,7 +77,7 @@ impl CheckRegistry {
     }
 
     pub fn of_null(&self, column: usize) -> usize {
-        self.of_fault(RowErrorKind::Type(column)) + 1
+        self.of_error(RowErrorKind::Type(column)) + 1
     }
 
     pub fn is_declared(&self, check: usize) -> bool {
@@ -97,7 +97,7 @@ impl CheckRegistry {
             {
                 format!("{wants}: {:?} {reason}", clipped(value, SHOWN_CHARACTERS))
             }
-            Cause::Unreadable { reason, .. } if failure.check == self.of_fault(RowErrorKind::Malformed) => {
+            Cause::Unreadable { reason, .. } if failure.check == self.of_error(RowErrorKind::Malformed) => {
                 format!("{wants} {reason}")
             }
             Cause::Unreadable { reason, .. } if columns.is_empty() => format!("{wants}: {reason}"),
@@ -121,7 +121,7 @@ impl CheckRegistry {
                 (entry.wants.clone(), column.description.clone())
             }
             (None, Some((_, column))) => (wanted_of(column), column.description.clone()),
-            (None, None) if check == self.of_fault(RowErrorKind::Malformed) => {
+            (None, None) if check == self.of_error(RowErrorKind::Malformed) => {
                 ("each record must be whole, with one field for each column".to_owned(), None)
             }
             (None, None) => ("delete_when must be worked out without an error".to_owned(), None),
@@ -160,7 +160,7 @@ impl CheckRegistry {
 
     /// Returns the failed row for a sample. `all` are the row's failures, which hold the values that could not be cast.
     pub fn row(&self, chunk: &Chunk, failure: &Failure, all: &[Failure]) -> Cells {
-        if failure.check == self.of_fault(RowErrorKind::Malformed) {
+        if failure.check == self.of_error(RowErrorKind::Malformed) {
             return self.record(chunk, failure.row as usize);
         }
         // Validation of stored rows reads only some columns.
@@ -168,12 +168,12 @@ impl CheckRegistry {
             chunk.columns[column].len() == chunk.len() && !chunk.columns[column].data_type().is_null()
         };
         let first = self.entries[failure.check].columns.iter().chain(self.plan.key()).copied();
-        let wanted: IndexSet<_> = first.chain(0..self.plan.columns.len()).filter(is_read).collect();
-        let mut columns: Vec<_> = wanted.into_iter().take(SHOWN_COLUMNS).collect();
+        let projection: IndexSet<_> = first.chain(0..self.plan.columns.len()).filter(is_read).collect();
+        let mut columns: Vec<_> = projection.into_iter().take(SHOWN_COLUMNS).collect();
         columns.sort_unstable();
         let cell = |column| {
-            let misfit = all.iter().find(|other| other.check == self.of_fault(RowErrorKind::Type(column)));
-            self.cell(chunk, misfit.unwrap_or(failure), column, ROW_CHARACTERS)
+            let cast_error = all.iter().find(|other| other.check == self.of_error(RowErrorKind::Type(column)));
+            self.cell(chunk, cast_error.unwrap_or(failure), column, ROW_CHARACTERS)
         };
         columns.into_iter().map(cell).collect()
     }

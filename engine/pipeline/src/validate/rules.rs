@@ -39,7 +39,7 @@ impl Rules {
         Ok(Self { filters, tests: tests.collect::<Result<_>>()?, plan })
     }
 
-    pub fn judge(&self, registry: &CheckRegistry, subject: Subject, chunk: Chunk) -> Result<ValidatedChunk> {
+    pub fn check_chunk(&self, registry: &CheckRegistry, subject: Subject, chunk: Chunk) -> Result<ValidatedChunk> {
         let current = subject.current(&chunk);
         let mut validated = self.validate(registry, chunk);
         let (columns, len) = (validated.chunk.columns.clone(), validated.chunk.len());
@@ -89,7 +89,7 @@ impl Rules {
 
     fn validate(&self, registry: &CheckRegistry, mut chunk: Chunk) -> ValidatedChunk {
         let (plan, len) = (&self.plan, chunk.len());
-        let (mut faults, deletes) = (std::mem::take(&mut chunk.faults), chunk.deletes.clone());
+        let (mut row_errors, deletes) = (std::mem::take(&mut chunk.faults), chunk.deletes.clone());
         // A delete row is checked on its key and version only.
         let matters = |row: usize, column: usize| {
             !deletes.as_ref().is_some_and(|deletes| deletes.value(row))
@@ -101,13 +101,13 @@ impl Rules {
             valid: BooleanBuffer::new_set(len),
             scopes: Vec::new(),
             failures: Vec::new(),
-            fates: vec![None; len],
+            severities: vec![None; len],
         };
-        faults.sort_by_key(|fault| fault.row);
-        for fault in &faults {
-            if !matches!(fault.kind, RowErrorKind::Type(column) if !matters(fault.row as usize, column)) {
-                let cause = Cause::Unreadable { reason: fault.reason.clone(), value: fault.value.clone() };
-                validated.fail(registry, fault.row as usize, registry.of_fault(fault.kind), cause);
+        row_errors.sort_by_key(|error| error.row);
+        for error in &row_errors {
+            if !matches!(error.kind, RowErrorKind::Type(column) if !matters(error.row as usize, column)) {
+                let cause = Cause::Unreadable { reason: error.reason.clone(), value: error.value.clone() };
+                validated.fail(registry, error.row as usize, registry.of_error(error.kind), cause);
             }
         }
         for (at, column) in plan.columns.iter().enumerate().filter(|(_, column)| !column.nullable) {
@@ -118,15 +118,15 @@ impl Rules {
             };
             for row in (!nulls.inner()).set_indices().filter(|&row| matters(row, at)) {
                 // A value that is NULL because of a read error has been reported already.
-                let own = faults[faults.partition_point(|fault| (fault.row as usize) < row)..].iter();
-                let told = own.take_while(|fault| fault.row as usize == row).any(|fault| match fault.kind {
+                let own = row_errors[row_errors.partition_point(|error| (error.row as usize) < row)..].iter();
+                let is_reported = own.take_while(|error| error.row as usize == row).any(|error| match error.kind {
                     RowErrorKind::Malformed => true,
-                    RowErrorKind::Type(faulty) => {
-                        faulty == at || (column.value != Value::Read && matters(row, faulty))
+                    RowErrorKind::Type(failed_column) => {
+                        failed_column == at || (column.value != Value::Read && matters(row, failed_column))
                     }
                     RowErrorKind::DeleteWhen => false,
                 });
-                if !told {
+                if !is_reported {
                     validated.fail(registry, row, registry.of_null(at), Cause::Unmet);
                 }
             }

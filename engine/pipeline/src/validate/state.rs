@@ -24,10 +24,10 @@ pub struct ValidationState {
 }
 
 impl ValidationState {
-    pub async fn load(opened: &TableState, job: &LoadContext) -> Result<Self> {
+    pub async fn load(table_state: &TableState, load: &LoadContext) -> Result<Self> {
         let erased =
-            if job.inputs.is_empty() { ErasedValues::default() } else { ErasedValues::of(opened).await? };
-        let merge = MergeState::load(opened, job).await?;
+            if load.inputs.is_empty() { ErasedValues::default() } else { ErasedValues::of(table_state).await? };
+        let merge = MergeState::load(table_state, load).await?;
         Ok(Self { merge: Arc::new(merge), erased: Arc::new(erased), ..Self::default() })
     }
 }

@@ -47,45 +47,45 @@ impl BackfillResult {
 
 /// Validates the stored rows in one pass. Each check is counted independently, since no row is dropped. In scd2, keys
 /// and aggregate rules see only the current rows, and all other checks see the history too.
-pub fn try_stored(job: &LoadContext, trial: &BackfillChecks) -> Result<BackfillResult> {
-    let Some(view) = &job.table.stored else { return Ok(BackfillResult::default()) };
-    let plan = Arc::new(plan_of(job, trial));
-    let tried = Arc::new(LoadContext {
-        table: TableContext { plan, stored: None, ..job.table.clone() },
+pub fn validate_stored(load: &LoadContext, backfill: &BackfillChecks) -> Result<BackfillResult> {
+    let Some(reader) = &load.table.stored else { return Ok(BackfillResult::default()) };
+    let plan = Arc::new(plan_of(load, backfill));
+    let backfill_load = Arc::new(LoadContext {
+        table: TableContext { plan, stored: None, ..load.table.clone() },
         inputs: Vec::new(),
-        ..job.clone()
+        ..load.clone()
     });
-    let supply = StoredChunks::new(job, view, trial);
+    let source = StoredChunks::new(load, reader, backfill);
     let (workers, subject) =
-        (&job.run.resources.workers, Subject::Stored { current: job.table.layout.position(IS_CURRENT) });
-    let judge = workers
-        .each(1, async |_| Validator::new(tried.clone(), ValidationState::default(), &supply, subject).await)?
+        (&load.run.resources.workers, Subject::Stored { current: load.table.layout.position(IS_CURRENT) });
+    let validator = workers
+        .each(1, async |_| Validator::new(backfill_load.clone(), ValidationState::default(), &source, subject).await)?
         .remove(0);
-    workers.each(workers.size, async |_| judge.chunks().try_for_each(async |_| Ok(())).await)?;
-    judge.weigh()?;
-    let totals = judge.totals();
-    let most = |at| judge.tally.counts().failures_of(at).map(|(_, failed)| failed).max().unwrap_or(0);
+    workers.each(workers.size, async |_| validator.chunks().try_for_each(async |_| Ok(())).await)?;
+    validator.evaluate_aggregates()?;
+    let totals = validator.totals();
+    let most = |at| validator.stats.counts().failures_of(at).map(|(_, failed)| failed).max().unwrap_or(0);
     let most_in_a_file =
-        trial.checks.iter().enumerate().map(|(at, check)| (check.name.clone(), most(at))).collect();
-    drop(judge);
+        backfill.checks.iter().enumerate().map(|(at, check)| (check.name.clone(), most(at))).collect();
+    drop(validator);
     Ok(BackfillResult {
         totals,
         most_in_a_file,
-        files: supply.queue.into_inner().files.into_iter().collect(),
+        files: source.queue.into_inner().files.into_iter().collect(),
     })
 }
 
-pub fn is_trial_due(job: &LoadContext, trial: &BackfillChecks) -> bool {
-    job.survivors().is_some() && !(trial.checks.is_empty() && trial.columns.is_empty())
+pub fn needs_backfill(load: &LoadContext, backfill: &BackfillChecks) -> bool {
+    load.surviving_rows().is_some() && !(backfill.checks.is_empty() && backfill.columns.is_empty())
 }
 
 /// Runs a load's backfill checks. Returns the checks that stored rows fail, and a diagnostic for each, which is an
 /// error unless the check only warns.
-pub fn check_stored(job: &LoadContext, trial: &BackfillChecks) -> Result<(Vec<RuleResult>, Vec<Diagnostic>)> {
-    if !is_trial_due(job, trial) {
+pub fn check_stored(load: &LoadContext, backfill: &BackfillChecks) -> Result<(Vec<RuleResult>, Vec<Diagnostic>)> {
+    if !needs_backfill(load, backfill) {
         return Ok(Default::default());
     }
-    let mut failed = try_stored(job, trial)?.totals.rules;
+    let mut failed = validate_stored(load, backfill)?.totals.rules;
     failed.retain(|rule| rule.failed > 0);
     // A stored row can be neither quarantined nor skipped.
     failed
@@ -109,15 +109,15 @@ pub fn check_stored(job: &LoadContext, trial: &BackfillChecks) -> Result<(Vec<Ru
 }
 
 /// Builds the plan of an append that reads each column as it is, and has only the backfill checks.
-fn plan_of(job: &LoadContext, trial: &BackfillChecks) -> Plan {
+fn plan_of(load: &LoadContext, backfill: &BackfillChecks) -> Plan {
     let mut plan = Plan {
         write_mode: WriteMode::Append,
         on_invalid_row: Severity::Error,
-        checks: trial.checks.clone(),
-        ..Plan::clone(&job.table.plan)
+        checks: backfill.checks.clone(),
+        ..Plan::clone(&load.table.plan)
     };
-    for ((at, column), is_masked) in plan.columns.iter_mut().enumerate().zip(job.table.plan.masked()) {
-        column.nullable |= !trial.columns.contains(&at);
+    for ((at, column), is_masked) in plan.columns.iter_mut().enumerate().zip(load.table.plan.masked()) {
+        column.nullable |= !backfill.columns.contains(&at);
         (column.value, column.sensitive) = (Value::Read, is_masked);
     }
     plan
@@ -134,33 +134,33 @@ struct StoredChunks<'a> {
 struct Queue<'a> {
     rows: BoxStream<'a, Result<StoredRows>>,
     ready: VecDeque<Chunk>,
-    handed_out: u64,
+    next_sequence: u64,
     files: IndexSet<String>,
 }
 
 impl<'a> StoredChunks<'a> {
-    fn new(job: &LoadContext, view: &'a SnapshotReader, trial: &BackfillChecks) -> Self {
-        let position = |name| job.table.layout.position(name);
+    fn new(load: &LoadContext, reader: &'a SnapshotReader, backfill: &BackfillChecks) -> Self {
+        let position = |name| load.table.layout.position(name);
         // An scd2 table's `_valid_to` values are versions too, and have the version column's type.
-        let version = job.table.plan.version_column().filter(|version| trial.columns.contains(version));
+        let version = load.table.plan.version_column().filter(|version| backfill.columns.contains(version));
         let added = [IS_CURRENT, SOURCE_FILE, SOURCE_LINE].map(position).into_iter();
-        let mut wanted: Vec<_> = added.chain([version.and(position(VALID_TO))]).flatten().collect();
-        wanted.extend(&trial.columns);
-        for check in &trial.checks {
-            wanted.extend(
+        let mut projection: Vec<_> = added.chain([version.and(position(VALID_TO))]).flatten().collect();
+        projection.extend(&backfill.columns);
+        for check in &backfill.checks {
+            projection.extend(
                 check
                     .columns()
                     .into_iter()
-                    .chain(parent_columns(&job.table.plan, check).into_iter().flatten()),
+                    .chain(parent_columns(&load.table.plan, check).into_iter().flatten()),
             );
         }
-        wanted.sort_unstable();
-        wanted.dedup();
-        let declared = job.table.plan.columns.len();
-        let rows = stream::iter(0..view.files.len()).flat_map(move |file| view.try_out(file, wanted.clone()));
+        projection.sort_unstable();
+        projection.dedup();
+        let declared = load.table.plan.columns.len();
+        let rows = stream::iter(0..reader.files.len()).flat_map(move |file| reader.try_out(file, projection.clone()));
         let rows = rows.map_ok(move |mut rows| {
-            for fault in &mut rows.faults {
-                if let (RowErrorKind::Type(column), Some(version)) = (&mut fault.kind, version)
+            for error in &mut rows.faults {
+                if let (RowErrorKind::Type(column), Some(version)) = (&mut error.kind, version)
                     && *column >= declared
                 {
                     *column = version;
@@ -169,10 +169,10 @@ impl<'a> StoredChunks<'a> {
             rows
         });
         let queue =
-            Queue { rows: rows.boxed(), ready: VecDeque::new(), handed_out: 0, files: IndexSet::new() };
+            Queue { rows: rows.boxed(), ready: VecDeque::new(), next_sequence: 0, files: IndexSet::new() };
         Self {
             queue: Mutex::new(queue),
-            table: job.table.plan.table.to_string(),
+            table: load.table.plan.table.to_string(),
             file: position(SOURCE_FILE),
             line: position(SOURCE_LINE),
         }
@@ -193,10 +193,10 @@ impl<'a> StoredChunks<'a> {
             by_file.entry(file).or_default().extend(alike);
         }
         for (file, picked) in by_file {
-            let moved = |fault: &RowError| {
-                Some(RowError { row: picked.binary_search(&fault.row).ok()? as u32, ..fault.clone() })
+            let moved = |error: &RowError| {
+                Some(RowError { row: picked.binary_search(&error.row).ok()? as u32, ..error.clone() })
             };
-            let (faults, len) = (rows.faults.iter().filter_map(moved).collect(), picked.len());
+            let (row_errors, len) = (rows.faults.iter().filter_map(moved).collect(), picked.len());
             let columns = match len == rows.len {
                 true => rows.columns.clone(),
                 false => take_arrays(&rows.columns, &UInt32Array::from(picked), None)?,
@@ -208,7 +208,7 @@ impl<'a> StoredChunks<'a> {
                 columns,
                 lines,
                 deletes: None,
-                faults,
+                faults: row_errors,
                 original,
             });
         }
@@ -227,12 +227,12 @@ impl ChunkSource for &StoredChunks<'_> {
                 break Err(error);
             }
         };
-        let sequence = queue.handed_out;
-        queue.handed_out += 1;
+        let sequence = queue.next_sequence;
+        queue.next_sequence += 1;
         Some((sequence, chunk.map(|chunk| Chunk { sequence, ..chunk })))
     }
 
-    fn place(&self, chunk: &Chunk, row: usize) -> (String, Option<u64>) {
+    fn locate(&self, chunk: &Chunk, row: usize) -> (String, Option<u64>) {
         let lines = self.line.map(|at| chunk.columns[at].as_primitive::<Int64Type>());
         let line = lines.filter(|lines| lines.is_valid(row)).map(|lines| lines.value(row) as u64);
         (self.file_of(&chunk.columns, row).to_owned(), line)

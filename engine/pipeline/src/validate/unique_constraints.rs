@@ -31,22 +31,22 @@ impl UniqueConstraint {
     /// instead.
     pub fn all(plan: &Plan) -> Vec<Self> {
         let upserts = plan.write_mode.upserts();
-        let claim = |(check, test): (usize, &Test)| match test {
+        let constraint = |(check, test): (usize, &Test)| match test {
             Test::PrimaryKey { .. } if upserts && plan.version_column().is_some() => None,
             Test::PrimaryKey { columns } => Some(Self { check, columns: columns.clone(), per_file: upserts }),
             Test::Unique { columns } => Some(Self { check, columns: columns.clone(), per_file: false }),
             _ => None,
         };
-        plan.checks.iter().map(|check| &check.test).enumerate().filter_map(claim).collect()
+        plan.checks.iter().map(|check| &check.test).enumerate().filter_map(constraint).collect()
     }
 
     /// Whether a stored row that outlives the run can have the key of an incoming one.
-    pub fn meets_stored(&self, job: &LoadContext) -> bool {
+    pub fn meets_stored(&self, load: &LoadContext) -> bool {
         let within_partition =
-            job.table.layout.helpers.iter().all(|helper| self.columns.contains(&helper.column));
-        job.survivors().is_some()
+            load.table.layout.helpers.iter().all(|partition_field| self.columns.contains(&partition_field.column));
+        load.surviving_rows().is_some()
             && !self.per_file
-            && !(job.table.plan.replaces_partitions() && within_partition)
+            && !(load.table.plan.replaces_partitions() && within_partition)
     }
 
     /// Returns a chunk's keys, and the rows that the constraint applies to.
@@ -64,24 +64,24 @@ impl UniqueConstraint {
     /// Returns the keys of stored rows, and the rows that the constraint applies to.
     pub fn stored_keys(&self, rules: &Rules, rows: &StoredRows) -> Result<(Keys, BooleanBuffer)> {
         let keys = Keys::of(&rows.columns, &self.columns)?;
-        let holding = &rules.scope(self.check, &rows.columns, rows.len)? & &keys.whole;
-        Ok((keys, holding))
+        let in_scope = &rules.scope(self.check, &rows.columns, rows.len)? & &keys.whole;
+        Ok((keys, in_scope))
     }
 }
 
 /// Creates a key set for one unique constraint or foreign key. All such sets share the memory for keys evenly.
-pub(super) fn key_set(job: &LoadContext) -> KeySet {
-    let of_claims: usize = UniqueConstraint::all(&job.table.plan)
+pub(super) fn key_set(load: &LoadContext) -> KeySet {
+    let of_constraints: usize = UniqueConstraint::all(&load.table.plan)
         .iter()
-        .map(|claim| 1 + usize::from(claim.meets_stored(job)))
+        .map(|constraint| 1 + usize::from(constraint.meets_stored(load)))
         .sum();
-    let links = job.table.plan.checks.iter().filter(|check| matches!(check.test, Test::ForeignKey { .. }));
-    job.run.resources.key_set(job.run.resources.keys() / (of_claims + links.count()).max(1))
+    let links = load.table.plan.checks.iter().filter(|check| matches!(check.test, Test::ForeignKey { .. }));
+    load.run.resources.key_set(load.run.resources.keys() / (of_constraints + links.count()).max(1))
 }
 
 /// The keys that are taken under one unique constraint.
 pub struct SeenKeys {
-    claim: UniqueConstraint,
+    constraint: UniqueConstraint,
     stored: KeySet,
     /// The stored files not read yet. A file is read only once an incoming key falls within its statistics.
     unread: BTreeSet<usize>,
@@ -90,15 +90,15 @@ pub struct SeenKeys {
 }
 
 impl SeenKeys {
-    pub fn new(claim: UniqueConstraint, job: &LoadContext) -> Self {
-        let stored = job.survivors().filter(|_| claim.meets_stored(job));
-        let unread = (0..stored.map_or(0, |view| view.files.len())).collect();
-        Self { claim, stored: key_set(job), unread, incoming: key_set(job), file: 0 }
+    pub fn new(constraint: UniqueConstraint, load: &LoadContext) -> Self {
+        let stored = load.surviving_rows().filter(|_| constraint.meets_stored(load));
+        let unread = (0..stored.map_or(0, |reader| reader.files.len())).collect();
+        Self { constraint, stored: key_set(load), unread, incoming: key_set(load), file: 0 }
     }
 
     /// Creates a set that reads no stored file. The caller passes the stored keys to [`Self::note_stored`].
-    pub fn unread(claim: UniqueConstraint, job: &LoadContext) -> Self {
-        Self { unread: BTreeSet::new(), ..Self::new(claim, job) }
+    pub fn unread(constraint: UniqueConstraint, load: &LoadContext) -> Self {
+        Self { unread: BTreeSet::new(), ..Self::new(constraint, load) }
     }
 
     pub fn note_stored(&mut self, key: &[u8]) -> Result<()> {
@@ -108,60 +108,60 @@ impl SeenKeys {
     /// Prepares for the next chunk by reading the stored files that may hold its keys.
     pub async fn reach(
         &mut self,
-        job: &LoadContext,
+        load: &LoadContext,
         rules: &Rules,
         validated: &ValidatedChunk,
     ) -> Result<()> {
-        if self.claim.per_file
+        if self.constraint.per_file
             && std::mem::replace(&mut self.file, validated.chunk.file) != validated.chunk.file
         {
-            self.incoming = key_set(job);
+            self.incoming = key_set(load);
         }
-        let Some(view) = job.survivors().filter(|_| !self.unread.is_empty() && validated.chunk.len() > 0)
+        let Some(reader) = load.surviving_rows().filter(|_| !self.unread.is_empty() && validated.chunk.len() > 0)
         else {
             return Ok(());
         };
-        let wanted = Bounds::of_columns(&validated.chunk.columns, &self.claim.columns);
-        let files: Vec<_> = self.unread.extract_if(.., |&file| view.may_hold(file, &wanted)).collect();
+        let bounds = Bounds::of_columns(&validated.chunk.columns, &self.constraint.columns);
+        let files: Vec<_> = self.unread.extract_if(.., |&file| reader.may_hold(file, &bounds)).collect();
         for file in files {
-            self.read(view, rules, file).await?;
+            self.read(reader, rules, file).await?;
         }
         Ok(())
     }
 
-    async fn read(&mut self, view: &SnapshotReader, rules: &Rules, file: usize) -> Result<()> {
-        let mut batches = view.read(file, self.claim.stored_columns(rules));
+    async fn read(&mut self, reader: &SnapshotReader, rules: &Rules, file: usize) -> Result<()> {
+        let mut batches = reader.read(file, self.constraint.stored_columns(rules));
         while let Some(rows) = batches.try_next().await? {
-            let (keys, holding) = self.claim.stored_keys(rules, &rows)?;
-            holding.set_indices().try_for_each(|row| self.stored.insert(keys.get(row)))?;
+            let (keys, in_scope) = self.constraint.stored_keys(rules, &rows)?;
+            in_scope.set_indices().try_for_each(|row| self.stored.insert(keys.get(row)))?;
         }
         Ok(())
     }
 }
 
 /// Checks a chunk's keys row by row, since a row that fails one constraint must take no key under another.
-pub(super) fn judge(
-    taken: &mut [SeenKeys],
+pub(super) fn check_keys(
+    seen_keys: &mut [SeenKeys],
     keys: &[(Keys, BooleanBuffer)],
     registry: &CheckRegistry,
     subject: Subject,
     validated: &mut ValidatedChunk,
 ) -> Result<()> {
-    let mut free = vec![false; taken.len()];
+    let mut free = vec![false; seen_keys.len()];
     for row in 0..validated.chunk.len() {
-        for ((taken, (keys, claiming)), free) in taken.iter_mut().zip(keys).zip(&mut free) {
-            *free = claiming.value(row);
+        for ((seen_keys, (keys, in_scope)), free) in seen_keys.iter_mut().zip(keys).zip(&mut free) {
+            *free = in_scope.value(row);
             if *free {
-                let by_stored = taken.stored.contains(keys.get(row))?;
-                if by_stored || taken.incoming.contains(keys.get(row))? {
-                    validated.fail(registry, row, taken.claim.check, Cause::Taken { by_stored });
+                let by_stored = seen_keys.stored.contains(keys.get(row))?;
+                if by_stored || seen_keys.incoming.contains(keys.get(row))? {
+                    validated.fail(registry, row, seen_keys.constraint.check, Cause::Taken { by_stored });
                     *free = false;
                 }
             }
         }
         if validated.is_accepted(row) || subject.is_stored() {
-            for ((taken, (keys, _)), _) in taken.iter_mut().zip(keys).zip(&free).filter(|(_, free)| **free) {
-                taken.incoming.add(keys.get(row))?;
+            for ((seen_keys, (keys, _)), _) in seen_keys.iter_mut().zip(keys).zip(&free).filter(|(_, free)| **free) {
+                seen_keys.incoming.add(keys.get(row))?;
             }
         }
     }

@@ -20,50 +20,50 @@ use crate::context::LoadContext;
 
 /// Checks primary keys, unique constraints, and foreign keys to the table itself.
 pub struct UniquenessChecker {
-    job: Arc<LoadContext>,
+    load: Arc<LoadContext>,
     subject: Subject,
     sequencer: Sequencer,
-    way: Strategy,
+    strategy: Strategy,
 }
 
 enum Strategy {
     /// Keys are checked as the rows stream by.
     Streamed(Vec<UniqueConstraint>, Mutex<Vec<SeenKeys>>),
     /// Keys are checked after all input is read.
-    Late(Box<DeferredConstraints>),
+    Deferred(Box<DeferredConstraints>),
     /// Other tasks check the keys. The checksum shows whether they saw exactly these rows.
-    Elsewhere(KeyColumns, Box<parking_lot::Mutex<ScanChecksum>>, Option<Arc<KeyFailures>>),
+    Distributed(KeyColumns, Box<parking_lot::Mutex<ScanChecksum>>, Option<Arc<KeyFailures>>),
 }
 
 impl UniquenessChecker {
-    pub fn new(job: Arc<LoadContext>, state: &ValidationState, subject: Subject) -> Self {
-        let way = match &job.share {
-            Some(_) => Strategy::Elsewhere(KeyColumns::of(&job), Box::default(), state.key_failures.clone()),
-            None if deferred_constraints::is_needed(&job) => {
-                Strategy::Late(Box::new(DeferredConstraints::new(job.clone(), state.merge.clone(), subject)))
+    pub fn new(load: Arc<LoadContext>, state: &ValidationState, subject: Subject) -> Self {
+        let strategy = match &load.assignment {
+            Some(_) => Strategy::Distributed(KeyColumns::of(&load), Box::default(), state.key_failures.clone()),
+            None if deferred_constraints::is_needed(&load) => {
+                Strategy::Deferred(Box::new(DeferredConstraints::new(load.clone(), state.merge.clone(), subject)))
             }
             None => {
                 return Self::streamed(
-                    UniqueConstraint::all(&job.table.plan)
+                    UniqueConstraint::all(&load.table.plan)
                         .into_iter()
-                        .map(|claim| SeenKeys::new(claim, &job))
+                        .map(|constraint| SeenKeys::new(constraint, &load))
                         .collect(),
-                    job,
+                    load,
                     subject,
                 );
             }
         };
-        Self { job, subject, sequencer: Sequencer::default(), way }
+        Self { load, subject, sequencer: Sequencer::default(), strategy }
     }
 
-    pub fn streamed(taken: Vec<SeenKeys>, job: Arc<LoadContext>, subject: Subject) -> Self {
-        let way = Strategy::Streamed(UniqueConstraint::all(&job.table.plan), Mutex::new(taken));
-        Self { job, subject, sequencer: Sequencer::default(), way }
+    pub fn streamed(seen_keys: Vec<SeenKeys>, load: Arc<LoadContext>, subject: Subject) -> Self {
+        let strategy = Strategy::Streamed(UniqueConstraint::all(&load.table.plan), Mutex::new(seen_keys));
+        Self { load, subject, sequencer: Sequencer::default(), strategy }
     }
 
     /// Returns the checksum of the rows so far, or None unless other tasks check the keys.
     pub fn checksum(&self) -> Option<(u64, u64)> {
-        if let Strategy::Elsewhere(_, checksum, _) = &self.way { Some(checksum.lock().end()) } else { None }
+        if let Strategy::Distributed(_, checksum, _) = &self.strategy { Some(checksum.lock().end()) } else { None }
     }
 
     /// Returns one worker's stream of chunks with their keys checked. Every worker must consume its stream.
@@ -79,16 +79,16 @@ impl UniquenessChecker {
         F: Future<Output = Option<(u64, Result<ValidatedChunk>)>> + Send + 'a,
     {
         let chunks = async_stream::try_stream! {
-            while let Some((turn, validated)) = next().await {
-                let validated = self.in_turn(rules, registry, turn, validated).await?;
-                match &self.way {
-                    Strategy::Late(late) => late.hold(validated)?,
+            while let Some((sequence, validated)) = next().await {
+                let validated = self.check_in_order(rules, registry, sequence, validated).await?;
+                match &self.strategy {
+                    Strategy::Deferred(deferred) => deferred.buffer(validated)?,
                     _ => yield validated,
                 }
             }
-            if let Strategy::Late(late) = &self.way {
-                let settled = late.settle(rules).await?;
-                while let Some(validated) = settled.next(&self.job, registry)? {
+            if let Strategy::Deferred(deferred) = &self.strategy {
+                let resolved = deferred.resolve(rules).await?;
+                while let Some(validated) = resolved.next(&self.load, registry)? {
                     yield validated;
                 }
             }
@@ -96,34 +96,34 @@ impl UniquenessChecker {
         chunks.boxed()
     }
 
-    async fn in_turn(
+    async fn check_in_order(
         &self,
         rules: &Rules,
         registry: &CheckRegistry,
-        turn: u64,
+        sequence: u64,
         validated: Result<ValidatedChunk>,
     ) -> Result<ValidatedChunk> {
-        let (job, claims) =
-            (&self.job, if let Strategy::Streamed(claims, _) = &self.way { &claims[..] } else { &[] });
+        let (load, constraints) =
+            (&self.load, if let Strategy::Streamed(constraints, _) = &self.strategy { &constraints[..] } else { &[] });
         let prepared = validated.and_then(|validated| {
-            Ok((claims.iter().map(|claim| claim.keys(&validated)).collect::<Result<Vec<_>>>()?, validated))
+            Ok((constraints.iter().map(|constraint| constraint.keys(&validated)).collect::<Result<Vec<_>>>()?, validated))
         });
-        self.sequencer.wait(&job.run.resources.workers, turn).await?;
+        self.sequencer.wait(&load.run.resources.workers, sequence).await?;
         let (keys, mut validated) = prepared?;
-        match &self.way {
+        match &self.strategy {
             Strategy::Streamed(..) if keys.is_empty() => {}
-            Strategy::Streamed(_, taken) => {
-                let mut taken = taken.lock().await;
-                for taken in taken.iter_mut() {
-                    taken.reach(job, rules, &validated).await?;
+            Strategy::Streamed(_, seen_keys) => {
+                let mut seen_keys = seen_keys.lock().await;
+                for seen_keys in seen_keys.iter_mut() {
+                    seen_keys.reach(load, rules, &validated).await?;
                 }
-                unique_constraints::judge(&mut taken, &keys, registry, self.subject, &mut validated)?;
+                unique_constraints::check_keys(&mut seen_keys, &keys, registry, self.subject, &mut validated)?;
             }
-            Strategy::Late(late) => late.count(&validated)?,
-            Strategy::Elsewhere(columns, checksum, key_failures) => {
+            Strategy::Deferred(deferred) => deferred.count(&validated)?,
+            Strategy::Distributed(columns, checksum, key_failures) => {
                 let first = checksum.lock().follow(columns, &validated)?;
                 key_failures.as_ref().map_or(Ok(()), |key_failures| {
-                    key_failures.apply(job, registry, first, &mut validated)
+                    key_failures.apply(load, registry, first, &mut validated)
                 })?;
             }
         }

@@ -22,7 +22,7 @@ pub struct ValidatedChunk {
     /// Sorted by row and check once all checks have run.
     pub failures: Vec<Failure>,
     /// The strictest severity that each row has failed.
-    pub fates: Vec<Option<Severity>>,
+    pub severities: Vec<Option<Severity>>,
 }
 
 /// One row's failure of one check.
@@ -50,22 +50,22 @@ pub enum Cause {
 impl ValidatedChunk {
     pub fn fail(&mut self, registry: &CheckRegistry, row: usize, check: usize, cause: Cause) {
         self.failures.push(Failure { row: row as u32, check, cause });
-        self.fates[row] = self.fates[row].max(Some(registry.entries[check].severity));
+        self.severities[row] = self.severities[row].max(Some(registry.entries[check].severity));
     }
 
     #[inline]
     pub fn is_accepted(&self, row: usize) -> bool {
-        self.fates[row] <= Some(Severity::Warn)
+        self.severities[row] <= Some(Severity::Warn)
     }
 
     pub fn accepted(&self) -> BooleanBuffer {
-        BooleanBuffer::collect_bool(self.fates.len(), |row| self.is_accepted(row))
+        BooleanBuffer::collect_bool(self.severities.len(), |row| self.is_accepted(row))
     }
 
     /// Skips these rows without recording a failure, so that no sample shows them and they take no key.
     pub fn skip_unseen(&mut self, rows: &BooleanBuffer) {
         self.failures.retain(|failure| !rows.value(failure.row as usize));
-        rows.set_indices().for_each(|row| self.fates[row] = Some(Severity::Skip));
+        rows.set_indices().for_each(|row| self.severities[row] = Some(Severity::Skip));
         let others = !rows;
         self.scopes.iter_mut().chain([&mut self.valid]).for_each(|scope| *scope = &*scope & &others);
     }
@@ -83,11 +83,11 @@ impl ValidatedChunk {
         chunk.columns = pick(&chunk.columns, rows.iter().copied())?;
         chunk.lines = Int64Array::from_iter_values(rows.iter().map(|&row| chunk.lines.value(row as usize)));
         chunk.deletes = chunk.deletes.as_ref().map(kept);
-        chunk.faults.retain_mut(|fault| stays(&mut fault.row));
+        chunk.faults.retain_mut(|error| stays(&mut error.row));
         self.failures.retain_mut(|failure| stays(&mut failure.row));
         (self.valid, self.scopes) = (kept(&self.valid), self.scopes.iter().map(kept).collect());
-        self.fates = rows.iter().map(|&row| self.fates[row as usize]).collect();
-        chunk.original = Arc::new(Picked(chunk.original.clone(), rows));
+        self.severities = rows.iter().map(|&row| self.severities[row as usize]).collect();
+        chunk.original = Arc::new(SelectedRows(chunk.original.clone(), rows));
         Ok(self)
     }
 
@@ -101,9 +101,9 @@ impl ValidatedChunk {
     }
 }
 
-struct Picked(Arc<dyn Original>, Vec<u32>);
+struct SelectedRows(Arc<dyn Original>, Vec<u32>);
 
-impl Original for Picked {
+impl Original for SelectedRows {
     fn json(&self, row: usize) -> String {
         self.0.json(self.1[row] as usize)
     }

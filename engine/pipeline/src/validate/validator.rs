@@ -26,7 +26,7 @@ pub(super) trait ChunkSource: Send + Sync {
     fn next(&self) -> impl Future<Output = Option<(u64, Result<Chunk>)>> + Send;
 
     /// Returns the file and line at which a row is reported.
-    fn place(&self, chunk: &Chunk, row: usize) -> (String, Option<u64>);
+    fn locate(&self, chunk: &Chunk, row: usize) -> (String, Option<u64>);
 }
 
 /// Which rows are validated.
@@ -53,47 +53,47 @@ impl Subject {
 }
 
 pub(super) struct Validator<S> {
-    pub job: Arc<LoadContext>,
+    pub load: Arc<LoadContext>,
     state: ValidationState,
     subject: Subject,
-    pub supply: S,
+    pub source: S,
     pub registry: CheckRegistry,
-    pub tally: ViolationStats,
+    pub stats: ViolationStats,
     rules: Rules,
-    pub gauges: Vec<AggregateRule>,
+    pub aggregates: Vec<AggregateRule>,
     references: Arc<Vec<Reference>>,
     pub uniqueness: UniquenessChecker,
 }
 
 impl<S: ChunkSource> Validator<S> {
     pub async fn new(
-        job: Arc<LoadContext>,
+        load: Arc<LoadContext>,
         state: ValidationState,
-        supply: S,
+        source: S,
         subject: Subject,
     ) -> Result<Self> {
-        let registry = CheckRegistry::new(job.table.plan.clone());
+        let registry = CheckRegistry::new(load.table.plan.clone());
         Ok(Self {
-            tally: ViolationStats::new(&job, &registry, !state.erased.is_empty()),
-            rules: Rules::new(job.table.plan.clone(), &job.run.environment)?,
-            gauges: AggregateRule::all(&job)?,
-            references: Reference::all(&job, &state.parent_keys).await?,
-            uniqueness: UniquenessChecker::new(job.clone(), &state, subject),
+            stats: ViolationStats::new(&load, &registry, !state.erased.is_empty()),
+            rules: Rules::new(load.table.plan.clone(), &load.run.environment)?,
+            aggregates: AggregateRule::all(&load)?,
+            references: Reference::all(&load, &state.parent_keys).await?,
+            uniqueness: UniquenessChecker::new(load.clone(), &state, subject),
             registry,
-            supply,
+            source,
             subject,
             state,
-            job,
+            load,
         })
     }
 
     pub fn totals(&self) -> Totals {
-        self.tally.totals(&self.registry)
+        self.stats.totals(&self.registry)
     }
 
     /// Evaluates the aggregate rules, once every chunk is counted.
-    pub fn weigh(&self) -> Result<()> {
-        self.gauges.iter().try_for_each(|gauge| gauge.conclude(&self.job, &mut self.tally.counts()))
+    pub fn evaluate_aggregates(&self) -> Result<()> {
+        self.aggregates.iter().try_for_each(|aggregate| aggregate.conclude(&self.load, &mut self.stats.counts()))
     }
 
     /// Returns one worker's stream of validated and counted chunks. Every worker must consume its stream.
@@ -103,25 +103,25 @@ impl<S: ChunkSource> Validator<S> {
 
     pub fn uncounted(&self) -> BoxStream<'_, Result<ValidatedChunk>> {
         let next = move || async move {
-            let (turn, chunk) = self.supply.next().await?;
-            Some((turn, self.judge_rows(chunk).await))
+            let (sequence, chunk) = self.source.next().await?;
+            Some((sequence, self.check_rows(chunk).await))
         };
         self.uniqueness.chunks(&self.rules, &self.registry, next)
     }
 
     /// Runs the checks in which no row depends on another.
-    async fn judge_rows(&self, chunk: Result<Chunk>) -> Result<ValidatedChunk> {
-        let mut validated = self.rules.judge(&self.registry, self.subject, chunk?)?;
-        self.references.iter().try_for_each(|reference| reference.judge(&self.registry, &mut validated))?;
+    async fn check_rows(&self, chunk: Result<Chunk>) -> Result<ValidatedChunk> {
+        let mut validated = self.rules.check_chunk(&self.registry, self.subject, chunk?)?;
+        self.references.iter().try_for_each(|reference| reference.check_chunk(&self.registry, &mut validated))?;
         if !self.state.erased.is_empty() {
-            let malformed = self.registry.of_fault(RowErrorKind::Malformed);
+            let malformed = self.registry.of_error(RowErrorKind::Malformed);
             let invalid =
                 validated.failures.iter().filter(|failure| !self.registry.is_declared(failure.check));
             let invalid = invalid.map(|failure| (failure.row as usize, failure.check == malformed));
             validated.skip_unseen(&self.state.erased.rows_in(&validated.chunk, invalid)?);
         }
         if let Some(increment) = self.state.merge.increment.as_ref() {
-            let known = increment.sift(&self.job, &validated.chunk, &validated.fates).await?;
+            let known = increment.known_rows(&self.load, &validated.chunk, &validated.severities).await?;
             validated = validated.without(&known)?;
         }
         Ok(validated)
@@ -132,15 +132,15 @@ impl<S: ChunkSource> Validator<S> {
         let overlap = increment.and_then(|increment| increment.take_overlap(&validated.chunk));
         let overlap =
             overlap.filter(|rows| rows.count_set_bits() > 0).map(|rows| &rows & &validated.accepted());
-        self.gauges.iter().try_for_each(|gauge| gauge.add(self.subject, &validated, overlap.as_ref()))?;
+        self.aggregates.iter().try_for_each(|aggregate| aggregate.add(self.subject, &validated, overlap.as_ref()))?;
         if let Some(overlap) = overlap {
             validated.failures.retain(|failure| !overlap.value(failure.row as usize));
-            overlap.set_indices().for_each(|row| validated.fates[row] = None);
-            self.tally.counts().overlap += overlap.count_set_bits() as u64;
+            overlap.set_indices().for_each(|row| validated.severities[row] = None);
+            self.stats.counts().overlap += overlap.count_set_bits() as u64;
         }
         validated.failures.sort_by_key(|failure| (failure.row, failure.check));
-        self.tally
-            .count(&self.job, &self.registry, &validated, |row| self.supply.place(&validated.chunk, row));
+        self.stats
+            .count(&self.load, &self.registry, &validated, |row| self.source.locate(&validated.chunk, row));
         Ok(validated)
     }
 }

@@ -15,7 +15,7 @@ use ingestia_table::delta::{DataFile, Snapshot};
 use ingestia_table::run_log::{LoadedFile, RunLog};
 use ingestia_table::schema::{BATCH_ID, INGESTION_ID};
 
-use super::parts::Runs;
+use super::parts::RunFilter;
 
 #[derive(Default)]
 pub(super) struct Audit {
@@ -81,7 +81,7 @@ impl Audit {
         Ok(audit)
     }
 
-    pub fn checksum(&self, batches: &[String], runs: &Runs) -> Checksum {
+    pub fn checksum(&self, batches: &[String], runs: &RunFilter) -> Checksum {
         let all = batches.iter().filter_map(|id| self.batches.get(id)).flatten();
         all.filter(|(run, _)| runs.has(run)).map(|(_, checksum)| *checksum).sum()
     }

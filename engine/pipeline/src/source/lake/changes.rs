@@ -74,11 +74,11 @@ pub(super) async fn has_outside_commits(stored: &Snapshot, last_read: Option<&Up
 /// A repair lists the upstream runs that it undid, and the downstream table received their rows in its next run. After
 /// a repair that lists none, all downstream rows are in doubt, unless the table has history of its own that could not
 /// be loaded again.
-pub(super) async fn runs_in_doubt(reader: &TableState, tables: &[Snapshot]) -> Result<Option<Vec<String>>> {
+pub(super) async fn runs_in_doubt(downstream: &TableState, tables: &[Snapshot]) -> Result<Option<Vec<String>>> {
     let reads: Vec<_> =
-        reader.run_log.batches.iter().filter(|batch| batch.gone != Some(Removal::Reverted)).collect();
-    let last = reads.iter().rfind(|batch| batch.gone.is_none());
-    let (Some(last), Some(view)) = (last, reader.stored.as_ref()) else { return Ok(None) };
+        downstream.run_log.batches.iter().filter(|loaded_file| loaded_file.gone != Some(Removal::Reverted)).collect();
+    let last = reads.iter().rfind(|loaded_file| loaded_file.gone.is_none());
+    let (Some(last), Some(reader)) = (last, downstream.stored.as_ref()) else { return Ok(None) };
     let (mut taken_back, mut is_repaired, mut is_rewritten) = (Vec::new(), false, false);
     for table in tables {
         let Some(version) = version_in(&last.content_hash, table) else { continue };
@@ -97,18 +97,18 @@ pub(super) async fn runs_in_doubt(reader: &TableState, tables: &[Snapshot]) -> R
     if !is_repaired && !is_rewritten && taken_back.is_empty() {
         return Ok(None);
     }
-    if is_rewritten && reader.plan().write_mode == WriteMode::Scd2 {
-        let runs = run_log::chain(&view.stored, |record| record.summary.run_id == last.run).await?;
+    if is_rewritten && downstream.plan().write_mode == WriteMode::Scd2 {
+        let runs = run_log::chain(&reader.stored, |record| record.summary.run_id == last.run).await?;
         let given =
             runs.last().map(|run| run.summary.rows).map(|rows| rows.inserted + rows.updated + rows.unchanged);
         let erased =
             runs.iter().filter(|run| run.summary.operation == ERASE).map(|run| run.summary.rows.removed);
-        if given >= Some(view.stored.rows()? as u64 + erased.sum::<u64>()) {
-            taken_back = reads.iter().map(|batch| batch.run.clone()).collect();
+        if given >= Some(reader.stored.rows()? as u64 + erased.sum::<u64>()) {
+            taken_back = reads.iter().map(|loaded_file| loaded_file.run.clone()).collect();
         }
     }
     // Run ids sort by their time.
-    let own: BTreeSet<_> = reads.iter().map(|batch| &batch.run).collect();
+    let own: BTreeSet<_> = reads.iter().map(|loaded_file| &loaded_file.run).collect();
     let next: BTreeSet<_> =
         taken_back.iter().filter_map(|run| own.range::<&String, _>(run..).next()).collect();
     Ok(Some(next.into_iter().map(|run| run.to_string()).collect()))

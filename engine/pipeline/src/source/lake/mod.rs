@@ -44,30 +44,30 @@ pub(super) struct LakeQuery<'a>(pub &'a Query);
 
 #[async_trait(?Send)]
 impl Source for LakeTable<'_> {
-    async fn list(&self, opened: &TableState, config: &ExecConfig) -> Result<Listing> {
-        of_table(opened, self.0, config).await
+    async fn list(&self, table_state: &TableState, config: &ExecConfig) -> Result<Listing> {
+        of_table(table_state, self.0, config).await
     }
 }
 
 #[async_trait(?Send)]
 impl Source for LakeQuery<'_> {
-    async fn list(&self, opened: &TableState, config: &ExecConfig) -> Result<Listing> {
-        of_query(opened, self.0, config).await
+    async fn list(&self, table_state: &TableState, config: &ExecConfig) -> Result<Listing> {
+        of_query(table_state, self.0, config).await
     }
 }
 
 /// Lists an append table as its loaded files, in load order. Any other table is one input that changes with the table's
 /// version.
-async fn of_table(opened: &TableState, table: &TableRef, config: &ExecConfig) -> Result<Listing> {
-    let (plan, stored) = (opened.table.plan(), opened.other(table).await?);
+async fn of_table(table_state: &TableState, table: &TableRef, config: &ExecConfig) -> Result<Listing> {
+    let (plan, stored) = (table_state.table.plan(), table_state.other(table).await?);
     let run_log = RunLog::open(Some(&stored)).await?;
     let is_append = run_log.state().is_some_and(|state| state.declared.write_mode == WriteMode::Append);
     if is_append && stored.has_column(BATCH_ID) {
-        return parts::list(opened, table, &stored, &run_log, config).await;
+        return parts::list(table_state, table, &stored, &run_log, config).await;
     }
     if plan.write_mode == WriteMode::Append {
         let why = if is_append { "has no control columns" } else { "is not written by `append`" };
-        let message = format!("{table} {why}, so its new rows cannot be told from those already loaded");
+        let message = format!("{table} {why}, so its new rows cannot be distinguished from those already loaded");
         let help = "read it with the write mode overwrite, merge or scd2";
         return Err(Error::usage(Diagnostic::error(Code::NotInBatches, message).with_help(help)));
     }
@@ -83,17 +83,17 @@ async fn of_table(opened: &TableState, table: &TableRef, config: &ExecConfig) ->
     input.file.stamp += &format!("{record};");
     // A merged table has already ordered its own files. An overwritten table may hold an old delivery.
     input.role.is_present_state = run_log.state().is_some_and(|state| state.declared.write_mode.upserts());
-    whole(opened, input, &[stored], !plan.keeps_missing).await
+    single_input_listing(table_state, input, &[stored], !plan.keeps_missing).await
 }
 
-async fn of_query(opened: &TableState, query: &Query, config: &ExecConfig) -> Result<Listing> {
-    let tables = tables_of(opened, query).await?;
+async fn of_query(table_state: &TableState, query: &Query, config: &ExecConfig) -> Result<Listing> {
+    let tables = tables_of(table_state, query).await?;
     // On one partition, sums of floats and the order of rows do not depend on the number of threads.
     let config = ExecConfig { threads: Some(NonZeroUsize::MIN), ..config.clone() };
     let clock = config.as_of.unwrap_or_else(chrono::Utc::now);
-    let in_dictionary = |error| opened.table.blame_source(error);
+    let in_dictionary = |error| table_state.table.blame_source(error);
     let planned =
-        PlannedQuery::over(&opened.storage, &tables, &query.sql, &config).await.map_err(in_dictionary)?;
+        PlannedQuery::over(&table_state.storage, &tables, &query.sql, &config).await.map_err(in_dictionary)?;
     let mut edition = format!("{:016x}", xxh3_64(query.sql.as_bytes()));
     let mut records = String::new();
     for (table, stored) in &planned.inputs {
@@ -114,25 +114,25 @@ async fn of_query(opened: &TableState, query: &Query, config: &ExecConfig) -> Re
     input.file.stamp += &records;
     input.role.is_present_state = true;
     // A query that reads the clock is a window on its tables, and rows that have left the window are not deleted.
-    let plan = opened.plan();
-    whole(opened, input, &read, plan.delete_missing || !(reads_clock || plan.keeps_missing)).await
+    let plan = table_state.plan();
+    single_input_listing(table_state, input, &read, plan.delete_missing || !(reads_clock || plan.keeps_missing)).await
 }
 
 /// Builds the listing of one input that holds the whole result of reading `tables`.
-async fn whole(
-    opened: &TableState,
+async fn single_input_listing(
+    table_state: &TableState,
     mut input: Input,
     tables: &[Snapshot],
     is_mirrored: bool,
 ) -> Result<Listing> {
-    let mended = changes::runs_in_doubt(opened, tables).await?;
-    input.role.follows_repair = mended.is_some();
-    if is_mirrored && opened.plan().write_mode.upserts() {
-        let has_history = opened.plan().write_mode == WriteMode::Scd2 && !opened.rebuilding;
-        let runs_in_doubt = mended.clone().filter(|_| has_history).unwrap_or_default();
+    let suspect_runs = changes::runs_in_doubt(table_state, tables).await?;
+    input.role.follows_repair = suspect_runs.is_some();
+    if is_mirrored && table_state.plan().write_mode.upserts() {
+        let has_history = table_state.plan().write_mode == WriteMode::Scd2 && !table_state.rebuilding;
+        let runs_in_doubt = suspect_runs.clone().filter(|_| has_history).unwrap_or_default();
         input.role.mirror = Some(Mirror { runs_in_doubt });
     }
-    Ok(Listing { mended, ..Listing::new(opened, vec![input]) })
+    Ok(Listing { suspect_runs, ..Listing::new(table_state, vec![input]) })
 }
 
 /// Updates the checksums of a downstream table's loaded files after an erasure.
@@ -140,30 +140,30 @@ async fn whole(
 /// `erased` counts the erased rows by upstream `_batch_id`. Only files that lost no more than those rows are returned.
 /// The downstream table has lost the same rows, so it need not read these files again.
 pub async fn after_erasure(
-    opened: &TableState,
+    table_state: &TableState,
     erased: &BTreeMap<String, u64>,
     config: &ExecConfig,
 ) -> Result<Vec<LoadedFile>> {
-    let Some(table) = opened.plan().source.table.as_ref().filter(|_| !erased.is_empty()) else {
+    let Some(table) = table_state.plan().source.table.as_ref().filter(|_| !erased.is_empty()) else {
         return Ok(Vec::new());
     };
-    let listing = of_table(opened, table, config).await?;
-    let loaded = LoadedFiles::new(&listing.batches);
+    let listing = of_table(table_state, table, config).await?;
+    let loaded = LoadedFiles::new(&listing.loaded_files);
     let restated = listing.inputs.iter().filter_map(|input| {
-        let (batch, now) = (*loaded.with_rows(&input.path).last()?, input.checksum?);
-        let then = batch.checksum.as_deref().and_then(Checksum::parse).map_or(batch.rows, |then| then.rows);
+        let (loaded_file, now) = (*loaded.with_rows(&input.path).last()?, input.checksum?);
+        let then = loaded_file.checksum.as_deref().and_then(Checksum::parse).map_or(loaded_file.rows, |then| then.rows);
         let most: u64 = input.upstream_batches.iter().filter_map(|id| erased.get(id)).sum();
-        let is_explained = input.edition.as_ref() == Some(&batch.content_hash)
+        let is_explained = input.edition.as_ref() == Some(&loaded_file.content_hash)
             && (1..=most).contains(&then.saturating_sub(now.rows));
-        is_explained.then(|| LoadedFile { checksum: Some(now.to_string()), ..batch.clone() })
+        is_explained.then(|| LoadedFile { checksum: Some(now.to_string()), ..loaded_file.clone() })
     });
     Ok(restated.collect())
 }
 
 /// Lists the lake's tables, including every table that the query reads.
-pub async fn tables_of(opened: &TableState, query: &Query) -> Result<Vec<(TableRef, Location)>> {
+pub async fn tables_of(table_state: &TableState, query: &Query) -> Result<Vec<(TableRef, Location)>> {
     // A dry run's tables are not on disk, where the lake would look for them.
-    let mut tables = opened.table.lake().tables()?;
+    let mut tables = table_state.table.lake().tables()?;
     for table in query
         .tables
         .iter()
@@ -173,8 +173,8 @@ pub async fn tables_of(opened: &TableState, query: &Query) -> Result<Vec<(TableR
     {
         // A quarantine table that does not exist yet has no rows, so only its main table must exist.
         let folder = match table.quarantined() {
-            Some(target) => opened.other(&target).await?.place.quarantine()?.folder,
-            None => opened.other(&table).await?.place.folder,
+            Some(target) => table_state.other(&target).await?.place.quarantine()?.folder,
+            None => table_state.other(&table).await?.place.folder,
         };
         tables.push((table, folder));
     }

@@ -29,31 +29,31 @@ const NANOS_IN_MILLI: i64 = 1_000_000;
 pub(super) const UNDATED: i64 = i64::MIN;
 
 /// An input, and when its rows were written, in milliseconds. None sorts first.
-type Dated = (Option<i64>, Input);
+type DatedInput = (Option<i64>, Input);
 
 /// The parts from other tools that a downstream table has loaded or reverted, by part number.
-pub(super) struct Known {
+pub(super) struct KnownParts {
     parts: IndexMap<u32, Checksum>,
     /// When each part was written, in milliseconds, if that was known when it was loaded.
     written: HashMap<u32, i64>,
     last_number: u32,
 }
 
-pub(super) fn known(table: &TableRef, batches: &[LoadedFile]) -> Known {
-    let mut known = Known { parts: IndexMap::new(), written: HashMap::new(), last_number: 0 };
-    for batch in batches {
+pub(super) fn known(table: &TableRef, batches: &[LoadedFile]) -> KnownParts {
+    let mut known = KnownParts { parts: IndexMap::new(), written: HashMap::new(), last_number: 0 };
+    for loaded_file in batches {
         let Some(number) =
-            own_name(table, batch.path()).and_then(|name| name.strip_prefix(NAME)?.parse().ok())
+            own_name(table, loaded_file.path()).and_then(|name| name.strip_prefix(NAME)?.parse().ok())
         else {
             continue;
         };
         known.last_number = known.last_number.max(number);
-        match batch.checksum.as_deref().and_then(Checksum::parse) {
-            _ if batch.gone == Some(Removal::Replaced) => {}
+        match loaded_file.checksum.as_deref().and_then(Checksum::parse) {
+            _ if loaded_file.gone == Some(Removal::Replaced) => {}
             Some(checksum) if checksum.rows > 0 => {
                 known.parts.insert(number, checksum);
                 known.written.extend(
-                    batch.modified.filter(|&at| at != UNDATED).map(|at| (number, at / NANOS_IN_MILLI)),
+                    loaded_file.modified.filter(|&at| at != UNDATED).map(|at| (number, at / NANOS_IN_MILLI)),
                 );
             }
             _ => {}
@@ -72,27 +72,27 @@ pub(super) struct Upstream<'a> {
 }
 
 impl Upstream<'_> {
-    pub async fn parts(&self, reader: &TableState, known: &Known, config: &ExecConfig) -> Result<Vec<Dated>> {
+    pub async fn parts(&self, downstream: &TableState, known: &KnownParts, config: &ExecConfig) -> Result<Vec<DatedInput>> {
         let part = |number: u32, checksum: Checksum, rows: Arc<DataFrame>, filter: Expr| {
             let rows =
-                lazily(reader.table.plan(), move || Ok(DataFrame::clone(&rows).filter(filter.clone())?));
+                lazily(downstream.table.plan(), move || Ok(DataFrame::clone(&rows).filter(filter.clone())?));
             let mut input =
                 input(format!("{}:{NAME}{number}", self.table), checksum.to_string(), rows, config);
             input.role.is_partial = true;
             input
         };
         // An overwrite reads all these rows every time, so one part is enough.
-        if reader.plan().replaces_table() {
+        if downstream.plan().replaces_table() {
             let total: Checksum = match self.audit {
                 Some(audit) => audit.outside.iter().map(|rows| rows.checksum).sum(),
                 None => known.parts.values().copied().sum(),
             };
-            let live = self.run_log.batches.iter().filter(|batch| batch.has_rows()).map(LoadedFile::own_id);
+            let live = self.run_log.batches.iter().filter(|loaded_file| loaded_file.has_rows()).map(LoadedFile::own_id);
             return Ok(Vec::from_iter(
                 (total.rows > 0).then(|| (None, part(1, total, self.rows.clone(), outside_of(live)))),
             ));
         }
-        let rereads = reader.rebuilding || reader.plan().replaces_partitions();
+        let rereads = downstream.rebuilding || downstream.plan().replaces_partitions();
         let loaded = |(&number, &checksum)| {
             (known.written.get(&number).copied(), part(number, checksum, self.rows.clone(), lit(false)))
         };
@@ -133,8 +133,8 @@ fn take_compacted(files: &mut Vec<(Option<u32>, &OutsideRows)>, gone: Checksum) 
         Some((at, *sum))
     });
     let Some((last, _)) = sums.find(|(_, sum)| *sum == gone) else { return false };
-    let mut places = 0..;
-    files.retain(|(number, _)| places.next() > Some(last) || number.is_some());
+    let mut positions = 0..;
+    files.retain(|(number, _)| positions.next() > Some(last) || number.is_some());
     true
 }
 
@@ -148,18 +148,18 @@ fn outside_of(batches: impl Iterator<Item = String>) -> Expr {
 }
 
 /// Inserts each part from another tool after the last file that was loaded before the part was written.
-pub(super) fn interleave(batches: Vec<Dated>, outside: Vec<Dated>) -> Vec<Input> {
-    let place = |written: Option<i64>| {
+pub(super) fn interleave(batches: Vec<DatedInput>, outside: Vec<DatedInput>) -> Vec<Input> {
+    let position = |written: Option<i64>| {
         batches.iter().rposition(|(loaded, _)| written.is_some() && *loaded <= written)
     };
     let outside: Vec<_> =
-        outside.into_iter().map(|(written, input)| ((place(written), true), input)).collect();
+        outside.into_iter().map(|(written, input)| ((position(written), true), input)).collect();
     let mut all: Vec<_> = batches
         .into_iter()
         .zip(0..)
         .map(|((_, input), at)| ((Some(at), false), input))
         .chain(outside)
         .collect();
-    all.sort_by_key(|(place, _)| *place);
+    all.sort_by_key(|(position, _)| *position);
     all.into_iter().map(|(_, input)| input).collect()
 }

@@ -25,21 +25,21 @@ const WITHDRAWN: &str = "withdrawn";
 
 /// Lists the parts of `table` in load order, followed by the parts that a repair has removed.
 pub async fn list(
-    reader: &TableState,
+    downstream: &TableState,
     table: &TableRef,
     stored: &Snapshot,
     run_log: &RunLog,
     config: &ExecConfig,
 ) -> Result<Listing> {
-    let (plan, mut listing) = (reader.table.plan(), Listing::new(reader, Vec::new()));
-    let last_read = reader
+    let (plan, mut listing) = (downstream.table.plan(), Listing::new(downstream, Vec::new()));
+    let last_read = downstream
         .run_log
         .state()
         .and_then(|state| state.upstream.as_ref())
         .filter(|mark| mark.id == stored.id());
-    follow_rename(&mut listing.batches, table, last_read, run_log);
-    let known = outsiders::known(table, &listing.batches);
-    let rereads = reader.rebuilding || plan.replaces_partitions();
+    follow_rename(&mut listing.loaded_files, table, last_read, run_log);
+    let known = outsiders::known(table, &listing.loaded_files);
+    let rereads = downstream.rebuilding || plan.replaces_partitions();
     let (columns, is_in_doubt) =
         (columns_of(stored)?, changes::has_outside_commits(stored, last_read).await?);
     let was_migrated = last_read.is_some_and(|mark| mark.columns != columns);
@@ -51,14 +51,14 @@ pub async fn list(
     };
     let rows = Arc::new(query::session(config)?.read_table(stored.provider().await?)?);
     let mut inputs = Vec::new();
-    for (place, batches) in deliveries(run_log, plan.source.order) {
+    for (position, batches) in deliveries(run_log, plan.source.order) {
         let parts = if plan.delete_missing {
             vec![snapshot(table, &batches)]
         } else {
-            batches.iter().flat_map(|batch| split(table, batch)).collect()
+            batches.iter().flat_map(|loaded_file| split(table, loaded_file)).collect()
         };
         for part in parts {
-            let mut input = part.input(reader, &rows, audit.as_ref(), config);
+            let mut input = part.input(downstream, &rows, audit.as_ref(), config);
             input.sorts_as = format!("{table}:{}", batches[0].sort_name());
             input.file.modified = batches[0].modified;
             input.is_replacement =
@@ -70,24 +70,24 @@ pub async fn list(
                     _ => Arrival::Modified { at, run: batches[0].run.clone() },
                 };
             }
-            inputs.push((run_log.batches[place].loaded_at(), input));
+            inputs.push((run_log.batches[position].loaded_at(), input));
         }
     }
     let by_path: HashMap<_, _> = inputs.iter().map(|(_, input)| (input.path.as_str(), input)).collect();
-    for batch in &mut listing.batches {
-        let Some(input) = by_path.get(batch.path()) else { continue };
-        batch.sort_as(&input.sorts_as);
+    for loaded_file in &mut listing.loaded_files {
+        let Some(input) = by_path.get(loaded_file.path()) else { continue };
+        loaded_file.sort_as(&input.sorts_as);
         // A migration changes the checksum of the same rows.
-        if was_migrated && !is_in_doubt && input.edition.as_ref() == Some(&batch.content_hash) {
-            batch.checksum = input.checksum.map(|checksum| checksum.to_string());
+        if was_migrated && !is_in_doubt && input.edition.as_ref() == Some(&loaded_file.content_hash) {
+            loaded_file.checksum = input.checksum.map(|checksum| checksum.to_string());
         }
     }
     let source = outsiders::Upstream { table, stored, run_log, rows: &rows, audit: audit.as_ref() };
-    let outside = source.parts(reader, &known, config).await?;
+    let outside = source.parts(downstream, &known, config).await?;
     let has_outside_rows = !outside.is_empty();
     listing.inputs = outsiders::interleave(inputs, outside);
     let mut seen: HashSet<_> = listing.inputs.iter().map(|input| input.path.clone()).collect();
-    let standing = listing.batches.iter().filter(|batch| batch.gone != Some(Removal::Replaced));
+    let standing = listing.loaded_files.iter().filter(|loaded_file| loaded_file.gone != Some(Removal::Replaced));
     let read_before = standing.map(LoadedFile::path).filter(|path| own_name(table, path).is_some());
     for name in read_before.filter(|name| seen.insert(name.to_string())) {
         let none = rows.clone();
@@ -131,17 +131,17 @@ fn follow_rename(
         Some(mark) => Some(mark.table.clone()),
         None => {
             let editions: HashSet<_> =
-                run_log.batches.iter().filter(|batch| !batch.run.is_empty()).map(edition).collect();
-            let of_table = batches.iter().rfind(|batch| editions.contains(&batch.content_hash));
-            of_table.and_then(|batch| Some(batch.path().split_once(':')?.0.to_owned()))
+                run_log.batches.iter().filter(|loaded_file| !loaded_file.run.is_empty()).map(edition).collect();
+            let of_table = batches.iter().rfind(|loaded_file| editions.contains(&loaded_file.content_hash));
+            of_table.and_then(|loaded_file| Some(loaded_file.path().split_once(':')?.0.to_owned()))
         }
     };
     let Some(old) = old_name.filter(|old| *old != table.to_string()).map(|old| format!("{old}:")) else {
         return;
     };
-    for batch in batches {
-        if let Some(path) = batch.path().strip_prefix(&old).map(|own| format!("{table}:{own}")) {
-            batch.move_to(&path);
+    for loaded_file in batches {
+        if let Some(path) = loaded_file.path().strip_prefix(&old).map(|own| format!("{table}:{own}")) {
+            loaded_file.move_to(&path);
         }
     }
 }
@@ -149,12 +149,12 @@ fn follow_rename(
 /// Groups the loaded files that have rows by their position in the load order. Each file is followed by the rows that
 /// were replayed into it further upstream. A replaced file keeps its first position, unless `order` is `arrival`.
 fn deliveries(run_log: &RunLog, order: Option<FileOrder>) -> BTreeMap<usize, Vec<&LoadedFile>> {
-    let (mut deliveries, mut places) = (BTreeMap::<_, Vec<_>>::new(), HashMap::new());
+    let (mut deliveries, mut positions) = (BTreeMap::<_, Vec<_>>::new(), HashMap::new());
     // A file whose rows were all quarantined still provides the position of its replayed rows.
-    let with_rows = run_log.batches.iter().filter(|batch| batch.has_rows());
-    let replayed_into: HashSet<_> = with_rows.filter_map(|batch| batch.belongs_to.as_deref()).collect();
-    let counts = |batch: &LoadedFile| {
-        batch.has_rows() || (batch.gone.is_none() && replayed_into.contains(batch.path()))
+    let with_rows = run_log.batches.iter().filter(|loaded_file| loaded_file.has_rows());
+    let replayed_into: HashSet<_> = with_rows.filter_map(|loaded_file| loaded_file.belongs_to.as_deref()).collect();
+    let counts = |loaded_file: &LoadedFile| {
+        loaded_file.has_rows() || (loaded_file.gone.is_none() && replayed_into.contains(loaded_file.path()))
     };
     let all = || {
         run_log
@@ -162,15 +162,15 @@ fn deliveries(run_log: &RunLog, order: Option<FileOrder>) -> BTreeMap<usize, Vec
             .iter()
             .zip(first_places(&run_log.batches))
             .zip(0..)
-            .filter(|((batch, _), _)| counts(batch))
+            .filter(|((loaded_file, _), _)| counts(loaded_file))
     };
     for is_replayed in [false, true] {
-        for ((batch, first), own) in all().filter(|((batch, _), _)| batch.belongs_to.is_some() == is_replayed)
+        for ((loaded_file, first), own) in all().filter(|((loaded_file, _), _)| loaded_file.belongs_to.is_some() == is_replayed)
         {
             let own = if order == Some(FileOrder::Arrival) { own } else { first };
-            let place = batch.belongs_to.as_deref().and_then(|file| places.get(file)).copied().unwrap_or(own);
-            places.extend([batch.file.as_str(), batch.path()].map(|name| (name, place)));
-            deliveries.entry(place).or_default().push(batch);
+            let position = loaded_file.belongs_to.as_deref().and_then(|file| positions.get(file)).copied().unwrap_or(own);
+            positions.extend([loaded_file.file.as_str(), loaded_file.path()].map(|name| (name, position)));
+            deliveries.entry(position).or_default().push(loaded_file);
         }
     }
     deliveries
@@ -182,17 +182,17 @@ struct Part {
     /// A version tag that changes whenever a run may have changed the rows.
     edition: String,
     batches: Vec<String>,
-    runs: Runs,
+    runs: RunFilter,
     belongs_to: Option<String>,
 }
 
 /// Selects a part's rows among those of its loaded files, by the run that wrote them.
-pub(super) enum Runs {
+pub(super) enum RunFilter {
     AllBut(Vec<String>),
     Only(String),
 }
 
-impl Runs {
+impl RunFilter {
     pub fn has(&self, run: &str) -> bool {
         match self {
             Self::AllBut(others) => others.iter().all(|other| other != run),
@@ -205,23 +205,23 @@ impl Part {
     fn filter(&self) -> Expr {
         let batches = ident(BATCH_ID).in_list(self.batches.iter().map(lit).collect(), false);
         match &self.runs {
-            Runs::AllBut(others) => {
+            RunFilter::AllBut(others) => {
                 others.iter().fold(batches, |rows, run| rows.and(ident(INGESTION_ID).not_eq(lit(run))))
             }
-            Runs::Only(run) => batches.and(ident(INGESTION_ID).eq(lit(run))),
+            RunFilter::Only(run) => batches.and(ident(INGESTION_ID).eq(lit(run))),
         }
     }
 
     fn input(
         self,
-        reader: &TableState,
+        downstream: &TableState,
         rows: &Arc<DataFrame>,
         audit: Option<&Audit>,
         config: &ExecConfig,
     ) -> Input {
         let (rows, filter) = (rows.clone(), self.filter());
         // A row is reported at the line of the file that it first came from.
-        let own = lazily(reader.table.plan(), move || {
+        let own = lazily(downstream.table.plan(), move || {
             let own = DataFrame::clone(&rows)
                 .filter(filter.clone())?
                 .with_column(LINE_COLUMN, ident(SOURCE_LINE))?;
@@ -237,32 +237,32 @@ impl Part {
 }
 
 /// Returns the name under which downstream tables know a loaded file.
-pub fn name(table: &TableRef, batch: &LoadedFile) -> String {
+pub fn name(table: &TableRef, loaded_file: &LoadedFile) -> String {
     let revision =
-        if batch.revision > 1 && !batch.replaces { format!(" ({})", batch.revision) } else { String::new() };
-    format!("{table}:{}{revision}", batch.file)
+        if loaded_file.revision > 1 && !loaded_file.replaces { format!(" ({})", loaded_file.revision) } else { String::new() };
+    format!("{table}:{}{revision}", loaded_file.file)
 }
 
-fn edition(batch: &LoadedFile) -> String {
-    format!("{} {}", batch.content_hash, batch.run).trim_end().to_owned()
+fn edition(loaded_file: &LoadedFile) -> String {
+    format!("{} {}", loaded_file.content_hash, loaded_file.run).trim_end().to_owned()
 }
 
 /// Splits a loaded file into parts. Each replay's rows are a new part, so that the parts read earlier do not change.
-fn split(table: &TableRef, batch: &LoadedFile) -> Vec<Part> {
+fn split(table: &TableRef, loaded_file: &LoadedFile) -> Vec<Part> {
     let (name, belongs_to) =
-        (name(table, batch), batch.belongs_to.as_ref().map(|file| format!("{table}:{file}")));
-    let replayed = batch.replays.iter().map(|(number, run)| Part {
+        (name(table, loaded_file), loaded_file.belongs_to.as_ref().map(|file| format!("{table}:{file}")));
+    let replayed = loaded_file.replays.iter().map(|(number, run)| Part {
         name: format!("{name} (replay {number})"),
         edition: run.clone(),
-        batches: vec![batch.own_id()],
-        runs: Runs::Only(run.clone()),
+        batches: vec![loaded_file.own_id()],
+        runs: RunFilter::Only(run.clone()),
         belongs_to: belongs_to.clone().or_else(|| Some(name.clone())),
     });
     let own = Part {
         name: name.clone(),
-        edition: edition(batch),
-        batches: vec![batch.own_id()],
-        runs: Runs::AllBut(batch.replays.values().cloned().collect()),
+        edition: edition(loaded_file),
+        batches: vec![loaded_file.own_id()],
+        runs: RunFilter::AllBut(loaded_file.replays.values().cloned().collect()),
         belongs_to: belongs_to.clone(),
     };
     [own].into_iter().chain(replayed).collect()
@@ -270,13 +270,13 @@ fn split(table: &TableRef, batch: &LoadedFile) -> Vec<Part> {
 
 /// Builds the single part of a snapshot. A snapshot is read whole, so it changes when rows are replayed into it.
 fn snapshot(table: &TableRef, batches: &[&LoadedFile]) -> Part {
-    let replays = batches.iter().flat_map(|batch| batch.replays.values().cloned());
-    let added = batches[1..].iter().map(|batch| batch.own_id());
+    let replays = batches.iter().flat_map(|loaded_file| loaded_file.replays.values().cloned());
+    let added = batches[1..].iter().map(|loaded_file| loaded_file.own_id());
     Part {
         name: name(table, batches[0]),
         edition: replays.chain(added).fold(edition(batches[0]), |edition, id| format!("{edition} {id}")),
-        batches: batches.iter().map(|batch| batch.own_id()).collect(),
-        runs: Runs::AllBut(Vec::new()),
+        batches: batches.iter().map(|loaded_file| loaded_file.own_id()).collect(),
+        runs: RunFilter::AllBut(Vec::new()),
         belongs_to: None,
     }
 }

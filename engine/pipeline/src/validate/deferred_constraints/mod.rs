@@ -21,7 +21,7 @@ use ingestia_core::plan::{Check, Plan, Severity, Test};
 use ingestia_sources::scan::Original;
 use parking_lot::Mutex;
 
-use self::numbering::{Numbered, Numbering};
+use self::numbering::{NumberedChunk, Numbering};
 use self::solve::Failures;
 use super::registry::CheckRegistry;
 use super::rules::Rules;
@@ -34,11 +34,11 @@ use crate::merge::MergeState;
 /// Each row has two numbers, which must fit in 32 bits.
 const MOST_ROWS: usize = 2_000_000_000;
 
-pub(super) fn is_needed(job: &LoadContext) -> bool {
-    let plan = &job.table.plan;
-    let contested = |claim: &UniqueConstraint| match plan.write_mode.upserts() {
-        true => !claim.per_file,
-        false => job.table.plan.replaces_partitions() && claim.meets_stored(job),
+pub(super) fn is_needed(load: &LoadContext) -> bool {
+    let plan = &load.table.plan;
+    let contested = |constraint: &UniqueConstraint| match plan.write_mode.upserts() {
+        true => !constraint.per_file,
+        false => load.table.plan.replaces_partitions() && constraint.meets_stored(load),
     };
     plan.checks.iter().any(|check| parent_columns(plan, check).is_some())
         || UniqueConstraint::all(plan).iter().any(contested)
@@ -57,24 +57,24 @@ pub(super) fn parent_columns(plan: &Plan, check: &Check) -> Option<Vec<usize>> {
 }
 
 pub(super) struct DeferredConstraints {
-    job: Arc<LoadContext>,
+    load: Arc<LoadContext>,
     numbering: Numbering,
     /// The end of each chunk's row numbers. Rows are numbered in source order.
     ends: Mutex<Vec<u32>>,
-    held: Mutex<Vec<(BufferedChunk, Numbered)>>,
-    settled: OnceBarrier<ResolvedChunks>,
+    buffered: Mutex<Vec<(BufferedChunk, NumberedChunk)>>,
+    resolved: OnceBarrier<ResolvedChunks>,
 }
 
 /// A buffered chunk. When it is spilled, its columns are followed by its lines, and by each row's JSON if any row may
 /// be quarantined.
 struct BufferedChunk {
     validated: ValidatedChunk,
-    home: Home,
+    storage: ChunkStorage,
 }
 
-enum Home {
-    Memory { _lease: BufferReservation },
-    Spool { slot: SpillHandle, columns: usize },
+enum ChunkStorage {
+    Memory { _reservation: BufferReservation },
+    Spilled { slot: SpillHandle, columns: usize },
 }
 
 /// The chunks still to return, each with the number of its first row.
@@ -84,13 +84,13 @@ pub(super) struct ResolvedChunks {
 }
 
 impl DeferredConstraints {
-    pub fn new(job: Arc<LoadContext>, state: Arc<MergeState>, subject: Subject) -> Self {
+    pub fn new(load: Arc<LoadContext>, state: Arc<MergeState>, subject: Subject) -> Self {
         Self {
-            numbering: Numbering::new(job.clone(), state, subject),
+            numbering: Numbering::new(load.clone(), state, subject),
             ends: Mutex::default(),
-            held: Mutex::default(),
-            settled: OnceBarrier::new(&job.run.resources.workers),
-            job,
+            buffered: Mutex::default(),
+            resolved: OnceBarrier::new(&load.run.resources.workers),
+            load,
         }
     }
 
@@ -109,20 +109,20 @@ impl DeferredConstraints {
         Ok(())
     }
 
-    pub fn hold(&self, mut validated: ValidatedChunk) -> Result<()> {
-        let (plan, spill_buffer) = (&self.job.table.plan, &self.job.run.resources.spill_buffer);
+    pub fn buffer(&self, mut validated: ValidatedChunk) -> Result<()> {
+        let (plan, spill_buffer) = (&self.load.table.plan, &self.load.run.resources.spill_buffer);
         let end = self.ends.lock()[validated.chunk.sequence as usize];
         let numbered = self.numbering.number(&validated, end - validated.chunk.len() as u32)?;
         // Reserve twice the size of the columns, to cover the source bytes that the chunk keeps alive.
-        let home = match spill_buffer.lease(2 * footprint(&validated.chunk.columns)) {
-            Some(_lease) => Home::Memory { _lease },
+        let storage = match spill_buffer.lease(2 * footprint(&validated.chunk.columns)) {
+            Some(_reservation) => ChunkStorage::Memory { _reservation },
             None => {
                 let chunk = &mut validated.chunk;
                 let mut columns = std::mem::take(&mut chunk.columns);
                 let own = columns.len();
                 columns.push(Arc::new(chunk.lines.clone()));
                 let original =
-                    std::mem::replace(&mut chunk.original, Arc::new(Rendered(StringViewArray::new_null(0))));
+                    std::mem::replace(&mut chunk.original, Arc::new(JsonRows(StringViewArray::new_null(0))));
                 let mut severities =
                     plan.checks.iter().map(|check| check.severity).chain([plan.on_invalid_row]);
                 // The sample of a malformed row shows the source record.
@@ -133,38 +133,38 @@ impl DeferredConstraints {
                     )));
                 }
                 chunk.lines = Int64Array::new_null(0);
-                Home::Spool { slot: spill_buffer.put(&unnamed(columns)?)?, columns: own }
+                ChunkStorage::Spilled { slot: spill_buffer.put(&unnamed(columns)?)?, columns: own }
             }
         };
-        self.held.lock().push((BufferedChunk { validated, home }, numbered));
+        self.buffered.lock().push((BufferedChunk { validated, storage }, numbered));
         Ok(())
     }
 
     /// Waits until all input is buffered, and solves the constraints.
-    pub async fn settle(&self, rules: &Rules) -> Result<&ResolvedChunks> {
+    pub async fn resolve(&self, rules: &Rules) -> Result<&ResolvedChunks> {
         let solve = async {
-            let mut held = std::mem::take(&mut *self.held.lock());
-            held.sort_by_key(|(held, _)| held.validated.chunk.sequence);
-            let (held, numbered): (Vec<_>, Vec<_>) = held.into_iter().unzip();
+            let mut buffered = std::mem::take(&mut *self.buffered.lock());
+            buffered.sort_by_key(|(buffered, _)| buffered.validated.chunk.sequence);
+            let (buffered, numbered): (Vec<_>, Vec<_>) = buffered.into_iter().unzip();
             let failures = solve::solve(&self.numbering.problem(&numbered, rules)?)?;
-            let chunks = held.into_iter().zip(numbered.iter().map(|chunk| chunk.first));
+            let chunks = buffered.into_iter().zip(numbered.iter().map(|chunk| chunk.first));
             Ok(ResolvedChunks { chunks: Mutex::new(chunks.collect::<Vec<_>>().into_iter()), failures })
         };
-        self.settled.wait(&self.job.run.resources.workers, solve).await
+        self.resolved.wait(&self.load.run.resources.workers, solve).await
     }
 }
 
 impl ResolvedChunks {
-    pub fn next(&self, job: &LoadContext, registry: &CheckRegistry) -> Result<Option<ValidatedChunk>> {
-        let Some((BufferedChunk { mut validated, home }, first)) = self.chunks.lock().next() else {
+    pub fn next(&self, load: &LoadContext, registry: &CheckRegistry) -> Result<Option<ValidatedChunk>> {
+        let Some((BufferedChunk { mut validated, storage }, first)) = self.chunks.lock().next() else {
             return Ok(None);
         };
-        if let Home::Spool { slot, columns } = home {
-            let mut all: Vec<ArrayRef> = job.run.resources.spill_buffer.get(&slot)?.columns().to_vec();
+        if let ChunkStorage::Spilled { slot, columns } = storage {
+            let mut all: Vec<ArrayRef> = load.run.resources.spill_buffer.get(&slot)?.columns().to_vec();
             let more = all.split_off(columns);
             validated.chunk.lines = more[0].as_primitive().clone();
             if let Some(json) = more.get(1) {
-                validated.chunk.original = Arc::new(Rendered(json.as_string_view().clone()));
+                validated.chunk.original = Arc::new(JsonRows(json.as_string_view().clone()));
             }
             validated.chunk.columns = all;
         }
@@ -179,9 +179,9 @@ impl ResolvedChunks {
     }
 }
 
-struct Rendered(StringViewArray);
+struct JsonRows(StringViewArray);
 
-impl Original for Rendered {
+impl Original for JsonRows {
     fn json(&self, row: usize) -> String {
         self.0.value(row).to_owned()
     }

@@ -86,7 +86,7 @@ impl Entries {
         let put = |rows: RecordBatch| {
             self.0.put(&resources.spill_buffer, [0, 1, 2].map(|at| rows.column(at).clone()))
         };
-        let mut gathered = BatchCoalescer::up_to(1 << 20, resources.keys() / resources.workers.size / 4);
+        let mut coalescer = BatchCoalescer::up_to(1 << 20, resources.keys() / resources.workers.size / 4);
         for slot in bucket {
             let rows = resources.spill_buffer.get(slot)?;
             let (mut positions, mut given, mut ranked) = (Vec::new(), Vec::new(), Vec::new());
@@ -105,9 +105,9 @@ impl Entries {
                 Arc::new(UInt32Array::from(given)),
                 Arc::new(UInt32Array::from(ranked)),
             ];
-            gathered.add(unnamed(columns)?)?.map_or(Ok(()), put)?;
+            coalescer.add(unnamed(columns)?)?.map_or(Ok(()), put)?;
         }
-        gathered.take()?.map_or(Ok(()), put)
+        coalescer.take()?.map_or(Ok(()), put)
     }
 
     /// Returns the position ranges in order. Those of incoming rows come first.

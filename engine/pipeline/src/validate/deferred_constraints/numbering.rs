@@ -27,17 +27,17 @@ use crate::validate::validated::ValidatedChunk;
 use crate::validate::validator::Subject;
 
 pub(super) struct Numbering {
-    pub job: Arc<LoadContext>,
+    pub load: Arc<LoadContext>,
     state: Arc<MergeState>,
     pub subject: Subject,
-    pub constraints: Vec<Keyed>,
+    pub constraints: Vec<NumberedConstraint>,
     /// The groups by which a run replaces stored rows: their primary key, or their partition.
     pub groups: Numberer,
     partitions: Partitions,
 }
 
-pub(super) struct Keyed {
-    pub claim: UniqueConstraint,
+pub(super) struct NumberedConstraint {
+    pub constraint: UniqueConstraint,
     /// For a foreign key to the table itself: the columns that it references.
     pub parent: Option<Vec<usize>>,
     /// An incoming row has two positions: an even one for its parent key, and the next one for its constrained value.
@@ -45,7 +45,7 @@ pub(super) struct Keyed {
 }
 
 /// The state of one chunk's rows that stays in memory.
-pub(super) struct Numbered {
+pub(super) struct NumberedChunk {
     pub first: u32,
     pub file: u32,
     pub accepted: BooleanBuffer,
@@ -54,8 +54,8 @@ pub(super) struct Numbered {
 }
 
 impl Numbering {
-    pub fn new(job: Arc<LoadContext>, state: Arc<MergeState>, subject: Subject) -> Self {
-        let plan = &job.table.plan;
+    pub fn new(load: Arc<LoadContext>, state: Arc<MergeState>, subject: Subject) -> Self {
+        let plan = &load.table.plan;
         let links = plan.checks.iter().enumerate().filter_map(|(at, check)| match &check.test {
             Test::ForeignKey { columns, .. } => Some((
                 UniqueConstraint { check: at, columns: columns.clone(), per_file: false },
@@ -63,21 +63,21 @@ impl Numbering {
             )),
             _ => None,
         });
-        let all = UniqueConstraint::all(plan).into_iter().map(|claim| (claim, None)).chain(links);
+        let all = UniqueConstraint::all(plan).into_iter().map(|constraint| (constraint, None)).chain(links);
         Self {
             constraints: all
-                .map(|(claim, parent)| Keyed { claim, parent, values: Numberer::default() })
+                .map(|(constraint, parent)| NumberedConstraint { constraint, parent, values: Numberer::default() })
                 .collect(),
             groups: Numberer::default(),
-            partitions: Partitions::new(&job.table.layout.helpers),
+            partitions: Partitions::new(&load.table.layout.helpers),
             subject,
             state,
-            job,
+            load,
         }
     }
 
-    pub fn number(&self, validated: &ValidatedChunk, first: u32) -> Result<Numbered> {
-        let (resources, chunk, start) = (&self.job.run.resources, &validated.chunk, u64::from(first));
+    pub fn number(&self, validated: &ValidatedChunk, first: u32) -> Result<NumberedChunk> {
+        let (resources, chunk, start) = (&self.load.run.resources, &validated.chunk, u64::from(first));
         if let Some(keys) = self.group_keys(&chunk.columns, chunk.len())? {
             let (whole, versions) = (keys.whole.clone(), self.version().map(|at| &chunk.columns[at]));
             self.groups.add(resources, keys, versions, whole.set_indices(), |row| start + row)?;
@@ -89,23 +89,23 @@ impl Numbering {
                     stays.as_ref().map_or_else(|| offered.whole.clone(), |stays| &offered.whole & stays);
                 keyed.values.add(resources, offered, None, stays.set_indices(), |row| 2 * (start + row))?;
             }
-            let (keys, claiming) = keyed.claim.keys(validated)?;
-            keyed.values.add(resources, keys, None, claiming.set_indices(), |row| 2 * (start + row) + 1)?;
+            let (keys, in_scope) = keyed.constraint.keys(validated)?;
+            keyed.values.add(resources, keys, None, in_scope.set_indices(), |row| 2 * (start + row) + 1)?;
         }
         let accepted =
             if self.subject.is_stored() { BooleanBuffer::new_set(chunk.len()) } else { validated.accepted() };
-        Ok(Numbered { first, file: chunk.file as u32, accepted, outranked: self.outranked(validated)? })
+        Ok(NumberedChunk { first, file: chunk.file as u32, accepted, outranked: self.outranked(validated)? })
     }
 
     fn outranked(&self, validated: &ValidatedChunk) -> Result<Bits> {
-        let (job, chunk, mut outranked) = (&self.job, &validated.chunk, Bits::default());
+        let (load, chunk, mut outranked) = (&self.load, &validated.chunk, Bits::default());
         if let Some(version) = self.version().filter(|_| !self.state.tombstones.is_empty()) {
             let compare = make_comparator(
                 &self.state.tombstones.versions,
                 &chunk.columns[version],
                 SortOptions::default(),
             )?;
-            let mut digest = digests(&chunk.columns, &job.table.key);
+            let mut digest = digests(&chunk.columns, &load.table.key);
             for row in validated.valid.set_indices() {
                 let deletes = self.state.tombstones.of(&digest(row)?);
                 outranked
@@ -115,23 +115,23 @@ impl Numbering {
         // A row that a later load overrules must not free the stored row's values.
         if !self.subject.is_stored() {
             let overruled =
-                merge::overruled(job, &self.state, chunk.file, &chunk.columns, Some(&chunk.lines))?;
+                merge::overruled(load, &self.state, chunk.file, &chunk.columns, Some(&chunk.lines))?;
             overruled.into_iter().for_each(|row| _ = outranked.set(row as u32, true));
         }
         Ok(outranked)
     }
 
     fn version(&self) -> Option<usize> {
-        self.job.table.plan.version_column().filter(|_| self.job.table.plan.write_mode.upserts())
+        self.load.table.plan.version_column().filter(|_| self.load.table.plan.write_mode.upserts())
     }
 
     /// Returns each row's group, or None in a run that replaces no row.
     fn group_keys(&self, columns: &[ArrayRef], rows: usize) -> Result<Option<Keys>> {
-        if self.job.table.plan.write_mode.upserts() {
-            return Keys::of(columns, &self.job.table.key).map(Some);
+        if self.load.table.plan.write_mode.upserts() {
+            return Keys::of(columns, &self.load.table.key).map(Some);
         }
         let ids = self
-            .job
+            .load
             .table
             .plan
             .replaces_partitions()
@@ -139,18 +139,18 @@ impl Numbering {
         ids.map(|ids| Keys::new(&[Arc::new(UInt32Array::from(ids?))])).transpose()
     }
 
-    fn offered(&self, keyed: &Keyed, columns: &[ArrayRef]) -> Result<Option<Keys>> {
+    fn offered(&self, keyed: &NumberedConstraint, columns: &[ArrayRef]) -> Result<Option<Keys>> {
         let of = |parent: &Vec<usize>| parent.iter().map(|&at| columns[at].clone()).collect::<Vec<_>>();
         keyed
             .parent
             .as_ref()
-            .map(|parent| as_child(&self.job.table.plan, &keyed.claim.columns, &of(parent)))
+            .map(|parent| as_child(&self.load.table.plan, &keyed.constraint.columns, &of(parent)))
             .transpose()
     }
 
     /// Adds the keys of the stored rows. Call this once all input is added.
     pub fn add_stored(&self, rules: &Rules) -> Result<()> {
-        let (resources, Some(view)) = (&self.job.run.resources, self.job.survivors()) else { return Ok(()) };
+        let (resources, Some(reader)) = (&self.load.run.resources, self.load.surviving_rows()) else { return Ok(()) };
         let bytes = resources.keys() / 2 / (1 + self.constraints.len());
         let groups = self.groups.filter(resources, bytes)?;
         let values = self
@@ -160,35 +160,35 @@ impl Numbering {
             .collect::<Result<Vec<_>>>()?;
         resources
             .workers
-            .each(view.files.len(), async |file| self.add_file(view, file, &groups, &values, rules).await)
+            .each(reader.files.len(), async |file| self.add_file(reader, file, &groups, &values, rules).await)
             .map(drop)
     }
 
     async fn add_file(
         &self,
-        view: &SnapshotReader,
+        reader: &SnapshotReader,
         file: usize,
         groups: &BloomFilter,
         values: &[BloomFilter],
         rules: &Rules,
     ) -> Result<()> {
-        let job = &self.job;
-        let mut wanted: Vec<_> = job
+        let load = &self.load;
+        let mut projection: Vec<_> = load
             .table
             .key
             .iter()
             .copied()
-            .chain(job.table.layout.position(IS_CURRENT))
+            .chain(load.table.layout.position(IS_CURRENT))
             .chain(self.version())
             .collect();
-        wanted.extend(job.table.layout.helpers.iter().map(|helper| helper.column));
+        projection.extend(load.table.layout.helpers.iter().map(|partition_field| partition_field.column));
         for keyed in &self.constraints {
-            wanted.extend(keyed.parent.as_ref().unwrap_or(&keyed.claim.columns));
-            wanted.extend(rules.scope_columns(keyed.claim.check));
+            projection.extend(keyed.parent.as_ref().unwrap_or(&keyed.constraint.columns));
+            projection.extend(rules.scope_columns(keyed.constraint.check));
         }
-        let mut batches = view.read(file, wanted);
+        let mut batches = reader.read(file, projection);
         while let Some(rows) = batches.try_next().await? {
-            job.run.resources.workers.check()?;
+            load.run.resources.workers.check()?;
             let add =
                 |numberer: &Numberer, filter: &BloomFilter, keys: Keys, scope: BooleanBuffer, versions| {
                     let met: Vec<_> = (&scope & &keys.whole)
@@ -196,16 +196,16 @@ impl Numbering {
                         .filter(|&row| filter.may_hold(keys.get(row)))
                         .collect();
                     let start = STORED * (1 + file as u64) + rows.offset as u64;
-                    numberer.add(&job.run.resources, keys, versions, met.into_iter(), |row| start + row)
+                    numberer.add(&load.run.resources, keys, versions, met.into_iter(), |row| start + row)
                 };
             if let Some(keys) = self.group_keys(&rows.columns, rows.len)? {
                 let versions = self.version().map(|at| &rows.columns[at]);
                 add(&self.groups, groups, keys, BooleanBuffer::new_set(rows.len), versions)?;
             }
             for (keyed, filter) in
-                self.constraints.iter().zip(values).filter(|(keyed, _)| !keyed.claim.per_file)
+                self.constraints.iter().zip(values).filter(|(keyed, _)| !keyed.constraint.per_file)
             {
-                let (keys, scope) = self.held(keyed, &rows, rules)?;
+                let (keys, scope) = self.stored_keys(keyed, &rows, rules)?;
                 add(&keyed.values, filter, keys, scope, None)?;
             }
         }
@@ -213,14 +213,14 @@ impl Numbering {
     }
 
     /// Returns the stored rows' unique values or parent keys, and the rows that the constraint applies to.
-    fn held(&self, keyed: &Keyed, rows: &StoredRows, rules: &Rules) -> Result<(Keys, BooleanBuffer)> {
-        let live = (self.job.table.layout.position(IS_CURRENT))
+    fn stored_keys(&self, keyed: &NumberedConstraint, rows: &StoredRows, rules: &Rules) -> Result<(Keys, BooleanBuffer)> {
+        let live = (self.load.table.layout.position(IS_CURRENT))
             .map_or_else(|| BooleanBuffer::new_set(rows.len), |at| rows_that_are(true, &rows.columns[at]));
         match self.offered(keyed, &rows.columns)? {
             Some(offered) => Ok((offered, live)),
             None => {
-                let scope = &live & &rules.scope(keyed.claim.check, &rows.columns, rows.len)?;
-                Ok((Keys::of(&rows.columns, &keyed.claim.columns)?, scope))
+                let scope = &live & &rules.scope(keyed.constraint.check, &rows.columns, rows.len)?;
+                Ok((Keys::of(&rows.columns, &keyed.constraint.columns)?, scope))
             }
         }
     }

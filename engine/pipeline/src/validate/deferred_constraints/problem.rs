@@ -7,7 +7,7 @@ use ingestia_core::plan::{Severity, WriteMode};
 
 use super::bits::Bits;
 use super::numberer::{Entries, STORED};
-use super::numbering::{Keyed, Numbered, Numbering};
+use super::numbering::{NumberedConstraint, NumberedChunk, Numbering};
 use crate::context::Input;
 use crate::validate::rules::Rules;
 
@@ -80,8 +80,8 @@ impl Problem<'_> {
 
 impl Numbering {
     /// `chunks` are in source order.
-    pub fn problem(&self, chunks: &[Numbered], rules: &Rules) -> Result<Problem<'_>> {
-        let (plan, resources) = (&self.job.table.plan, &*self.job.run.resources);
+    pub fn problem(&self, chunks: &[NumberedChunk], rules: &Rules) -> Result<Problem<'_>> {
+        let (plan, resources) = (&self.load.table.plan, &*self.load.run.resources);
         self.add_stored(rules)?;
         let list_bytes = resources.keys() / (6 + 5 * self.constraints.len());
         let mut problem = Problem {
@@ -130,14 +130,14 @@ impl Numbering {
                 }
             }
         }
-        let job = &self.job;
+        let load = &self.load;
         let is_whole = |input: &Input| input.role.is_snapshot && input.role.held_keys.is_empty();
-        let lasting = (job.ends_missing_keys && job.inputs.iter().all(is_whole))
+        let lasting = (load.ends_missing_keys && load.inputs.iter().all(is_whole))
             .then(|| {
                 forget_missing(
                     problem,
-                    job.inputs.len() as u32,
-                    job.table.plan.write_mode == WriteMode::Merge,
+                    load.inputs.len() as u32,
+                    load.table.plan.write_mode == WriteMode::Merge,
                 )
             })
             .transpose()?;
@@ -145,8 +145,8 @@ impl Numbering {
             let group = problem.groups.get(row)?;
             if problem.ranks.get(row)? < newest.get(group)?
                 && lasts(lasting.as_ref(), group)
-                && job.mirror().is_none()
-                && !job.reads_database()
+                && load.mirror().is_none()
+                && !load.reads_database()
             {
                 problem.outranked.set(row, true);
             }
@@ -157,17 +157,17 @@ impl Numbering {
     fn constraint(
         &self,
         problem: &Problem,
-        keyed: &Keyed,
+        keyed: &NumberedConstraint,
         groups: &Entries,
         lasting: Option<&Bits>,
     ) -> Result<Constraint> {
-        let check = keyed.claim.check;
+        let check = keyed.constraint.check;
         let mut made = Constraint {
             check,
-            drops: self.job.table.plan.checks[check].severity != Severity::Warn && !self.subject.is_stored(),
+            drops: self.load.table.plan.checks[check].severity != Severity::Warn && !self.subject.is_stored(),
             kind: match keyed.parent {
                 Some(_) => Kind::Link,
-                None if keyed.claim.per_file => Kind::OncePerFile,
+                None if keyed.constraint.per_file => Kind::OncePerFile,
                 None => Kind::Unique,
             },
             values: problem.list(NONE)?,

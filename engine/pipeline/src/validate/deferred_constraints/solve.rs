@@ -41,25 +41,25 @@ impl Failures {
 struct Round {
     /// The failures of each constraint.
     failures: Vec<Failures>,
-    lands: Bits,
+    written: Bits,
     /// The groups whose stored rows are replaced.
     replaced: Bits,
 }
 
 pub(super) fn solve(problem: &Problem) -> Result<Vec<Failures>> {
-    let (mut standing, mut orphans) = (problem.accepted.clone(), problem.no_failures());
+    let (mut remaining, mut orphans) = (problem.accepted.clone(), problem.no_failures());
     loop {
         // First drop the rows that have no parent however the unique keys resolve, so that they take no key.
-        problem.cascade(&mut standing, &mut orphans)?;
-        let (mut round, mut dropped) = (problem.settle_keys(standing.clone())?, false);
+        problem.cascade(&mut remaining, &mut orphans)?;
+        let (mut round, mut dropped) = (problem.resolve_keys(remaining.clone())?, false);
         for (at, link) in problem.of_kind(Kind::Link) {
-            let parents = problem.parents(link, &round.lands, &round.replaced)?;
+            let parents = problem.parents(link, &round.written, &round.replaced)?;
             for row in 0..problem.rows {
                 let value = link.values.get(row)?;
                 if value != NONE && parents.get(value)? == 0 {
-                    let falls = link.drops && standing.set(row, false);
-                    dropped |= falls;
-                    if falls { &mut orphans[at] } else { &mut round.failures[at] }.add(row, false);
+                    let is_dropped = link.drops && remaining.set(row, false);
+                    dropped |= is_dropped;
+                    if is_dropped { &mut orphans[at] } else { &mut round.failures[at] }.add(row, false);
                 }
             }
         }
@@ -71,7 +71,7 @@ pub(super) fn solve(problem: &Problem) -> Result<Vec<Failures>> {
 }
 
 /// The parent counts and child lists of one foreign key, which are updated as rows are dropped.
-struct Family<'a> {
+struct ChildIndex<'a> {
     at: usize,
     link: &'a Constraint,
     parents: PagedArray,
@@ -110,11 +110,11 @@ impl Problem<'_> {
     }
 
     /// Drops the rows whose parent is neither stored nor remaining, and then their descendants, in linear time.
-    fn cascade(&self, standing: &mut Bits, orphans: &mut [Failures]) -> Result<()> {
-        let mut families = Vec::new();
+    fn cascade(&self, remaining: &mut Bits, orphans: &mut [Failures]) -> Result<()> {
+        let mut indexes = Vec::new();
         for (at, link) in self.of_kind(Kind::Link).filter(|(_, link)| link.drops) {
-            let parents = self.parents(link, standing, &Bits::default())?;
-            families.push(Family {
+            let parents = self.parents(link, remaining, &Bits::default())?;
+            indexes.push(ChildIndex {
                 at,
                 link,
                 parents,
@@ -123,53 +123,53 @@ impl Problem<'_> {
             });
         }
         // A stack of the dropped rows whose children have not been visited yet.
-        let (mut fallen, mut count) = (self.list(NONE)?, 0);
-        let mut orphan = |at: usize, row: u32, fallen: &mut PagedArray, count: &mut u32| {
+        let (mut dropped_rows, mut count) = (self.list(NONE)?, 0);
+        let mut orphan = |at: usize, row: u32, dropped_rows: &mut PagedArray, count: &mut u32| {
             orphans[at].add(row, false);
-            if standing.set(row, false) {
-                fallen.set(std::mem::replace(count, *count + 1), row)?;
+            if remaining.set(row, false) {
+                dropped_rows.set(std::mem::replace(count, *count + 1), row)?;
             }
             Result::<()>::Ok(())
         };
-        for family in &mut families {
+        for children in &mut indexes {
             for row in 0..self.rows {
-                match family.link.values.get(row)? {
+                match children.link.values.get(row)? {
                     NONE => {}
-                    value if family.parents.get(value)? == 0 => {
-                        orphan(family.at, row, &mut fallen, &mut count)?
+                    value if children.parents.get(value)? == 0 => {
+                        orphan(children.at, row, &mut dropped_rows, &mut count)?
                     }
                     value => {
-                        family.next_child.set(row, family.first_child.get(value)?)?;
-                        family.first_child.set(value, row)?;
+                        children.next_child.set(row, children.first_child.get(value)?)?;
+                        children.first_child.set(value, row)?;
                     }
                 }
             }
         }
         while count > 0 {
             count -= 1;
-            let row = fallen.get(count)?;
-            for family in &mut families {
-                let value = family.link.offered.get(row)?;
-                let Some(left) = family.parents.get(value)?.checked_sub(1) else { continue };
-                family.parents.set(value, left)?;
-                let mut child = if left == 0 { family.first_child.get(value)? } else { NONE };
+            let row = dropped_rows.get(count)?;
+            for children in &mut indexes {
+                let value = children.link.offered.get(row)?;
+                let Some(left) = children.parents.get(value)?.checked_sub(1) else { continue };
+                children.parents.set(value, left)?;
+                let mut child = if left == 0 { children.first_child.get(value)? } else { NONE };
                 while child != NONE {
-                    orphan(family.at, child, &mut fallen, &mut count)?;
-                    child = family.next_child.get(child)?;
+                    orphan(children.at, child, &mut dropped_rows, &mut count)?;
+                    child = children.next_child.get(child)?;
                 }
             }
         }
         Ok(())
     }
 
-    fn settle_keys(&self, mut standing: Bits) -> Result<Round> {
+    fn resolve_keys(&self, mut remaining: Bits) -> Result<Round> {
         let mut lost = self.no_failures();
         loop {
-            let mut round = self.land(&standing)?;
-            let landed = round.lands.clone();
-            self.claim(&standing, &mut round)?;
+            let mut round = self.select_winners(&remaining)?;
+            let was_written = round.written.clone();
+            self.assign_unique_values(&remaining, &mut round)?;
             let mut losers =
-                (0..self.rows).filter(|&row| landed.get(row) && !round.lands.get(row)).peekable();
+                (0..self.rows).filter(|&row| was_written.get(row) && !round.written.get(row)).peekable();
             if losers.peek().is_none() || self.replaces == Replaces::Nothing {
                 for (all, lost) in round.failures.iter_mut().zip(&lost) {
                     (0..self.rows).for_each(|row| all.copy(lost, row));
@@ -177,7 +177,7 @@ impl Problem<'_> {
                 return Ok(round);
             }
             for row in losers {
-                standing.set(row, false);
+                remaining.set(row, false);
                 lost.iter_mut().zip(&round.failures).for_each(|(lost, now)| lost.copy(now, row));
             }
         }
@@ -185,17 +185,17 @@ impl Problem<'_> {
 
     /// Determines which rows would be written, and which stored rows they would replace, if no unique value were
     /// contested.
-    fn land(&self, standing: &Bits) -> Result<Round> {
+    fn select_winners(&self, remaining: &Bits) -> Result<Round> {
         let mut round =
-            Round { failures: self.no_failures(), lands: standing.clone(), replaced: Bits::default() };
+            Round { failures: self.no_failures(), written: remaining.clone(), replaced: Bits::default() };
         for (at, key) in self.of_kind(Kind::OncePerFile) {
             let mut claimed_in = self.list(NONE)?;
             for row in 0..self.rows {
                 let (value, file) = (key.values.get(row)?, self.files.get(row)?);
                 if claimed_in.get(value)? == file {
                     round.failures[at].add(row, false);
-                    round.lands.set(row, round.lands.get(row) && !key.drops);
-                } else if value != NONE && standing.get(row) {
+                    round.written.set(row, round.written.get(row) && !key.drops);
+                } else if value != NONE && remaining.get(row) {
                     claimed_in.set(value, file)?;
                 }
             }
@@ -203,19 +203,19 @@ impl Problem<'_> {
         let mut winners = self.list(NONE)?;
         for row in 0..self.rows {
             let group = self.groups.get(row)?;
-            if group == NONE || !round.lands.get(row) {
+            if group == NONE || !round.written.get(row) {
                 continue;
             }
             if self.outranked.get(row) {
-                round.lands.set(row, false);
+                round.written.set(row, false);
                 continue;
             }
             round.replaced.set(group, true);
             match winners.get(group)? {
                 _ if self.replaces == Replaces::Partitions => {}
-                winner if self.ranks.get(winner)? > self.ranks.get(row)? => _ = round.lands.set(row, false),
+                winner if self.ranks.get(winner)? > self.ranks.get(row)? => _ = round.written.set(row, false),
                 beaten => {
-                    round.lands.set(beaten, false);
+                    round.written.set(beaten, false);
                     winners.set(group, row)?;
                 }
             }
@@ -224,30 +224,30 @@ impl Problem<'_> {
     }
 
     /// Assigns each unique value to the stored row that stays, or else to the first row that is written.
-    fn claim(&self, standing: &Bits, round: &mut Round) -> Result<()> {
+    fn assign_unique_values(&self, remaining: &Bits, round: &mut Round) -> Result<()> {
         let mut uniques = self
             .of_kind(Kind::Unique)
-            .map(|(at, unique)| self.holders(at, unique, round))
+            .map(|(at, unique)| self.owners(at, unique, round))
             .collect::<Result<Vec<_>>>()?;
         for row in 0..self.rows {
-            let is_superseded = standing.get(row) && !round.lands.get(row);
+            let is_superseded = remaining.get(row) && !round.written.get(row);
             if is_superseded {
                 continue;
             }
             let group = self.groups.get(row)?;
-            for holders in &uniques {
-                let value = holders.unique.values.get(row)?;
-                if holders.held.get(value)
-                    && (self.replaces != Replaces::Keys || holders.groups.get(value)? != group)
+            for owners in &uniques {
+                let value = owners.unique.values.get(row)?;
+                if owners.is_taken.get(value)
+                    && (self.replaces != Replaces::Keys || owners.groups.get(value)? != group)
                 {
-                    round.failures[holders.at].add(row, holders.by_stored.get(value));
-                    round.lands.set(row, round.lands.get(row) && !holders.unique.drops);
+                    round.failures[owners.at].add(row, owners.by_stored.get(value));
+                    round.written.set(row, round.written.get(row) && !owners.unique.drops);
                 }
             }
-            for holders in uniques.iter_mut().filter(|_| round.lands.get(row)) {
-                let value = holders.unique.values.get(row)?;
-                if value != NONE && !holders.held.set(value, true) {
-                    holders.groups.set(value, group)?;
+            for owners in uniques.iter_mut().filter(|_| round.written.get(row)) {
+                let value = owners.unique.values.get(row)?;
+                if value != NONE && !owners.is_taken.set(value, true) {
+                    owners.groups.set(value, group)?;
                 }
             }
         }
@@ -255,33 +255,33 @@ impl Problem<'_> {
     }
 
     /// Builds the initial owners of a constraint's values, which are the stored rows.
-    fn holders<'a>(&self, at: usize, unique: &'a Constraint, round: &Round) -> Result<Holders<'a>> {
+    fn owners<'a>(&self, at: usize, unique: &'a Constraint, round: &Round) -> Result<ValueOwners<'a>> {
         // An update that leaves a value unchanged keeps owning it.
         let mut kept = self.list(NONE)?;
-        for row in (0..self.rows).filter(|&row| self.replaces == Replaces::Keys && round.lands.get(row)) {
+        for row in (0..self.rows).filter(|&row| self.replaces == Replaces::Keys && round.written.get(row)) {
             let group = self.groups.get(row)?;
             if group != NONE {
                 kept.set(group, unique.values.get(row)?)?;
             }
         }
-        let (mut held, mut groups) = (Bits::default(), self.list(NONE)?);
+        let (mut is_taken, mut groups) = (Bits::default(), self.list(NONE)?);
         for stored in unique.stored() {
             let (value, group) = stored?;
             if !round.replaced.get(group) || kept.get(group)? == value {
                 // Under WARN several rows can have the same value, and then no group owns it.
-                let is_shared = held.set(value, true) && groups.get(value)? != group;
+                let is_shared = is_taken.set(value, true) && groups.get(value)? != group;
                 groups.set(value, if is_shared { NONE } else { group })?;
             }
         }
-        Ok(Holders { at, unique, by_stored: held.clone(), held, groups })
+        Ok(ValueOwners { at, unique, by_stored: is_taken.clone(), is_taken, groups })
     }
 }
 
 /// The owner of each value of one unique constraint.
-struct Holders<'a> {
+struct ValueOwners<'a> {
     at: usize,
     unique: &'a Constraint,
-    held: Bits,
+    is_taken: Bits,
     by_stored: Bits,
     groups: PagedArray,
 }

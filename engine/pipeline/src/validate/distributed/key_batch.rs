@@ -46,13 +46,13 @@ const HASH: usize = 6;
 const SCOPES: usize = 7;
 
 impl KeyColumns {
-    pub fn of(job: &LoadContext) -> Self {
-        let (plan, claims) = (&job.table.plan, UniqueConstraint::all(&job.table.plan));
-        let mut checks: Vec<_> = claims.iter().map(|claim| claim.check).collect();
-        let mut keys: Vec<_> = claims.into_iter().map(|claim| claim.columns).collect();
+    pub fn of(load: &LoadContext) -> Self {
+        let (plan, constraints) = (&load.table.plan, UniqueConstraint::all(&load.table.plan));
+        let mut checks: Vec<_> = constraints.iter().map(|constraint| constraint.check).collect();
+        let mut keys: Vec<_> = constraints.into_iter().map(|constraint| constraint.columns).collect();
         let mut all = BTreeSet::new();
         if plan.write_mode.upserts() {
-            keys.insert(0, job.table.key.clone());
+            keys.insert(0, load.table.key.clone());
             all.extend(plan.version_column());
         }
         for (at, check) in plan.checks.iter().enumerate() {
@@ -63,11 +63,11 @@ impl KeyColumns {
                 checks.push(at);
             }
         }
-        let is_late = deferred_constraints::is_needed(job);
-        all.extend(job.table.layout.helpers.iter().map(|helper| helper.column).filter(|_| is_late));
+        let is_deferred = deferred_constraints::is_needed(load);
+        all.extend(load.table.layout.helpers.iter().map(|partition_field| partition_field.column).filter(|_| is_deferred));
         all.extend(keys.iter().flatten());
         let mut shared = keys.first().cloned().unwrap_or_default();
-        let can_part = !is_late && !merge::needs_all_keys(job);
+        let can_part = !is_deferred && !merge::needs_all_keys(load);
         shared.retain(|column| can_part && keys.iter().all(|key| key.contains(column)));
         Self { all: Vec::from_iter(all), shared, checks }
     }
@@ -77,11 +77,11 @@ impl KeyColumns {
     }
 
     /// `first` is the position of the chunk's first row.
-    pub fn key_batch(&self, job: &LoadContext, validated: &ValidatedChunk, first: u64) -> Result<KeyBatch> {
+    pub fn key_batch(&self, load: &LoadContext, validated: &ValidatedChunk, first: u64) -> Result<KeyBatch> {
         let (chunk, len) = (&validated.chunk, validated.chunk.len());
         let flags = |flags: BooleanBuffer| Arc::new(BooleanArray::new(flags, None)) as ArrayRef;
         let none = || Arc::new(NullArray::new(len)) as ArrayRef;
-        let ranks_by_line = job.has_ranked_inputs() || job.inputs[chunk.file].role.first_part.is_some();
+        let ranks_by_line = load.has_ranked_inputs() || load.inputs[chunk.file].role.first_part.is_some();
         let own: [ArrayRef; SCOPES] = [
             Arc::new(UInt64Array::from_iter_values(first..first + len as u64)),
             Arc::new(UInt32Array::from_value(chunk.file as u32, len)),
@@ -89,7 +89,7 @@ impl KeyColumns {
             flags(validated.accepted()),
             flags(validated.valid.clone()),
             chunk.deletes.clone().map_or_else(none, flags),
-            if job.table.plan.write_mode.upserts() { merge::hashes(job, &chunk.columns)? } else { none() },
+            if load.table.plan.write_mode.upserts() { merge::hashes(load, &chunk.columns)? } else { none() },
         ];
         let scopes = self.checks.iter().map(|&check| flags(validated.scopes[check].clone()));
         let columns = self.all.iter().map(|&column| compact(&chunk.columns[column]));
@@ -101,22 +101,22 @@ impl KeyColumns {
 
     /// Rebuilds one chunk for each input among the rows, numbered from `sequence` on. A chunk's columns are followed by
     /// the rows' positions and hashes.
-    pub(super) fn chunks(&self, job: &LoadContext, rows: &RecordBatch, sequence: u64) -> Vec<ValidatedChunk> {
+    pub(super) fn chunks(&self, load: &LoadContext, rows: &RecordBatch, sequence: u64) -> Vec<ValidatedChunk> {
         let (inputs, mut start) = (rows.column(INPUT).as_primitive::<UInt32Type>().values(), 0);
         let chunk = |(alike, sequence): (&[u32], u64)| {
             start += alike.len();
-            self.validated(job, &rows.slice(start - alike.len(), alike.len()), alike[0] as usize, sequence)
+            self.validated(load, &rows.slice(start - alike.len(), alike.len()), alike[0] as usize, sequence)
         };
         inputs.chunk_by(|a, b| a == b).zip(sequence..).map(chunk).collect()
     }
 
-    fn validated(&self, job: &LoadContext, rows: &RecordBatch, file: usize, sequence: u64) -> ValidatedChunk {
+    fn validated(&self, load: &LoadContext, rows: &RecordBatch, file: usize, sequence: u64) -> ValidatedChunk {
         let (len, flags) = (rows.num_rows(), |at: usize| rows.column(at).as_boolean().values().clone());
-        let mut columns = vec![Arc::new(NullArray::new(len)) as ArrayRef; job.table.plan.columns.len()];
+        let mut columns = vec![Arc::new(NullArray::new(len)) as ArrayRef; load.table.plan.columns.len()];
         let values = &rows.columns()[SCOPES + self.checks.len()..];
         self.all.iter().zip(values).for_each(|(&column, values)| columns[column] = values.clone());
         columns.extend([POSITION, HASH].map(|at| rows.column(at).clone()));
-        let mut scopes = vec![BooleanBuffer::new_unset(len); job.table.plan.checks.len()];
+        let mut scopes = vec![BooleanBuffer::new_unset(len); load.table.plan.checks.len()];
         self.checks.iter().zip(SCOPES..).for_each(|(&check, at)| scopes[check] = flags(at));
         let lines = rows.column(LINE).as_primitive_opt::<Int64Type>().cloned();
         let chunk = Chunk {
@@ -129,7 +129,7 @@ impl KeyColumns {
             original: Arc::new(NoOriginal),
         };
         // Only the task that read a row needs to know why it was dropped.
-        let fates = flags(ACCEPTED).iter().map(|accepted| (!accepted).then_some(Severity::Skip)).collect();
-        ValidatedChunk { chunk, valid: flags(VALID), scopes, failures: Vec::new(), fates }
+        let severities = flags(ACCEPTED).iter().map(|accepted| (!accepted).then_some(Severity::Skip)).collect();
+        ValidatedChunk { chunk, valid: flags(VALID), scopes, failures: Vec::new(), severities }
     }
 }

@@ -25,31 +25,31 @@ use crate::validate::validator::Subject;
 
 /// Checks the key constraints on the key batches of one shuffle partition.
 pub struct KeyPartitionChecker {
-    job: Arc<LoadContext>,
+    load: Arc<LoadContext>,
     columns: KeyColumns,
     /// None if this task receives all rows, and so reads the stored keys itself.
-    taken: Option<Vec<SeenKeys>>,
+    seen_keys: Option<Vec<SeenKeys>>,
 }
 
 impl KeyPartitionChecker {
     /// The load must have no task assignment, so that the uniqueness checker treats these rows as the whole input.
-    pub fn new(job: Arc<LoadContext>) -> Self {
-        let columns = KeyColumns::of(&job);
-        let taken = || {
-            UniqueConstraint::all(&job.table.plan)
+    pub fn new(load: Arc<LoadContext>) -> Self {
+        let columns = KeyColumns::of(&load);
+        let seen_keys = || {
+            UniqueConstraint::all(&load.table.plan)
                 .into_iter()
-                .map(|claim| SeenKeys::unread(claim, &job))
+                .map(|constraint| SeenKeys::unread(constraint, &load))
                 .collect()
         };
-        Self { taken: (!columns.shared.is_empty()).then(taken), columns, job }
+        Self { seen_keys: (!columns.shared.is_empty()).then(seen_keys), columns, load }
     }
 
     /// Adds the keys that [`super::StoredKeys`] read.
     pub fn add_stored(&mut self, rows: &RecordBatch) -> Result<()> {
-        let Some(taken) = &mut self.taken else { return Ok(()) };
-        let (keys, claims) = (rows.column(0).as_binary::<i32>(), rows.column(1).as_primitive::<UInt32Type>());
+        let Some(seen_keys) = &mut self.seen_keys else { return Ok(()) };
+        let (keys, constraints) = (rows.column(0).as_binary::<i32>(), rows.column(1).as_primitive::<UInt32Type>());
         (0..rows.num_rows())
-            .try_for_each(|row| taken[claims.value(row) as usize].note_stored(keys.value(row)))
+            .try_for_each(|row| seen_keys[constraints.value(row) as usize].note_stored(keys.value(row)))
     }
 
     /// Checks `rows`, which are key batches in source order.
@@ -62,36 +62,36 @@ impl KeyPartitionChecker {
         rows: impl Iterator<Item = Result<RecordBatch>> + Send,
         mut decided: impl FnMut(&Chunk, &BooleanBuffer, RecordBatch) -> Result<()>,
     ) -> Result<RunFlags> {
-        let Self { job, columns, taken } = self;
+        let Self { load, columns, seen_keys } = self;
         let (rules, registry) = (
-            Rules::new(job.table.plan.clone(), &job.run.environment)?,
-            CheckRegistry::new(job.table.plan.clone()),
+            Rules::new(load.table.plan.clone(), &load.run.environment)?,
+            CheckRegistry::new(load.table.plan.clone()),
         );
-        let uniqueness = match taken {
-            Some(taken) => UniquenessChecker::streamed(taken, job.clone(), Subject::Incoming),
-            None => UniquenessChecker::new(job.clone(), state, Subject::Incoming),
+        let uniqueness = match seen_keys {
+            Some(seen_keys) => UniquenessChecker::streamed(seen_keys, load.clone(), Subject::Incoming),
+            None => UniquenessChecker::new(load.clone(), state, Subject::Incoming),
         };
         let queue = Mutex::new((rows, VecDeque::new(), 0));
         let next = || {
-            let (rows, ready, turn) = &mut *queue.lock();
+            let (rows, ready, sequence) = &mut *queue.lock();
             let validated = loop {
                 match ready.pop_front().ok_or_else(|| rows.next()) {
                     Ok(validated) => break Some(Ok(validated)),
-                    Err(Some(Ok(rows))) => ready.extend(columns.chunks(&job, &rows, *turn)),
+                    Err(Some(Ok(rows))) => ready.extend(columns.chunks(&load, &rows, *sequence)),
                     Err(Some(Err(error))) => break Some(Err(error)),
                     Err(None) => break None,
                 }
             };
-            std::future::ready(validated.map(|validated| (std::mem::replace(turn, *turn + 1), validated)))
+            std::future::ready(validated.map(|validated| (std::mem::replace(sequence, *sequence + 1), validated)))
         };
         let (mut chunks, mut flags) = (uniqueness.chunks(&rules, &registry, next), RunFlags::default());
         while let Some(validated) = chunks.try_next().await? {
-            let fates = validated.failures.iter().map(|failure| validated.fates[failure.row as usize]);
-            flags = fates.map(RunFlags::of_fate).fold(flags, RunFlags::and);
+            let severities = validated.failures.iter().map(|failure| validated.severities[failure.row as usize]);
+            flags = severities.map(RunFlags::of_severity).fold(flags, RunFlags::and);
             decided(
                 &validated.chunk,
                 &validated.accepted(),
-                key_failures(&validated, job.table.plan.columns.len())?,
+                key_failures(&validated, load.table.plan.columns.len())?,
             )?;
         }
         Ok(flags)

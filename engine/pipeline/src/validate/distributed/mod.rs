@@ -42,21 +42,21 @@ impl KeyFailures {
     }
 
     /// Adds the failures that a [`KeyPartitionChecker`] found.
-    pub fn add(&self, job: &LoadContext, failures: RecordBatch) -> Result<()> {
-        self.failures.put(&job.run.resources.spill_buffer, exactly(failures.into_parts().1)?)
+    pub fn add(&self, load: &LoadContext, failures: RecordBatch) -> Result<()> {
+        self.failures.put(&load.run.resources.spill_buffer, exactly(failures.into_parts().1)?)
     }
 
     /// `first` is the number of the chunk's first row.
     pub(super) fn apply(
         &self,
-        job: &LoadContext,
+        load: &LoadContext,
         registry: &CheckRegistry,
         first: u64,
         validated: &mut ValidatedChunk,
     ) -> Result<()> {
         let found = self
             .failures
-            .within(&job.run.resources.spill_buffer, first..first + validated.chunk.len() as u64)?;
+            .within(&load.run.resources.spill_buffer, first..first + validated.chunk.len() as u64)?;
         let Some([rows, checks, causes]) = found else { return Ok(()) };
         let (checks, causes) = (checks.as_primitive::<UInt32Type>(), causes.as_primitive::<UInt8Type>());
         for (at, row) in numbers(&rows).iter().enumerate() {

@@ -17,24 +17,24 @@ use crate::validate::unique_constraints::UniqueConstraint;
 /// A reader of the stored rows' keys under each unique constraint.
 pub struct StoredKeys {
     /// The constraints that can conflict with a stored row, each with its index among all unique constraints.
-    claims: Vec<(UniqueConstraint, u32)>,
+    constraints: Vec<(UniqueConstraint, u32)>,
     rules: Rules,
 }
 
 impl StoredKeys {
     /// Whether any incoming row can find its key taken by a stored one.
-    pub fn are_needed(job: &LoadContext) -> bool {
-        UniqueConstraint::all(&job.table.plan).iter().any(|claim| claim.meets_stored(job))
+    pub fn are_needed(load: &LoadContext) -> bool {
+        UniqueConstraint::all(&load.table.plan).iter().any(|constraint| constraint.meets_stored(load))
     }
 
-    pub fn new(job: &LoadContext) -> Result<Self> {
-        let claims = UniqueConstraint::all(&job.table.plan)
+    pub fn new(load: &LoadContext) -> Result<Self> {
+        let constraints = UniqueConstraint::all(&load.table.plan)
             .into_iter()
             .zip(0..)
-            .filter(|(claim, _)| claim.meets_stored(job));
+            .filter(|(constraint, _)| constraint.meets_stored(load));
         Ok(Self {
-            claims: claims.collect(),
-            rules: Rules::new(job.table.plan.clone(), &job.run.environment)?,
+            constraints: constraints.collect(),
+            rules: Rules::new(load.table.plan.clone(), &load.run.environment)?,
         })
     }
 
@@ -42,18 +42,18 @@ impl StoredKeys {
     pub async fn read(
         &self,
         columns: &KeyColumns,
-        (view, file): (&SnapshotReader, usize),
+        (reader, file): (&SnapshotReader, usize),
         take: impl Fn(RecordBatch, &Keys) -> Result<()>,
     ) -> Result<()> {
-        for (claim, at) in &self.claims {
-            let mut batches = view.read(file, claim.stored_columns(&self.rules));
+        for (constraint, at) in &self.constraints {
+            let mut batches = reader.read(file, constraint.stored_columns(&self.rules));
             while let Some(rows) = batches.try_next().await? {
-                let (keys, holding) = claim.stored_keys(&self.rules, &rows)?;
+                let (keys, in_scope) = constraint.stored_keys(&self.rules, &rows)?;
                 let shared = columns.shared.iter().map(|&column| rows.columns[column].clone());
                 let all: Vec<_> = [keys.into_array()].into_iter().chain(shared).collect();
-                let held = pick(&all, holding.set_indices_u32())?;
-                let claims = Arc::new(UInt32Array::from_value(*at, held[0].len()));
-                take(unnamed([held[0].clone(), claims])?, &Keys::new(&held[1..])?)?;
+                let selected = pick(&all, in_scope.set_indices_u32())?;
+                let constraints = Arc::new(UInt32Array::from_value(*at, selected[0].len()));
+                take(unnamed([selected[0].clone(), constraints])?, &Keys::new(&selected[1..])?)?;
             }
         }
         Ok(())

@@ -34,13 +34,13 @@ impl ValidateStage {
         mut first: u64,
         mut take: impl FnMut(KeyBatch) -> Result<()>,
     ) -> Result<((u64, u64), RunFlags)> {
-        let (judge, columns) = (self.judge().await?, KeyColumns::of(&self.job));
-        let (mut chunks, mut flags) = (judge.uncounted(), RunFlags::default());
+        let (validator, columns) = (self.validator().await?, KeyColumns::of(&self.load));
+        let (mut chunks, mut flags) = (validator.uncounted(), RunFlags::default());
         loop {
             match chunks.try_next().await {
                 Ok(Some(validated)) => {
-                    flags = validated.fates.iter().copied().map(RunFlags::of_fate).fold(flags, RunFlags::and);
-                    take(columns.key_batch(&self.job, &validated, first)?)?;
+                    flags = validated.severities.iter().copied().map(RunFlags::of_severity).fold(flags, RunFlags::and);
+                    take(columns.key_batch(&self.load, &validated, first)?)?;
                     first += validated.chunk.len() as u64;
                 }
                 Ok(None) => break,
@@ -52,53 +52,53 @@ impl ValidateStage {
                 Err(error) => return Err(error),
             }
         }
-        Ok((judge.uniqueness.checksum().unwrap_or_default(), flags))
+        Ok((validator.uniqueness.checksum().unwrap_or_default(), flags))
     }
 
-    pub(in crate::validate) fn end_share(&self, judge: &Validator<SourceChunks>) -> Result<ValidationResult> {
+    pub(in crate::validate) fn end_task(&self, validator: &Validator<SourceChunks>) -> Result<ValidationResult> {
         if self
             .state
             .key_failures
             .as_ref()
-            .is_some_and(|keys| Some(keys.checksum) != judge.uniqueness.checksum())
+            .is_some_and(|keys| Some(keys.checksum) != validator.uniqueness.checksum())
         {
-            let fault =
+            let diagnostic =
                 Diagnostic::error(Code::FileChanged, "the source gave other rows when it was read again");
-            return Err(Error::environment(fault.with_help("run again once its writer has finished")));
+            return Err(Error::environment(diagnostic.with_help("run again once its writer has finished")));
         }
-        match judge.tally.is_rejected() {
+        match validator.stats.is_rejected() {
             true => Err(Error::rejected(Diagnostic::error(Code::Doomed, "the run will be rejected"))),
             false => Ok(ValidationResult::default()),
         }
     }
 
     /// Returns the task's results, once it has ended with or without an error.
-    pub async fn counted(&self) -> Result<TaskStats> {
-        let judge = self.judge().await?;
+    pub async fn task_stats(&self) -> Result<TaskStats> {
+        let validator = self.validator().await?;
         Ok(TaskStats {
-            sheet: judge.tally.sheet(),
-            gauges: judge.gauges.iter().map(|gauge| gauge.aggregator.partial()).collect(),
-            findings: judge.supply.scan.findings(),
+            sheet: validator.stats.partial_stats(),
+            gauges: validator.aggregates.iter().map(|aggregate| aggregate.aggregator.partial()).collect(),
+            findings: validator.source.scan.findings(),
             quarantine: self.passed().map(|passed| passed.quarantine.clone()).unwrap_or_default(),
         })
     }
 
     /// Adds one task's results, and returns its quarantine files. Tasks must come in source order, and `sequence` is
     /// this task's index in that order.
-    pub async fn absorb(&self, turn: u64, counted: TaskStats) -> Result<Vec<Add>> {
-        let judge = self.judge().await?;
-        judge.tally.absorb(turn, counted.sheet);
-        judge.supply.scan.absorb(counted.findings);
-        judge
-            .gauges
+    pub async fn absorb(&self, sequence: u64, counted: TaskStats) -> Result<Vec<Add>> {
+        let validator = self.validator().await?;
+        validator.stats.absorb(sequence, counted.sheet);
+        validator.source.scan.absorb(counted.findings);
+        validator
+            .aggregates
             .iter()
             .zip(counted.gauges)
-            .try_for_each(|(gauge, part)| gauge.aggregator.absorb(part))?;
+            .try_for_each(|(aggregate, part)| aggregate.aggregator.absorb(part))?;
         Ok(counted.quarantine)
     }
 
     /// Decides whether the run is accepted, from the results of all tasks.
-    pub async fn sum_up(&self, quarantine: Vec<Add>) -> Result<ValidationResult> {
-        Ok(ValidationResult { quarantine, ..self.conclude(self.judge().await?)? })
+    pub async fn combine_tasks(&self, quarantine: Vec<Add>) -> Result<ValidationResult> {
+        Ok(ValidationResult { quarantine, ..self.conclude(self.validator().await?)? })
     }
 }

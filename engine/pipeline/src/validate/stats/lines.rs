@@ -6,7 +6,7 @@ use ingestia_core::plan::Severity;
 use ingestia_core::report::words::inert_json;
 use serde::Serialize;
 
-use super::Place;
+use super::Locate;
 use crate::context::LoadContext;
 use crate::validate::registry::{Cells, CheckRegistry};
 use crate::validate::validated::ValidatedChunk;
@@ -31,14 +31,14 @@ struct Line<'a> {
 }
 
 impl Lines {
-    pub fn new(job: &LoadContext) -> Self {
-        Self { violations: job.run.resources.violations.next_pass(), table: job.table.plan.table.to_string() }
+    pub fn new(load: &LoadContext) -> Self {
+        Self { violations: load.run.resources.violations.next_pass(), table: load.table.plan.table.to_string() }
     }
 
-    pub fn write_rows(&self, registry: &CheckRegistry, validated: &ValidatedChunk, place: &impl Place) {
+    pub fn write_rows(&self, registry: &CheckRegistry, validated: &ValidatedChunk, locate: &impl Locate) {
         let samples = validated.failures.iter().map(|failure| {
             let mut sample = Sample::default();
-            (sample.file, sample.line) = place(failure.row as usize);
+            (sample.file, sample.line) = locate(failure.row as usize);
             (sample.message, sample.values) =
                 (registry.violation(failure).1, registry.values(&validated.chunk, failure));
             (failure.check, sample)

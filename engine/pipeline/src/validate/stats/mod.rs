@@ -48,7 +48,7 @@ pub struct Counts {
     pub samples: Vec<BTreeMap<(u64, u32), Sample>>,
     pub accepted: u64,
     /// The number of failed rows, by input and strictest severity.
-    fates: BTreeMap<(usize, Severity), u64>,
+    severities: BTreeMap<(usize, Severity), u64>,
     /// The failures of whole files and of the run, until they are logged.
     noted: Vec<(usize, Sample)>,
     /// In a snapshot: the first row whose key could not be read, with its file and line.
@@ -57,17 +57,17 @@ pub struct Counts {
 }
 
 /// The file and line that a row of a chunk is reported at.
-trait Place: Fn(usize) -> (String, Option<u64>) {}
-impl<F: Fn(usize) -> (String, Option<u64>)> Place for F {}
+trait Locate: Fn(usize) -> (String, Option<u64>) {}
+impl<F: Fn(usize) -> (String, Option<u64>)> Locate for F {}
 
 /// A chunk's failures under each check, in the order of their rows.
 type ByCheck<'a> = BTreeMap<usize, Vec<&'a Failure>>;
 
 impl ViolationStats {
-    pub fn new(job: &LoadContext, registry: &CheckRegistry, skips_erased: bool) -> Self {
+    pub fn new(load: &LoadContext, registry: &CheckRegistry, skips_erased: bool) -> Self {
         let samples = vec![BTreeMap::new(); registry.entries.len()];
-        let counts = Counts { samples, rejected: job.flags().rejected, ..Counts::default() };
-        Self { skips_erased, counts: Mutex::new(counts), commonest: Mutex::default(), lines: Lines::new(job) }
+        let counts = Counts { samples, rejected: load.flags().rejected, ..Counts::default() };
+        Self { skips_erased, counts: Mutex::new(counts), commonest: Mutex::default(), lines: Lines::new(load) }
     }
 
     pub fn counts(&self) -> MutexGuard<'_, Counts> {
@@ -81,10 +81,10 @@ impl ViolationStats {
 
     pub fn count(
         &self,
-        job: &LoadContext,
+        load: &LoadContext,
         registry: &CheckRegistry,
         validated: &ValidatedChunk,
-        place: impl Fn(usize) -> (String, Option<u64>),
+        locate: impl Fn(usize) -> (String, Option<u64>),
     ) {
         let chunk = &validated.chunk;
         let mut by_check = ByCheck::new();
@@ -92,30 +92,30 @@ impl ViolationStats {
             .failures
             .iter()
             .for_each(|failure| by_check.entry(failure.check).or_default().push(failure));
-        self.add_up(job, validated, &by_check, &place);
+        self.add_up(load, validated, &by_check, &locate);
         for (&check, failures) in &by_check {
-            self.sample(registry, validated, check, failures, &place);
+            self.sample(registry, validated, check, failures, &locate);
         }
         let values = top_k::of_chunk(registry, chunk, &by_check);
         // The consumed values are dropped outside the lock.
         let _spent = self.commonest.lock().add(chunk.sequence, values);
-        self.lines.write_rows(registry, validated, &place);
+        self.lines.write_rows(registry, validated, &locate);
     }
 
-    fn add_up(&self, job: &LoadContext, validated: &ValidatedChunk, by_check: &ByCheck, place: &impl Place) {
+    fn add_up(&self, load: &LoadContext, validated: &ValidatedChunk, by_check: &ByCheck, locate: &impl Locate) {
         let chunk = &validated.chunk;
         let failed_rows = || validated.failures_by_row().map(|(row, _)| row);
-        let mut fates = BTreeMap::<_, u64>::new();
+        let mut severities = BTreeMap::<_, u64>::new();
         failed_rows()
-            .filter_map(|row| validated.fates[row])
-            .for_each(|fate| *fates.entry(fate).or_default() += 1);
+            .filter_map(|row| validated.severities[row])
+            .for_each(|severity| *severities.entry(severity).or_default() += 1);
         let is_keyless =
-            |&row: &usize| job.table.key.iter().any(|&column| chunk.columns[column].is_null(row));
-        let keyless = job.reads_snapshots().then(|| failed_rows().find(is_keyless)).flatten();
-        let skipped = validated.fates.iter().filter(|fate| **fate == Some(Severity::Skip));
+            |&row: &usize| load.table.key.iter().any(|&column| chunk.columns[column].is_null(row));
+        let keyless = load.reads_snapshots().then(|| failed_rows().find(is_keyless)).flatten();
+        let skipped = validated.severities.iter().filter(|severity| **severity == Some(Severity::Skip));
         let erased = self
             .skips_erased
-            .then(|| skipped.count() as u64 - fates.get(&Severity::Skip).copied().unwrap_or_default());
+            .then(|| skipped.count() as u64 - severities.get(&Severity::Skip).copied().unwrap_or_default());
 
         let mut counts = self.counts();
         *counts.read.entry(chunk.file).or_default() += chunk.len() as u64;
@@ -124,10 +124,10 @@ impl ViolationStats {
             *counts.erased.entry(chunk.file).or_default() += rows;
             counts.accepted -= rows;
         }
-        for (fate, rows) in fates {
-            *counts.fates.entry((chunk.file, fate)).or_default() += rows;
-            counts.accepted -= if fate > Severity::Warn { rows } else { 0 };
-            counts.rejected |= fate == Severity::Error;
+        for (severity, rows) in severities {
+            *counts.severities.entry((chunk.file, severity)).or_default() += rows;
+            counts.accepted -= if severity > Severity::Warn { rows } else { 0 };
+            counts.rejected |= severity == Severity::Error;
         }
         for (&check, failures) in by_check {
             *counts.failed.entry((check, chunk.file)).or_default() += failures.len() as u64;
@@ -135,7 +135,7 @@ impl ViolationStats {
         if let Some(row) = keyless
             && counts.keyless.as_ref().is_none_or(|(first, ..)| (chunk.sequence, row) < *first)
         {
-            let (file, line) = place(row);
+            let (file, line) = locate(row);
             (counts.keyless, counts.rejected) = (Some(((chunk.sequence, row), file, line)), true);
         }
     }
@@ -146,13 +146,13 @@ impl ViolationStats {
         validated: &ValidatedChunk,
         check: usize,
         failures: &[&Failure],
-        place: &impl Place,
+        locate: &impl Locate,
     ) {
         let chunk = &validated.chunk;
         let earlier = self.counts().samples[check].range(..(chunk.sequence, 0)).count();
         for failure in failures.iter().take(SAMPLES - earlier) {
             let mut sample = Sample::default();
-            (sample.file, sample.line) = place(failure.row as usize);
+            (sample.file, sample.line) = locate(failure.row as usize);
             (sample.message, sample.values) =
                 (registry.violation(failure).1, registry.values(chunk, failure));
             sample.row = registry.row(chunk, failure, validated.failures_of(failure.row));

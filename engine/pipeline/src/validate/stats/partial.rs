@@ -5,7 +5,7 @@ use ingestia_core::plan::Severity;
 use serde::{Deserialize, Serialize};
 
 use super::ViolationStats;
-use super::top_k::List;
+use super::top_k::CandidateList;
 
 /// The serializable part of one task's [`ViolationStats`].
 #[derive(Serialize, Deserialize)]
@@ -19,11 +19,11 @@ pub struct PartialStats {
     /// The number of failed rows, by input and strictest severity.
     fates: Vec<((usize, Severity), u64)>,
     keyless: Option<(String, Option<u64>)>,
-    commonest: Vec<(usize, List)>,
+    commonest: Vec<(usize, CandidateList)>,
 }
 
 impl ViolationStats {
-    pub fn sheet(&self) -> PartialStats {
+    pub fn partial_stats(&self) -> PartialStats {
         let counts = self.counts();
         PartialStats {
             read: Vec::from_iter(counts.read.clone()),
@@ -31,24 +31,24 @@ impl ViolationStats {
             failed: Vec::from_iter(counts.failed.clone()),
             samples: counts.samples.iter().map(|samples| samples.values().cloned().collect()).collect(),
             accepted: counts.accepted,
-            fates: Vec::from_iter(counts.fates.clone()),
+            fates: Vec::from_iter(counts.severities.clone()),
             keyless: counts.keyless.clone().map(|(_, file, line)| (file, line)),
             commonest: self.commonest.lock().take_lists(),
         }
     }
 
     /// Adds one task's statistics. Tasks must come in source order, and `sequence` is this task's index in that order.
-    pub fn absorb(&self, turn: u64, sheet: PartialStats) {
+    pub fn absorb(&self, sequence: u64, partial: PartialStats) {
         let mut counts = self.counts();
-        sheet.read.into_iter().for_each(|(input, rows)| *counts.read.entry(input).or_default() += rows);
-        sheet.erased.into_iter().for_each(|(input, rows)| *counts.erased.entry(input).or_default() += rows);
-        sheet.failed.into_iter().for_each(|(at, rows)| *counts.failed.entry(at).or_default() += rows);
-        sheet.fates.into_iter().for_each(|(at, rows)| *counts.fates.entry(at).or_default() += rows);
-        counts.accepted += sheet.accepted;
-        for (check, samples) in sheet.samples.into_iter().enumerate() {
-            samples.into_iter().zip(0..).for_each(|(sample, at)| counts.keep(check, (turn, at), sample));
+        partial.read.into_iter().for_each(|(input, rows)| *counts.read.entry(input).or_default() += rows);
+        partial.erased.into_iter().for_each(|(input, rows)| *counts.erased.entry(input).or_default() += rows);
+        partial.failed.into_iter().for_each(|(at, rows)| *counts.failed.entry(at).or_default() += rows);
+        partial.fates.into_iter().for_each(|(at, rows)| *counts.severities.entry(at).or_default() += rows);
+        counts.accepted += partial.accepted;
+        for (check, samples) in partial.samples.into_iter().enumerate() {
+            samples.into_iter().zip(0..).for_each(|(sample, at)| counts.keep(check, (sequence, at), sample));
         }
-        counts.keyless = counts.keyless.take().or(sheet.keyless.map(|(file, line)| ((turn, 0), file, line)));
-        self.commonest.lock().absorb(sheet.commonest);
+        counts.keyless = counts.keyless.take().or(partial.keyless.map(|(file, line)| ((sequence, 0), file, line)));
+        self.commonest.lock().absorb(partial.commonest);
     }
 }

@@ -31,16 +31,16 @@ type Identity = u128;
 
 #[derive(Default)]
 pub(super) struct TopK {
-    lists: BTreeMap<usize, List>,
+    lists: BTreeMap<usize, CandidateList>,
     /// The chunks that arrived out of order, by sequence number.
     early: BTreeMap<u64, ChunkValues>,
-    turn: u64,
+    next_sequence: u64,
 }
 
 /// The values that failed each check in one chunk.
-pub(super) type ChunkValues = Vec<(usize, Seen)>;
+pub(super) type ChunkValues = Vec<(usize, ValueCounts)>;
 
-pub(super) struct Seen {
+pub(super) struct ValueCounts {
     /// For every value: how often it failed, and the index of its first failure.
     counts: HashMap<Identity, (u64, usize)>,
     /// The most frequent values.
@@ -48,7 +48,7 @@ pub(super) struct Seen {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct List {
+pub(super) struct CandidateList {
     /// Most frequent first. Ties keep their insertion order.
     candidates: Vec<(Identity, CommonValue)>,
     /// Whether the list has overflowed, so that some values were dropped.
@@ -60,7 +60,7 @@ pub(super) fn of_chunk(registry: &CheckRegistry, chunk: &Chunk, by_check: &ByChe
         let columns = registry.open_columns(check);
         (1..=MOST_COLUMNS).contains(&columns.len()).then(|| {
             let identities = identities(chunk, &columns, failures);
-            (check, Seen::new(identities, |at| registry.cells(chunk, failures[at], &columns)))
+            (check, ValueCounts::new(identities, |at| registry.cells(chunk, failures[at], &columns)))
         })
     };
     by_check.iter().filter_map(seen).collect()
@@ -97,7 +97,7 @@ fn identities<'a>(
     })
 }
 
-impl Seen {
+impl ValueCounts {
     fn new(identities: impl Iterator<Item = Identity>, show: impl Fn(usize) -> Cells) -> Self {
         let mut counts = HashMap::new();
         identities.enumerate().for_each(|(at, identity)| counts.entry(identity).or_insert((0, at)).0 += 1);
@@ -120,9 +120,9 @@ impl TopK {
     pub fn add(&mut self, chunk: u64, values: ChunkValues) -> Vec<ChunkValues> {
         self.early.insert(chunk, values);
         let mut spent = Vec::new();
-        while let Some(values) = self.early.remove(&self.turn) {
+        while let Some(values) = self.early.remove(&self.next_sequence) {
             spent.push(self.fold(values));
-            self.turn += 1;
+            self.next_sequence += 1;
         }
         spent
     }
@@ -137,20 +137,20 @@ impl TopK {
         std::mem::take(&mut self.early).into_values().for_each(|values| drop(self.fold(values)));
     }
 
-    pub fn take_lists(&mut self) -> Vec<(usize, List)> {
+    pub fn take_lists(&mut self) -> Vec<(usize, CandidateList)> {
         self.fold_rest();
         Vec::from_iter(std::mem::take(&mut self.lists))
     }
 
     /// Adds the lists of the rows that follow.
-    pub fn absorb(&mut self, lists: Vec<(usize, List)>) {
+    pub fn absorb(&mut self, lists: Vec<(usize, CandidateList)>) {
         lists.into_iter().for_each(|(check, list)| self.lists.entry(check).or_default().absorb(list));
     }
 
     /// Returns the most frequent values if any value repeats, and the number of distinct values if it is known.
     pub fn of(&mut self, check: usize) -> (Vec<CommonValue>, Option<u64>) {
         self.fold_rest();
-        let Some(List { candidates, has_turned_away }) = self.lists.get(&check) else {
+        let Some(CandidateList { candidates, has_turned_away }) = self.lists.get(&check) else {
             return Default::default();
         };
         let repeats = candidates.first().is_some_and(|(_, common)| common.count > 1);
@@ -161,8 +161,8 @@ impl TopK {
     }
 }
 
-impl List {
-    fn add(&mut self, seen: &mut Seen) {
+impl CandidateList {
+    fn add(&mut self, seen: &mut ValueCounts) {
         for (identity, common) in &mut self.candidates {
             common.count += seen.counts.remove(&*identity).map_or(0, |(count, _)| count);
         }
@@ -198,11 +198,11 @@ impl List {
 mod tests {
     use super::*;
 
-    fn tallied(chunks: &[Vec<u128>], order: &[usize]) -> (Vec<CommonValue>, Option<u64>) {
+    fn most_frequent(chunks: &[Vec<u128>], order: &[usize]) -> (Vec<CommonValue>, Option<u64>) {
         let mut commonest = TopK::default();
         for &chunk in order {
             let show = |at: usize| Cells::from([(chunks[chunk][at].to_string(), None)]);
-            commonest.add(chunk as u64, vec![(0, Seen::new(chunks[chunk].iter().copied(), show))]);
+            commonest.add(chunk as u64, vec![(0, ValueCounts::new(chunks[chunk].iter().copied(), show))]);
         }
         commonest.of(0)
     }
@@ -220,9 +220,9 @@ mod tests {
                 (0..8).map(|chunk| (0..500).map(|_| value(chunk)).collect()).collect();
             chunks[0].push(1_000_000);
             let mut order: Vec<_> = (0..chunks.len()).collect();
-            let (values, distinct) = tallied(&chunks, &order);
+            let (values, distinct) = most_frequent(&chunks, &order);
             random.shuffle(&mut order);
-            assert_eq!(tallied(&chunks, &order), (values.clone(), distinct), "seed {seed}");
+            assert_eq!(most_frequent(&chunks, &order), (values.clone(), distinct), "seed {seed}");
 
             let mut truth = BTreeMap::<String, u64>::new();
             chunks.iter().flatten().for_each(|value| *truth.entry(value.to_string()).or_default() += 1);

@@ -52,8 +52,8 @@ impl ViolationStats {
             })
         };
         let mut rules: Vec<_> = (0..registry.entries.len()).filter_map(result).collect();
-        let share = EVIDENCE_BYTES / rules.iter().filter(|rule| rule.failed > 0).count().max(1);
-        rules.iter_mut().for_each(|rule| while bytes(rule) > share && shed(rule) {});
+        let budget = EVIDENCE_BYTES / rules.iter().filter(|rule| rule.failed > 0).count().max(1);
+        rules.iter_mut().for_each(|rule| while bytes(rule) > budget && shed(rule) {});
         let failing = failing_files(registry, &counts);
         Totals {
             read: counts.read.clone(),
@@ -68,10 +68,10 @@ impl ViolationStats {
 
 fn failing_files(registry: &CheckRegistry, counts: &Counts) -> BTreeMap<usize, FileResult> {
     let mut files = BTreeMap::<usize, FileResult>::new();
-    for (&(input, fate), &rows) in &counts.fates {
+    for (&(input, severity), &rows) in &counts.severities {
         let file = files.entry(input).or_default();
         file.failed += rows;
-        match fate {
+        match severity {
             Severity::Error => file.rejected = rows,
             Severity::Quarantine => file.quarantined = rows,
             Severity::Skip => file.skipped = rows,
