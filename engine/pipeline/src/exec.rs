@@ -174,7 +174,9 @@ impl Pipeline {
         tasks: impl Iterator<Item = Result<TaskOutput>>,
         outcome: &mut Outcome,
     ) -> Result<StagedChanges> {
-        let (mut written, mut quarantine, mut rejection) = (WriteOutput::default(), Vec::new(), None);
+        let mut written = WriteOutput::default();
+        let mut quarantine = Vec::new();
+        let mut rejection = None;
         for (done, sequence) in tasks.zip(0..) {
             let done = done?;
             if let Some(counted) = done.counted {
@@ -202,7 +204,8 @@ impl Pipeline {
     }
 
     fn report(&self, outcome: &mut Outcome) -> Totals {
-        let (totals, inputs) = (self.check.totals(), self.load.inputs.iter());
+        let totals = self.check.totals();
+        let inputs = self.load.inputs.iter();
         outcome.rows.read = totals.read.values().sum::<u64>() + self.known();
         outcome.files = totals.files(inputs.map(|input| (&*input.file.identity, &*input.batch_id)));
         outcome.files.iter_mut().for_each(|extract| extract.rows += self.known());
@@ -285,15 +288,16 @@ async fn overwritten(load: &LoadContext, add: &[Add]) -> Result<RewriteEffects> 
 /// Checks that every row read has exactly one outcome, and that the staged files hold the rows that the outcomes
 /// require.
 fn check_row_counts(rows: &Rows, copied: u64, staged: &StagedChanges) -> Result<()> {
-    let (written, quarantined) = (rows_in(&staged.add), rows_in(&staged.quarantine.add));
-    match rows.read == rows.accounted()
+    let written = rows_in(&staged.add);
+    let quarantined = rows_in(&staged.quarantine.add);
+    if rows.read == rows.accounted()
         && written == rows.inserted + rows.updated + copied
-        && quarantined == rows.quarantined
-    {
-        true => Ok(()),
-        false => Err(Error::internal(format!(
+        && quarantined == rows.quarantined {
+        Ok(())
+    } else {
+        Err(Error::internal(format!(
             "the rows do not add up: {rows:?}, {copied} copied, {written} written, {quarantined} quarantined"
-        ))),
+        )))
     }
 }
 

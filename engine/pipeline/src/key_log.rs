@@ -159,7 +159,8 @@ impl<'a> KeyLog<'a> {
 
 /// The number of `Unchanged` and `Deleted` events that a run's key log must have.
 fn expected_count(record: &RunRecord) -> u64 {
-    let (rows, declared) = (record.summary.rows, &record.state.declared);
+    let rows = record.summary.rows;
+    let declared = &record.state.declared;
     let is_plain_snapshot = declared.deletes_missing() && declared.version.is_none();
     match declared.write_mode {
         WriteMode::Append | WriteMode::Overwrite => 0,

@@ -72,7 +72,8 @@ impl StageExec {
 
 /// Runs all partitions of a plan concurrently, and collects their output.
 pub fn drive(plan: &Arc<dyn ExecutionPlan>, resources: &ExecResources) -> Result<Vec<RecordBatch>> {
-    let (workers, context) = (&resources.workers, resources.task_context());
+    let workers = &resources.workers;
+    let context = resources.task_context();
     let batches = workers.each(workers.size, async |worker| {
         Ok(plan.execute(worker, context.clone())?.try_collect::<Vec<_>>().await?)
     })?;
@@ -128,14 +129,16 @@ impl ExecutionPlan for StageExec {
             None => stream::empty().boxed(),
         };
         let in_input = Time::new();
-        let (stage, input) = (self.stage.clone(), timed(input, in_input.clone()));
+        let stage = self.stage.clone();
+        let input = timed(input, in_input.clone());
         let mut output = Box::pin(async_stream::stream! {
             for await batch in stage.run(input) {
                 yield batch.map_err(DataFusionError::from);
             }
         });
         let metric = || MetricBuilder::new(&self.metrics);
-        let (rows, compute) = (metric().output_rows(partition), metric().elapsed_compute(partition));
+        let rows = metric().output_rows(partition);
+        let compute = metric().elapsed_compute(partition);
         let spills = SpillMetrics {
             spill_file_count: metric().spill_count(partition),
             spilled_bytes: metric().spilled_bytes(partition),
@@ -143,7 +146,8 @@ impl ExecutionPlan for StageExec {
         };
         let span = tracing::debug_span!("node", name = self.stage.name(), partition);
         let measured = stream::poll_fn(move |cx| {
-            let (started, input_before) = (Instant::now(), in_input.value());
+            let started = Instant::now();
+            let input_before = in_input.value();
             let polled =
                 span.in_scope(|| charging_spills_to(Some(spills.clone()), || output.poll_next_unpin(cx)));
             // A node polls its input on the same thread, so the input's time is subtracted.

@@ -149,7 +149,8 @@ impl Input {
 
     /// Returns `loaded` with the input's current file metadata, so that the next run need not hash the file again.
     pub fn refresh(&self, loaded: &LoadedFile) -> LoadedFile {
-        let (file, mut loaded_file) = (&self.file, loaded.clone());
+        let file = &self.file;
+        let mut loaded_file = loaded.clone();
         (loaded_file.size, loaded_file.stamp, loaded_file.seal) = (file.size, file.stamp.clone(), file.seal.clone());
         loaded_file.modified = loaded.modified.or(file.modified);
         loaded_file.unpacked = loaded_file.unpacked.or_else(|| file.known_content()?.unpacked.clone());

@@ -234,7 +234,8 @@ impl LoadContext {
 
     /// Builds the control columns of an input's rows, in the order of [`ingestia_table::schema::control_fields`].
     pub fn control_columns(&self, input: usize, lines: Int64Array) -> [ArrayRef; 5] {
-        let (input, rows) = (&self.inputs[input], lines.len());
+        let input = &self.inputs[input];
+        let rows = lines.len();
         let clock = TimestampMicrosecondArray::from_value(self.run.environment.now.timestamp_micros(), rows);
         [
             repeated(&input.batch_id, rows),

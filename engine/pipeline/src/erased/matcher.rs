@@ -45,7 +45,8 @@ impl HashKey {
         move |row| {
             message.clear();
             for values in columns.iter().map(|&column| &arrays[column]) {
-                let (start, is_valid) = (message.len(), values.is_valid(row));
+                let start = message.len();
+                let is_valid = values.is_valid(row);
                 if is_valid {
                     plainest(values, row, &mut message)?;
                 }
@@ -124,7 +125,8 @@ pub struct BoundMatcher {
 impl BoundMatcher {
     /// Returns the matching rows. `arrays` are the plan's columns, of which only the matcher's need to hold data.
     pub fn rows_in(&self, arrays: &[ArrayRef]) -> Result<BooleanBuffer> {
-        let (len, mut hash) = (arrays[0].len(), self.matcher.key.of_rows(arrays, &self.columns));
+        let len = arrays[0].len();
+        let mut hash = self.matcher.key.of_rows(arrays, &self.columns);
         if self.columns.is_empty() {
             return Ok(BooleanBuffer::new_unset(len));
         }

@@ -29,7 +29,8 @@ pub struct ErasedValues(Vec<BoundMatcher>);
 impl ErasedValues {
     /// Loads the erased values. Fails if the dictionary lacks a column that identifies the erased rows.
     pub async fn of(table_state: &TableState) -> Result<Self> {
-        let (plan, mut bound) = (table_state.plan(), Vec::new());
+        let plan = table_state.plan();
+        let mut bound = Vec::new();
         for (path, matcher) in read_all::<Matcher>(&table_state.store, ERASED).await? {
             let found = match matcher.bind(plan, &Renames::default()) {
                 None => matcher.bind(plan, &table_state.renames().await?),

@@ -94,8 +94,8 @@ impl Increment {
         let with_severity = |test: fn(Option<Severity>) -> bool| {
             BooleanBuffer::collect_bool(severities.len(), |row| test(severities[row]))
         };
-        let (accepted, earlier) =
-            (with_severity(|severity| severity <= Some(Severity::Warn)), self.start.before_peak(versions)?);
+        let accepted = with_severity(|severity| severity <= Some(Severity::Warn));
+        let earlier = self.start.before_peak(versions)?;
         let [reverted, quarantined] = self.withheld.among(load, self.version, chunk)?;
         let dropped =
             &(&reverted | &quarantined) | &(&earlier & &with_severity(|severity| severity == Some(Severity::Skip)));

@@ -86,9 +86,10 @@ pub(super) fn hasher<'a>(
     chunk: &'a Chunk,
 ) -> impl FnMut(usize) -> Result<Digest> + 'a {
     let mut key = digests(&chunk.columns, &load.table.key);
-    move |row| match load.table.key.iter().chain([&version]).all(|&at| chunk.columns[at].is_valid(row)) {
-        true => version_digest(&key(row)?, &chunk.columns[version], row),
-        false => Ok(shortened(chunk.original.json(row).as_bytes())),
+    move |row| if load.table.key.iter().chain([&version]).all(|&at| chunk.columns[at].is_valid(row)) {
+        version_digest(&key(row)?, &chunk.columns[version], row)
+    } else {
+        Ok(shortened(chunk.original.json(row).as_bytes()))
     }
 }
 

@@ -100,7 +100,9 @@ impl MergeActions {
 
     pub fn keep_edits(&self, load: &LoadContext, edits: [ArrayRef; 6]) -> Result<()> {
         let [addresses, is_removed, by, _, has_new_end, _] = &edits;
-        let (is_removed, has_new_end, mut files) = (is_removed.as_boolean(), has_new_end.as_boolean(), self.files.lock());
+        let is_removed = is_removed.as_boolean();
+        let has_new_end = has_new_end.as_boolean();
+        let mut files = self.files.lock();
         for (at, &address) in numbers(addresses).iter().enumerate() {
             let is_certain = (is_removed.value(at) && by.is_null(at)) || has_new_end.value(at);
             let file_change = if is_certain { FileChange::Changed } else { FileChange::Replaced(address as u32 as usize) };
@@ -132,7 +134,8 @@ impl MergeActions {
     pub fn rows(&self) -> Rows {
         let mut counts = [0; RowAction::ALL.len()];
         (0..self.outcomes.len()).for_each(|row| counts[self.outcome(row) as usize] += 1);
-        let (mut rows, count) = (Rows::default(), |outcome: RowAction| counts[outcome as usize]);
+        let mut rows = Rows::default();
+        let count = |outcome: RowAction| counts[outcome as usize];
         (rows.inserted, rows.updated) = (count(RowAction::Inserted), count(RowAction::Updated));
         (rows.unchanged, rows.superseded) = (count(RowAction::Unchanged), count(RowAction::Superseded));
         rows.deleted = count(RowAction::Deleted);
@@ -144,7 +147,9 @@ impl MergeActions {
         let first = row_address(file, rows.start);
         let found = self.edits.within(&load.run.resources.spill_buffer, first..row_address(file, rows.end))?;
         let Some([addresses, is_removed, by, hashes, has_new_end, ends]) = found else { return Ok(None) };
-        let (is_removed, has_new_end, open) = (is_removed.as_boolean(), has_new_end.as_boolean(), ends.logical_nulls());
+        let is_removed = is_removed.as_boolean();
+        let has_new_end = has_new_end.as_boolean();
+        let open = ends.logical_nulls();
         let edit = |(at, address): (usize, &u64)| {
             let action = match (is_removed.value(at), by.is_valid(at)) {
                 (false, _) => EditAction::Keep,

@@ -49,10 +49,12 @@ impl BucketRows {
 
     /// Interns the keys, and groups each key's rows in source order.
     fn by_key(&self) -> (KeyIndex, Groups<u32>) {
-        let (positions, numbers) = (int64_values(&self.positions), numbers(&self.numbers));
+        let positions = int64_values(&self.positions);
+        let numbers = numbers(&self.numbers);
         let mut order: Vec<_> = (0..self.intents.len() as u32).collect();
         order.sort_by_key(|&row| (positions[row as usize], numbers[row as usize]));
-        let (keys, mut index) = (self.keys.as_binary::<i32>(), KeyIndex::default());
+        let keys = self.keys.as_binary::<i32>();
+        let mut index = KeyIndex::default();
         let rows: Vec<_> =
             order.into_iter().map(|row| (index.intern(keys.value(row as usize)), row)).collect();
         let groups = Groups::new(index.len(), &rows);
@@ -72,7 +74,8 @@ impl BucketRows {
         events: &mut Vec<Event>,
     ) {
         events.clear();
-        let (inputs, mut expected) = (int64_values(&self.inputs), 0);
+        let inputs = int64_values(&self.inputs);
+        let mut expected = 0;
         for &row in rows {
             let input = inputs[row as usize] as usize;
             events.extend(missing(expected..input));
@@ -115,7 +118,8 @@ pub(super) fn resolve(
     candidates: Option<[ArrayRef; 6]>,
     times: &SnapshotTimes,
 ) -> Result<Decisions> {
-    let (is_history, mirrors) = (load.table.plan.write_mode == WriteMode::Scd2, load.mirror().is_some());
+    let is_history = load.table.plan.write_mode == WriteMode::Scd2;
+    let mirrors = load.mirror().is_some();
     let (mut index, rows) = bucket_rows.by_key();
     let mut builder = VersionsBuilder::default();
     builder.add(&bucket_rows.versions);
@@ -128,7 +132,8 @@ pub(super) fn resolve(
     let outcome = |&intent| if intent == Intent::Present { RowAction::None } else { RowAction::Superseded };
     let mut decisions = Decisions::new(versions, bucket_rows.intents.iter().map(outcome).collect(), is_history);
     let stats = vec![Default::default(); if load.ends_missing_keys { load.inputs.len() } else { 0 }];
-    let (mut tracker, mut events) = (SnapshotTracker { stats, current_at_start: 0, is_history }, Vec::new());
+    let mut tracker = SnapshotTracker { stats, current_at_start: 0, is_history };
+    let mut events = Vec::new();
     let mut untimed_return = None;
     let mut resolve_key = |bytes: &[u8], rows: &[u32], stored: &[StoredRow], tombstones: &[Version]| {
         let missing = |inputs: Range<usize>| {
@@ -168,7 +173,8 @@ pub(super) fn resolve(
         untimed_return = rows.iter().find(precedes_return).copied().or(untimed_return);
         untimed_return = history::resolve(&mut decisions, &key, mirrors, time_of).or(untimed_return);
     };
-    let (stored, keys) = (Groups::new(index.len(), &matched), bucket_rows.keys.as_binary::<i32>());
+    let stored = Groups::new(index.len(), &matched);
+    let keys = bucket_rows.keys.as_binary::<i32>();
     for key in 0..index.len() {
         resolve_key(keys.value(rows.of(key)[0] as usize), rows.of(key), stored.of(key), tombstones.of(key));
     }
@@ -196,7 +202,8 @@ fn tombstones(
     rows: &Groups<u32>,
     builder: &mut VersionsBuilder,
 ) -> Result<Groups<Version>> {
-    let (mut keys, mut stored) = (Vec::new(), Vec::<u32>::new());
+    let mut keys = Vec::new();
+    let mut stored = Vec::<u32>::new();
     for key in (0..rows.len()).filter(|_| !tombstones.is_empty()) {
         stored.extend(bucket_rows.digest(rows.of(key)[0]).map_or(&[][..], |digest| tombstones.of(&digest)));
         keys.resize(stored.len(), key as u32);
@@ -218,8 +225,10 @@ fn stored_rows<'a>(
 ) -> (Matched, Unmatched<'a>) {
     let keys = keys.as_binary::<i32>();
     let [first_version, first_start, first_end] = [versions, starts, ends].map(|values| builder.add(values));
-    let (open, doubts, mut matched, mut unmatched) =
-        (ends.logical_nulls(), doubts.as_boolean(), Vec::new(), Vec::new());
+    let open = ends.logical_nulls();
+    let doubts = doubts.as_boolean();
+    let mut matched = Vec::new();
+    let mut unmatched = Vec::new();
     index.prepare_for_lookups();
     for (row, &address) in numbers(addresses).iter().enumerate() {
         let end = open.as_ref().is_none_or(|open| open.is_valid(row)).then_some(first_end + row as u32);

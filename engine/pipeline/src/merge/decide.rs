@@ -157,7 +157,8 @@ impl Decisions {
         let mut tombstone = versions.max(key.tombstones.iter().copied());
         let stored = key.stored.iter().filter(|_| !mirrors).map(|stored| stored.version);
         let mut floor = versions.max(stored.chain(tombstone)).filter(|_| !key.is_present_state);
-        let (mut last, mut new_tombstone) = (None, None);
+        let mut last = None;
+        let mut new_tombstone = None;
         for &event in key.events {
             match event {
                 Event::Upsert(row) | Event::Delete(row)

@@ -40,7 +40,8 @@ pub struct KeyResolver<'a> {
 
 impl<'a> KeyResolver<'a> {
     pub fn new(load: &'a LoadContext, state: Arc<MergeState>, gets_all: bool) -> Self {
-        let (coalescer, candidates) = (load.run.resources.coalescer(), (!gets_all).then(StoredCandidates::default));
+        let coalescer = load.run.resources.coalescer();
+        let candidates = (!gets_all).then(StoredCandidates::default);
         Self { load, incoming: IncomingRows::new(state.clone()), state, coalescer, ranges: Vec::new(), candidates }
     }
 
@@ -51,7 +52,8 @@ impl<'a> KeyResolver<'a> {
 
     /// Adds a chunk, whose declared columns are followed by its rows' numbers and hashes.
     pub fn add(&mut self, chunk: &Chunk, accepted: &BooleanBuffer) -> Result<()> {
-        let (load, declared) = (self.load, self.load.table.plan.columns.len());
+        let load = self.load;
+        let declared = self.load.table.plan.columns.len();
         let mut all = chunk.columns.clone();
         all.push(std::sync::Arc::new(chunk.lines.clone()));
         all.extend(tags(load, chunk, accepted));
@@ -84,14 +86,15 @@ impl<'a> KeyResolver<'a> {
         keeps_earlier: bool,
         keep: impl Fn(BucketActions) -> Result<()> + Sync,
     ) -> Result<MergeResult> {
-        let (load, incoming) = (self.load, &self.incoming);
+        let load = self.load;
+        let incoming = &self.incoming;
         self.coalescer
             .take()?
             .map_or(Ok(()), |rows| incoming.entries.put(&load.run.resources.spill_buffer, &rows))?;
         let ranges: Vec<_> = self.ranges.iter().map(Vec::as_slice).collect();
         let candidates = self.candidates.map_or_else(|| search::search(load, incoming, &ranges), Ok)?;
-        let (resolved, none) =
-            (resolve::resolve(load, &self.state, incoming, &candidates, keep)?, Tombstones::none());
+        let resolved = resolve::resolve(load, &self.state, incoming, &candidates, keep)?;
+        let none = Tombstones::none();
         MergeResult::of_keys(
             load,
             &self.state,

@@ -51,8 +51,8 @@ pub(super) fn resolve(
         if let Some(stored) = &point.stored {
             let same_end =
                 stored.end.zip(end).map_or(stored.end == end, |(old, new)| versions.cmp(old, new).is_eq());
-            let (action, new_end) =
-                (point.upsert.map_or(EditAction::Keep, EditAction::Replace), (!same_end).then_some(end));
+            let action = point.upsert.map_or(EditAction::Keep, EditAction::Replace);
+            let new_end = (!same_end).then_some(end);
             if action != EditAction::Keep || new_end.is_some() {
                 decisions.edit(stored, action, new_end);
             }

@@ -78,9 +78,10 @@ fn positions(load: &LoadContext, chunk: &Chunk) -> Int64Array {
         return Int64Array::from_value(chunk.sequence as i64, chunk.len());
     };
     let start = first as i64 * POSITIONS_PER_FILE;
-    match keeps_first_row(&load.table.plan) {
-        true => Int64Array::from_value(start + POSITIONS_PER_FILE - 1 - chunk.file as i64, chunk.len()),
-        false => chunk.lines.unary(|line| start + line),
+    if keeps_first_row(&load.table.plan) {
+        Int64Array::from_value(start + POSITIONS_PER_FILE - 1 - chunk.file as i64, chunk.len())
+    } else {
+        chunk.lines.unary(|line| start + line)
     }
 }
 
@@ -155,9 +156,10 @@ impl IncomingRows {
     fn prepare_chunk(&self, load: &LoadContext, chunk: &RecordBatch) -> Result<RecordBatch> {
         let (columns, [positions, inputs, intents]) = tagged(chunk)?;
         let lines = load.table.layout.position(SOURCE_LINE).map(|at| columns[at].as_primitive());
-        let intents = match Self::is_decided(load) {
-            true => intents.clone(),
-            false => self.mark_superseded(load, int64_values(inputs)[0] as usize, columns, lines, intents.clone())?,
+        let intents = if Self::is_decided(load) {
+            intents.clone()
+        } else {
+            self.mark_superseded(load, int64_values(inputs)[0] as usize, columns, lines, intents.clone())?
         };
         unnamed(columns.iter().chain([positions, inputs, &intents]).cloned())
     }
@@ -194,7 +196,8 @@ impl IncomingRows {
 
     fn buffer_rows(&self, load: &LoadContext, rows: &RecordBatch) -> Result<()> {
         let (columns, tags) = tagged(rows)?;
-        let (len, spill_buffer) = (rows.num_rows(), &load.run.resources.spill_buffer);
+        let len = rows.num_rows();
+        let spill_buffer = &load.run.resources.spill_buffer;
         let first = self.rows.fetch_add(len, Relaxed);
         if !Self::is_decided(load) {
             let numbers = Arc::new(UInt64Array::from_iter_values(first as u64..(first + len) as u64));
@@ -309,11 +312,13 @@ fn tombstone_digests(
     columns: &[ArrayRef],
     intents: &ArrayRef,
 ) -> Result<Option<Vec<u128>>> {
-    let (reads_tombstones, mut digest) = (!state.tombstones.is_empty(), digests(columns, &load.table.key));
+    let reads_tombstones = !state.tombstones.is_empty();
+    let mut digest = digests(columns, &load.table.key);
     let writes_tombstones = load.table.plan.version_column().is_some() && load.table.plan.delete_when.is_some();
-    let of_row = |(row, intent)| match reads_tombstones || intent == Intent::Delete {
-        true => digest(row).map(u128::from_le_bytes),
-        false => Ok(0),
+    let of_row = |(row, intent)| if reads_tombstones || intent == Intent::Delete {
+        digest(row).map(u128::from_le_bytes)
+    } else {
+        Ok(0)
     };
     (reads_tombstones || writes_tombstones).then(|| Intent::all(intents).enumerate().map(of_row).collect()).transpose()
 }

@@ -26,7 +26,8 @@ pub(super) async fn write(
     pieces: &[Piece],
     actions: &MergeActions,
 ) -> Result<Vec<(usize, String)>> {
-    let (mut files, mut open) = (Vec::new(), HashMap::new());
+    let mut files = Vec::new();
+    let mut open = HashMap::new();
     let mut last_round = vec![0; load.inputs.len()];
     for (round, pieces) in pieces.chunks(PIECES_AT_ONCE).enumerate() {
         pieces.iter().flat_map(|piece| &piece.inputs).for_each(|&(input, _)| last_round[input] = round);
@@ -81,7 +82,8 @@ fn entries(
     let columns = batch.columns();
     let lines = load.table.layout.position(SOURCE_LINE).map(|at| columns[at].as_primitive::<Int64Type>());
     let versioned = Vec::from_iter(load.table.key.iter().copied().chain(version));
-    let (mut of_key, mut of_row) = (digests(columns, &load.table.key), digests(columns, &versioned));
+    let mut of_key = digests(columns, &load.table.key);
+    let mut of_row = digests(columns, &versioned);
     for (row, input, kind) in rows {
         let digest = match (kind, version) {
             (KeyEventKind::Failed, _) if load.table.key.iter().any(|&at| columns[at].is_null(row)) => continue,

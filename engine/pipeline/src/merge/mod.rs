@@ -143,7 +143,8 @@ impl MergeResult {
     }
 
     pub fn absorb(&mut self, other: Self) {
-        let (rows, more) = (&mut self.rows, other.rows);
+        let rows = &mut self.rows;
+        let more = other.rows;
         (rows.inserted, rows.updated) = (rows.inserted + more.inserted, rows.updated + more.updated);
         (rows.unchanged, rows.deleted) = (rows.unchanged + more.unchanged, rows.deleted + more.deleted);
         rows.superseded += more.superseded;
@@ -191,7 +192,8 @@ impl MergeStage {
     }
 
     async fn decide(&self, input: Batches<'_>) -> Result<&MergeDecision> {
-        let (load, incoming) = (&self.load, &self.incoming);
+        let load = &self.load;
+        let incoming = &self.incoming;
         incoming.receive(load, input).await?;
         let decide = async {
             let pieces = incoming.take_pieces();
@@ -199,8 +201,8 @@ impl MergeStage {
                 return Ok(MergeDecision { pieces, actions, resolved: None });
             }
             let ranges: Vec<_> = pieces.iter().map(|piece| piece.bounds.as_slice()).collect();
-            let (candidates, actions) =
-                (search::search(load, incoming, &ranges)?, MergeActions::new(load, incoming.rows()));
+            let candidates = search::search(load, incoming, &ranges)?;
+            let actions = MergeActions::new(load, incoming.rows());
             let resolved =
                 resolve::resolve(load, &self.state, incoming, &candidates, |bucket_actions| actions.keep(load, bucket_actions))?;
             Ok(MergeDecision { pieces, actions: Arc::new(actions), resolved: Some(resolved) })
@@ -233,7 +235,8 @@ impl Stage for MergeStage {
         let key: Vec<_> =
             self.load.table.key.iter().map(|&column| plan.columns[column].name.as_str()).collect();
         let version = plan.version_column().map_or("source order", |column| &plan.columns[column].name);
-        let (missing, feed) = (plan.delete_missing, self.feed.is_some());
+        let missing = plan.delete_missing;
+        let feed = self.feed.is_some();
         format!("key=[{}], version={version}, delete_missing={missing}, change_feed={feed}", key.join(", "))
     }
 
@@ -242,7 +245,8 @@ impl Stage for MergeStage {
     }
 
     fn run<'a>(&'a self, input: Batches<'a>) -> Batches<'a> {
-        let (load, workers) = (&*self.load, &self.load.run.resources.workers);
+        let load = &*self.load;
+        let workers = &self.load.run.resources.workers;
         let batches = async_stream::try_stream! {
             let decided @ MergeDecision { pieces, actions, .. } = self.decide(input).await?;
             let emitter = Emitter::new(load, actions);

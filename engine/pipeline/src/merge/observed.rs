@@ -80,7 +80,8 @@ impl SnapshotTracker {
             versions.max(key.stored.iter().filter_map(|stored| stored.end)).filter(|_| !is_current);
         self.current_at_start += u64::from(is_current);
         for events in key.events.chunk_by(|a, b| input_of(a) == input_of(b)) {
-            let (stats, was_current) = (&mut self.stats[input_of(&events[0])], is_current);
+            let stats = &mut self.stats[input_of(&events[0])];
+            let was_current = is_current;
             let rows =
                 events.iter().filter_map(|event| Some((event.row()?, matches!(event, Event::Upsert(_)))));
             let newest: Option<(Version, bool)> = rows.max_by(|a, b| versions.cmp(a.0, b.0));

@@ -52,7 +52,8 @@ pub(super) async fn of_unnamed_rows(
     let mut ranges: Vec<_> = ranks.map(|rank| PositionRange::at(rank, None)).collect();
 
     // Any commit between two runs may have inserted rows. Those rows follow the files loaded until then.
-    let (mut version, mut last_rank) = (0, None);
+    let mut version = 0;
+    let mut last_rank = None;
     for record in records.iter().rev().map(Some).chain([None]) {
         let end = record.and_then(|record| record.summary.version).unwrap_or(stored.version() + 1);
         for between in version..end {

@@ -45,8 +45,10 @@ pub struct ReplayGuard {
 
 impl ReplayGuard {
     pub async fn load(table_state: &TableState, load: &LoadContext) -> Result<Self> {
-        let (plan, order, inputs, resources) =
-            (table_state.plan(), &*load.load_order, &load.inputs, &load.run.resources);
+        let plan = table_state.plan();
+        let order = &*load.load_order;
+        let inputs = &load.inputs;
+        let resources = &load.run.resources;
         let columns = table_state.evolution.key.iter().copied().chain(plan.version_column()).collect();
         let mut replay_guard = Self { columns, ..Self::default() };
         let Some(reader) = &table_state.stored else { return Ok(replay_guard) };
@@ -161,10 +163,13 @@ impl ReplayGuard {
     ) -> Result<Vec<usize>> {
         let input = &load.inputs[input];
         let Some(rank) = input.rank else { return Ok(Vec::new()) };
-        let (keys, versioned) = (Keys::of(columns, &load.table.key)?, Keys::of(columns, &self.columns)?);
-        let (mut of_key, mut of_row) = (digests(columns, &load.table.key), digests(columns, &self.columns));
+        let keys = Keys::of(columns, &load.table.key)?;
+        let versioned = Keys::of(columns, &self.columns)?;
+        let mut of_key = digests(columns, &load.table.key);
+        let mut of_row = digests(columns, &self.columns);
         let snapshots: Vec<_> = self.snapshots.iter().copied().filter(|&snapshot| snapshot > rank).collect();
-        let (keeps_first, mut overtaken) = (keeps_first_row(&load.table.plan), Vec::new());
+        let keeps_first = keeps_first_row(&load.table.plan);
+        let mut overtaken = Vec::new();
         for row in 0..keys.len() {
             let has_gone_back =
                 |(last, version): &(u32, Vec<u8>)| *last > rank && **version < *versioned.get(row);
@@ -238,7 +243,8 @@ async fn unnamed_position(
     records: &[RunRecord],
     order: &LoadOrder,
 ) -> Result<PositionRange> {
-    let (plan, batches) = (table_state.plan(), &table_state.run_log.batches);
+    let plan = table_state.plan();
+    let batches = &table_state.run_log.batches;
     let mut position = origin::of_unnamed_rows(&reader.stored, records, batches, order).await?;
     // If the last file repeated no key, a row that it quarantined can only compete with a row of an earlier file.
     let key = enforced_key(plan).filter(|_| keeps_first_row(plan));

@@ -78,7 +78,8 @@ pub(super) fn resolve(
 
 impl BucketActions {
     fn of(bucket_rows: &BucketRows, decisions: &Decisions) -> Result<Self> {
-        let (versions, edits) = (&decisions.versions.values, || decisions.edits.iter());
+        let versions = &decisions.versions.values;
+        let edits = || decisions.edits.iter();
         let outcomes = UInt8Array::from_iter_values(decisions.outcomes.iter().map(|&outcome| outcome as u8));
         let bounded = || decisions.validity.iter().zip(0..).filter(|(bounds, _)| **bounds != [None; 2]);
         let by = || edits().map(|edit| edit.action.replacement());
@@ -105,9 +106,10 @@ impl BucketActions {
 
 fn at(values: &ArrayRef, indices: impl Into<UInt32Array>) -> Result<ArrayRef> {
     let indices = indices.into();
-    match indices.null_count() == indices.len() {
-        true => Ok(new_null_array(values.data_type(), indices.len())),
-        false => Ok(take(values, &indices, None)?),
+    if indices.null_count() == indices.len() {
+        Ok(new_null_array(values.data_type(), indices.len()))
+    } else {
+        Ok(take(values, &indices, None)?)
     }
 }
 

@@ -33,8 +33,8 @@ pub struct RewriteStage {
 
 impl RewriteStage {
     pub fn new(load: Arc<LoadContext>) -> Self {
-        let (partitions, replaced) =
-            (Partitions::new(&load.table.layout.helpers), OnceBarrier::new(&load.run.resources.workers));
+        let partitions = Partitions::new(&load.table.layout.helpers);
+        let replaced = OnceBarrier::new(&load.run.resources.workers);
         let feed = (load.table.metadata.change_feed() && !load.table.migrating)
             .then(|| ChangeDataWriter::sink(&load));
         Self { load, partitions, replaced, files: Cursor::default(), effects: Mutex::default(), feed }

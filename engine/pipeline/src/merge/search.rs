@@ -37,14 +37,13 @@ pub(super) fn search(
     let Some(reader) = load.surviving_rows() else { return Ok(candidates) };
     let filter = incoming.entries.filter(&load.run.resources, load.run.resources.keys() / 2)?;
     load.run.resources.workers.each(reader.files.len(), async |file| {
-        match load.ends_missing_keys || ranges.iter().any(|range| reader.may_hold(file, range)) {
-            true => {
+        if load.ends_missing_keys || ranges.iter().any(|range| reader.may_hold(file, range)) {
                 search_file(load, (reader, file), Some(&filter), |rows| {
                     candidates.put(&load.run.resources.spill_buffer, &rows)
                 })
                 .await
-            }
-            false => Ok(()),
+            } else {
+            Ok(())
         }
     })?;
     Ok(candidates)

@@ -33,7 +33,8 @@ impl MergeState {
             Some(extraction) => Increment::open(table_state, &extraction, &load.run.resources).await?,
             None => None,
         };
-        let (plan, state) = (table_state.plan(), table_state.run_log.state());
+        let plan = table_state.plan();
+        let state = table_state.run_log.state();
         let state = state.filter(|_| table_state.evolution.keeps_tombstones && load.mirror().is_none());
         let tombstones = match state.zip(plan.version_column()) {
             Some((state, version)) => {

@@ -29,7 +29,8 @@ impl SnapshotTimes {
         }
         let read = load.snapshot_times.lock();
         let time = |at: usize| {
-            let (role, typed) = (&load.inputs[at].role, |text: &String| typed_time(&load.table.plan, text));
+            let role = &load.inputs[at].role;
+            let typed = |text: &String| typed_time(&load.table.plan, text);
             let known = read.get(&at).or(role.time.as_ref()).and_then(typed);
             known
                 .or_else(|| greatest.get(&at).cloned())

@@ -70,7 +70,8 @@ impl OpenRowIndex {
         resources: &ExecResources,
     ) -> Result<Self> {
         let plan = table_state.table.plan().clone();
-        let (mut identities, mut runs) = (HashMap::new(), HashSet::new());
+        let mut identities = HashMap::new();
+        let mut runs = HashSet::new();
         if let Some(reader) = &reader {
             let note = |row: Row| {
                 identities.insert(row.batch, row.file);
@@ -84,7 +85,8 @@ impl OpenRowIndex {
             Some(reader) => forms(&reader.stored, runs).await?,
             None => HashMap::new(),
         };
-        let (needs, sensitive) = (RequiredColumns::of(&plan)?, sensitive_sources(&plan));
+        let needs = RequiredColumns::of(&plan)?;
+        let sensitive = sensitive_sources(&plan);
         let file = |(batch, identity): (String, String)| {
             let kept = forms.get(&batch).cloned();
             let is_guessed = kept.is_none();

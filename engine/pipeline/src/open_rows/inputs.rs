@@ -42,7 +42,8 @@ pub fn chosen_inputs(rows: &OpenRows) -> Vec<Input> {
         let (batch, file) = rows.row_index.files.get_index(chosen.first()?.file as usize)?;
         // Two JSON keys that map to one column are detected again, if the dictionary still maps them so.
         let is_json = file.form.family == FormatFamily::Json && !file.is_guessed;
-        let (count, spill) = (chosen.len(), rows.spill.clone());
+        let count = chosen.len();
+        let spill = rows.spill.clone();
         let get = move |at: usize| {
             let row = spill.get(chosen[at].slot)?;
             let is_line = || matches!(&Members::of(&row.json).0[..], [(name, _)] if name == Members::LINE);

@@ -46,7 +46,8 @@ impl OpenRows {
         is_chosen: impl Fn(&Row) -> bool,
         resources: &ExecResources,
     ) -> Result<Self> {
-        let (spill, mut entries) = (Spill::default(), Vec::new());
+        let spill = Spill::default();
+        let mut entries = Vec::new();
         let keep = |file: usize, row: Row| {
             if json::members(&row.json, |_, _| {}).is_err() {
                 let location = format!("{}:{}", row.file, row.line);
@@ -54,7 +55,8 @@ impl OpenRows {
                     "`_row` of the quarantined {location} is not a JSON object"
                 )));
             }
-            let (slot, is_chosen) = (spill.put(&row)?, is_chosen(&row));
+            let slot = spill.put(&row)?;
+            let is_chosen = is_chosen(&row);
             entries.push(Entry { file: file as u32, line: row.line, slot, is_chosen, is_corrected: false });
             Ok(())
         };

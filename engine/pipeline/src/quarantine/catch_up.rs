@@ -28,7 +28,8 @@ pub async fn catch_up(
 ) -> Result<Option<Diagnostic>> {
     // A signal must not come between a run's commit and the quarantine's.
     let resources = &resources.unstoppable();
-    let (store, name) = (&table.quarantine()?, &format!("{name}_quarantine"));
+    let store = &table.quarantine()?;
+    let name = &format!("{name}_quarantine");
     let mut warning = None;
     let attempt = async || loop {
         let reader = open(store).await?;
@@ -117,7 +118,8 @@ fn out_of_step(store: &TableStore) -> Error {
 }
 
 fn gone(store: &TableStore, record: &RunRecord) -> Error {
-    let (run, folder) = (&record.summary.run_id, &store.folder);
+    let run = &record.summary.run_id;
+    let folder = &store.folder;
     refusal(Code::QuarantineGone, format!("the quarantined rows of run {run} are no longer in {folder}"))
 }
 

@@ -63,7 +63,8 @@ pub fn sink(store: &TableStore, resources: &Arc<ExecResources>, staging: &Arc<St
 /// it.
 pub async fn open(store: &TableStore) -> Result<Option<SnapshotReader>> {
     let Some(stored) = Snapshot::open(store).await? else { return Ok(None) };
-    let (found, fields) = (stored.definition()?, layout().fields);
+    let found = stored.definition()?;
+    let fields = layout().fields;
     let fits =
         |field: &Field| found.field(&field.name).is_some_and(|found| found.data_type == field.data_type);
     if !fields.iter().all(fits) || found.fields.len() != fields.len() || !found.partition_columns.is_empty() {
@@ -95,8 +96,10 @@ pub fn batch<'a>(
     input: usize,
     rows: impl Iterator<Item = InvalidRow<'a>>,
 ) -> Result<RecordBatch> {
-    let (mut json, mut names, mut messages, mut lines) =
-        (StringViewBuilder::new(), text_lists(), text_lists(), Vec::new());
+    let mut json = StringViewBuilder::new();
+    let mut names = text_lists();
+    let mut messages = text_lists();
+    let mut lines = Vec::new();
     for invalid in rows {
         json.append_value(invalid.row);
         names.append_value(invalid.violations.iter().map(|(name, _)| Some(name)));

@@ -64,14 +64,16 @@ impl Reopening {
         should_restore: impl Fn(&str, &str) -> bool,
         removes_added: bool,
     ) -> Result<Option<Self>> {
-        let (old_files, mut changes) = (stored.over(entry.removed), HashMap::<_, Vec<_>>::new());
+        let old_files = stored.over(entry.removed);
+        let mut changes = HashMap::<_, Vec<_>>::new();
         for_each_identity(&old_files, resources, |identity| {
             if should_restore(identity.batch, identity.run) {
                 changes.entry(identity.line).or_default().push(CountChange { content: identity.content, before: 1, after: 0 });
             }
         })
         .await?;
-        let (mut added, mut swept) = (HashSet::new(), HashSet::new());
+        let mut added = HashSet::new();
+        let mut swept = HashSet::new();
         for_each_identity(&stored.over(entry.added), resources, |identity| match changes.get_mut(&identity.line) {
             Some(changes) => changes.push(CountChange { content: identity.content, before: 0, after: 1 }),
             None if removes_added && identity.content.is_open => {
@@ -169,7 +171,8 @@ async fn for_each_identity(
 fn identities(rows: &StoredRows) -> Result<impl Iterator<Item = RowIdentity<'_>>> {
     let hashes =
         |columns: &[usize]| row_hashes(&Vec::from_iter(columns.iter().map(|&at| rows.columns[at].clone())));
-    let (lines, contents) = (hashes(&[at::BATCH, at::LINE, at::RUN])?, hashes(&[at::ROW, at::STATUS])?);
+    let lines = hashes(&[at::BATCH, at::LINE, at::RUN])?;
+    let contents = hashes(&[at::ROW, at::STATUS])?;
     let text = move |column: usize, row| rows.columns[column].as_string_view().value(row);
     Ok(lines.into_iter().zip(contents).enumerate().map(move |(row, (line, hash))| RowIdentity {
         line,

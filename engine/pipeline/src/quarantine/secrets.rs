@@ -20,7 +20,9 @@ pub fn sensitive_sources(plan: &Plan) -> Vec<String> {
 
 /// Returns the folded names of the source columns that `columns` are derived from, directly or indirectly.
 pub fn sources_of(plan: &Plan, columns: impl IntoIterator<Item = usize>) -> Vec<String> {
-    let (mut waiting, mut seen, mut names) = (Vec::from_iter(columns), BTreeSet::new(), BTreeSet::new());
+    let mut waiting = Vec::from_iter(columns);
+    let mut seen = BTreeSet::new();
+    let mut names = BTreeSet::new();
     while let Some(at) = waiting.pop() {
         let column = &plan.columns[at];
         names.extend(column.source.all().map(|name| fold(name)));

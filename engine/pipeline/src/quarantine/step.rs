@@ -18,9 +18,11 @@ use crate::context::LoadContext;
 
 /// Builds the step of a run that has read `files`, and has staged its quarantined rows in `add`.
 pub fn step_of(load: &LoadContext, files: &[FileRead], add: Vec<Add>) -> QuarantineStep {
-    let (mut forms, sensitive) = (Vec::<SharedFormatInfo>::new(), sensitive_sources(&load.table.plan));
+    let mut forms = Vec::<SharedFormatInfo>::new();
+    let sensitive = sensitive_sources(&load.table.plan);
     for (input, file) in load.inputs.iter().zip(files).filter(|_| !add.is_empty()) {
-        let (mut form, batch) = (file.form.clone(), input.batch_id.clone());
+        let mut form = file.form.clone();
+        let batch = input.batch_id.clone();
         form.sensitive.clone_from(&sensitive);
         match forms.iter_mut().rfind(|known| known.form == form) {
             Some(known) => known.batches.push(batch),
@@ -42,9 +44,11 @@ pub(super) async fn commit(
     let swept = reader.filter(|_| step.sweep.is_some() || !step.reopened.is_empty());
     let staging = Arc::new(Staging::default());
     let attempt = async {
-        let (mut add, mut remove) = (Vec::from_iter(step.staged().cloned()), Vec::new());
+        let mut add = Vec::from_iter(step.staged().cloned());
+        let mut remove = Vec::new();
         if let Some(reader) = swept {
-            let (sink, leaving) = (sink(store, resources, &staging), DeletePredicate::of(step, reader).await?);
+            let sink = sink(store, resources, &staging);
+            let leaving = DeletePredicate::of(step, reader).await?;
             remove.extend(sweep_out(reader, &leaving, &sink).await?.into_iter().map(|file| &reader.files[file]));
             add.extend(sink.finish()?);
         }

@@ -72,7 +72,8 @@ pub(super) async fn sweep_out(
     sink: &Sink,
 ) -> Result<Vec<usize>> {
     let schema = sink.layout.schema();
-    let (mut touched, mut writer) = (Vec::new(), sink.writer());
+    let mut touched = Vec::new();
+    let mut writer = sink.writer();
     for file in 0..reader.files.len() {
         let batches = reader.read(file, DeletePredicate::COLUMNS.to_vec());
         if batches.try_any(async |rows| leaving.staying(&rows.columns).false_count() > 0).await? {

@@ -19,7 +19,8 @@ pub(super) fn needs_rebuild(table_state: &TableState, listing: &Listing) -> Resu
     if listing.upstream.is_none() {
         return Ok(plan.replaces_partitions() && listing.suspect_runs.is_some());
     }
-    let (loaded, mut follows_new) = (LoadedFiles::new(&listing.loaded_files), false);
+    let loaded = LoadedFiles::new(&listing.loaded_files);
+    let mut follows_new = false;
     for input in &listing.inputs {
         let has_rows = !loaded.with_rows(&input.path).is_empty();
         match loaded.same_as(input, true)? {
@@ -42,7 +43,8 @@ pub(super) fn started_over(
     loaded: &LoadedFiles,
     pending: &PendingInputs,
 ) -> Option<Diagnostic> {
-    let (then, now) = (table_state.run_log.state()?.upstream.as_ref()?, pending.upstream.as_ref()?);
+    let then = table_state.run_log.state()?.upstream.as_ref()?;
+    let now = pending.upstream.as_ref()?;
     let mut lost = Vec::from_iter(pending.withdrawn.iter().filter(|path| !loaded.with_rows(path).is_empty()));
     if then.id == now.id || lost.is_empty() || table_state.plan().replaces_table() {
         return None;

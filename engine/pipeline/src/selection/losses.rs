@@ -56,9 +56,10 @@ pub(super) fn before_reading(
         return Ok(Vec::new());
     }
     let stored_ids =
-        match reader.stored.has_column(BATCH_ID) && !loaded.files.iter().any(|loaded_file| loaded_file.anonymous) {
-            true => resources.workers.each(1, async |_| reader.stored.distinct_texts(BATCH_ID).await)?.pop(),
-            false => None,
+        if reader.stored.has_column(BATCH_ID) && !loaded.files.iter().any(|loaded_file| loaded_file.anonymous) {
+            resources.workers.each(1, async |_| reader.stored.distinct_texts(BATCH_ID).await)?.pop()
+        } else {
+            None
         };
     // An overwrite of partitions may have removed all rows of a loaded file.
     let is_stored = |loaded_file: &LoadedFile| {
@@ -72,7 +73,8 @@ pub(super) fn before_reading(
         .map(LoadedFile::path)
         .collect();
     let inputs: HashMap<_, _> = pending.inputs.iter().map(|input| (input.path.as_str(), input)).collect();
-    let (mut losses, mut gone) = (Vec::new(), Vec::new());
+    let mut losses = Vec::new();
+    let mut gone = Vec::new();
     for path in needed {
         let earlier: Vec<_> = loaded.with_rows(path).into_iter().filter(|loaded_file| is_stored(loaded_file)).collect();
         match inputs.get(path) {
@@ -180,7 +182,8 @@ pub async fn after_reading(
 
 /// Returns the loss of scd2 history when a mirrored source has gone back to older versions without a repair.
 pub fn of_history(load: &LoadContext, staged: &StagedChanges) -> Option<Diagnostic> {
-    let (input, lost) = (load.inputs.first()?, staged.observed.withdrawn);
+    let input = load.inputs.first()?;
+    let lost = staged.observed.withdrawn;
     let message = format!(
         "the source has gone back to older versions, so {} would be lost",
         counted(lost, "stored version")
@@ -193,7 +196,8 @@ pub fn of_history(load: &LoadContext, staged: &StagedChanges) -> Option<Diagnost
 /// Counts the stored rows whose key is in none of the staged rows.
 async fn missing_keys(load: &LoadContext, stored: &SnapshotReader, staged: &StagedChanges) -> Result<u64> {
     let new = stored.over(staged.add.iter().map(|add| DataFile::staged(&load.table.store, add)).collect());
-    let (mut written, mut missing) = (load.run.resources.key_set(load.run.resources.keys()), 0);
+    let mut written = load.run.resources.key_set(load.run.resources.keys());
+    let mut missing = 0;
     for (reader, is_new) in [(&new, true), (stored, false)] {
         for file in 0..reader.files.len() {
             let mut batches = reader.read(file, load.table.key.clone());
@@ -201,9 +205,10 @@ async fn missing_keys(load: &LoadContext, stored: &SnapshotReader, staged: &Stag
                 load.run.resources.workers.check()?;
                 let keys = Keys::of(&rows.columns, &load.table.key)?;
                 for key in (0..keys.len()).map(|row| keys.get(row)) {
-                    match is_new {
-                        true => written.insert(key)?,
-                        false => missing += u64::from(!written.contains(key)?),
+                    if is_new {
+                        written.insert(key)?
+                    } else {
+                        missing += u64::from(!written.contains(key)?)
                     }
                 }
             }

@@ -82,7 +82,8 @@ fn choose(
     let Listing { mut inputs, mut loaded_files, upstream, was_audited, suspect_runs } = listing;
     let moved = moves::follow(table_state, &mut inputs, &mut loaded_files, resources)?;
     source::follow_source(&table_state.table, &moved, &mut loaded_files)?;
-    let (loaded, overwrites) = (LoadedFiles::new(&loaded_files), plan.write_mode == WriteMode::Overwrite);
+    let loaded = LoadedFiles::new(&loaded_files);
+    let overwrites = plan.write_mode == WriteMode::Overwrite;
     let same = resources.workers.each(inputs.len(), async |at| loaded.same_as(&inputs[at], !overwrites))?;
     let listed: Vec<_> = inputs.into_iter().zip(same).collect();
     let mut pending = PendingInputs::new(table_state, &loaded_files, basis(plan, &listed, parents));
@@ -92,9 +93,10 @@ fn choose(
     let withdrawn = listed.iter().filter(|(input, _)| input.withdrawn);
     pending.withdrawn = withdrawn.map(|(input, _)| input.path.clone()).collect();
     pending.losses.extend(layers::started_over(table_state, &loaded, &pending));
-    match table_state.rebuilding {
-        true => rebuild::select(&mut pending, table_state, &loaded, listed)?,
-        false => select_changes(&mut pending, table_state, &loaded, listed)?,
+    if table_state.rebuilding {
+        rebuild::select(&mut pending, table_state, &loaded, listed)?
+    } else {
+        select_changes(&mut pending, table_state, &loaded, listed)?
     }
     pending.filter_duplicates(table_state, &loaded)?;
     if table_state.rebuilding || table_state.evolution.starts_overwriting {
@@ -213,7 +215,8 @@ fn add_input(
     loaded: &LoadedFiles,
     input: Input,
 ) -> Result<Option<Diagnostic>> {
-    let (earlier, mut input) = (loaded.with_rows(&input.path), loaded.as_next_revision(input));
+    let earlier = loaded.with_rows(&input.path);
+    let mut input = loaded.as_next_revision(input);
     // Each stream or extract is new, whatever its name.
     let policy = on_change(table_state.plan())
         .filter(|_| input.can_repeat() && input.file.batch_source::<Extraction>().is_none());

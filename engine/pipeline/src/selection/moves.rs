@@ -30,7 +30,8 @@ pub(super) fn follow(
 ) -> Result<Vec<Moved>> {
     let before = loaded_files.clone();
     let detector = MoveDetector::new(table_state, &before, listed, resources)?;
-    let (mut moved_to, mut moves) = (HashMap::<String, usize>::new(), Vec::new());
+    let mut moved_to = HashMap::<String, usize>::new();
+    let mut moves = Vec::new();
     let mut copies = detector.copies_among_new()?;
     let originals = detector.originals(resources)?;
     let repacked = detector.repacked(&originals);
@@ -120,7 +121,8 @@ impl<'a> MoveDetector<'a> {
         if self.unknown().next().is_none() {
             return Ok(Vec::new());
         }
-        let (mut seconds, mut by_hash) = (HashSet::new(), HashMap::<_, Vec<_>>::new());
+        let mut seconds = HashSet::new();
+        let mut by_hash = HashMap::<_, Vec<_>>::new();
         let candidates = || self.loaded.files.iter().rev().filter(|loaded_file| self.can_be_original(loaded_file));
         for loaded_file in candidates() {
             seconds.extend(times_of(loaded_file).map(|time| time.div_euclid(SECOND)));
@@ -134,7 +136,8 @@ impl<'a> MoveDetector<'a> {
         };
         let suspects: Vec<_> = self.unknown().filter(is_similar).collect();
         let contents = resources.workers.each(suspects.len(), async |at| self.content(suspects[at]))?;
-        let (mut found, mut claimed) = (Vec::new(), HashSet::new());
+        let mut found = Vec::new();
+        let mut claimed = HashSet::new();
         for (at, content) in suspects.into_iter().zip(contents) {
             let input = &self.listed[at];
             let origins = paths.origins(&input.path);
@@ -198,7 +201,8 @@ impl<'a> MoveDetector<'a> {
         // Archives and some copies keep whole seconds only.
         let is_kept =
             |now: i64| times_of(loaded_file).any(|then| now == then || now == then - then.rem_euclid(SECOND));
-        let (old, new) = (folders_of(&loaded_file.file), folders_of(&input.path));
+        let old = folders_of(&loaded_file.file);
+        let new = folders_of(&input.path);
         let has_other_folder = |(name, value): &(String, _)| {
             new.iter().any(|(own, _)| own == name) && !new.contains(&(name.clone(), Option::clone(value)))
         };

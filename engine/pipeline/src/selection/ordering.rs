@@ -27,7 +27,8 @@ pub(super) fn arrange(
     loaded: &LoadedFiles,
     config: &ExecConfig,
 ) -> Result<()> {
-    let (plan, inputs) = (table_state.plan(), &mut pending.inputs);
+    let plan = table_state.plan();
+    let inputs = &mut pending.inputs;
     let order = plan.source.order.filter(|_| plan.write_mode.upserts());
     let keeps_listed_order = table_state.rebuilding && plan.write_mode != WriteMode::Overwrite;
     match order {
@@ -104,7 +105,8 @@ pub fn check_doubts(
     staged: &StagedChanges,
     rows: &Rows,
 ) -> Result<()> {
-    let (inputs, observed) = (&load.inputs, &staged.observed);
+    let inputs = &load.inputs;
+    let observed = &staged.observed;
     let changes_rows = rows.inserted + rows.updated + rows.removed > 0;
     let undoes = |&at: &usize| {
         let seen = observed.snapshot(at);
@@ -157,15 +159,16 @@ fn undoing(table_state: &TableState, input: &Input, would: &str) -> Error {
 
 fn clash(first: &Input, second: &Input) -> Error {
     let other = &first.path;
-    let (why, help) = match [&first.role.arrival, &second.role.arrival].contains(&&Arrival::Unknown) {
-        true => (
+    let (why, help) = if [&first.role.arrival, &second.role.arrival].contains(&&Arrival::Unknown) {
+        (
             "since their table was compacted nothing tells which of them is the newer".to_owned(),
             "declare a `delta_column`, or set `source.order: arrival` to let the other writers' rows come first",
-        ),
-        false => (
+        )
+    } else {
+        (
             "it sorts later but is over a minute older".to_owned(),
             "set `source.order` to `modified` to let the newer file win, or to `path` to let this one",
-        ),
+        )
     };
     let message = format!("this file sets a key differently from {other}, and {why}");
     Error::rejected(Diagnostic::error(Code::OrderInDoubt, message).in_file(&second.path).with_help(help))

@@ -19,7 +19,8 @@ impl<'a, T: Copy> FromIterator<(&'a str, T)> for PathIndex<'a, T> {
     fn from_iter<I: IntoIterator<Item = (&'a str, T)>>(entries: I) -> Self {
         let mut index = Self { folders: HashMap::new(), by_name: HashMap::new(), by_stem: HashMap::new() };
         for (path, value) in entries {
-            let ((folders, name), mut folder) = (unpacked(path), 0);
+            let (folders, name) = unpacked(path);
+            let mut folder = 0;
             for part in parts(folders) {
                 let next = index.folders.len() + 1;
                 folder = *index.folders.entry((folder, part)).or_insert(next);
@@ -36,7 +37,8 @@ impl<'a, T: Copy> FromIterator<(&'a str, T)> for PathIndex<'a, T> {
 impl<'a, T: Copy> PathIndex<'a, T> {
     /// Returns the values of the paths that `path` may have come from, including `path` itself.
     pub fn origins(&self, path: &'a str) -> Vec<T> {
-        let ((folders, name), mut reached) = (unpacked(path), vec![0]);
+        let (folders, name) = unpacked(path);
+        let mut reached = vec![0];
         for part in parts(folders) {
             let inner: Vec<_> =
                 reached.iter().filter_map(|&outer| self.folders.get(&(outer, part))).collect();

@@ -105,7 +105,8 @@ impl PendingInputs {
             policy => policy == OnDuplicateFile::Skip,
         };
         let appends = plan.write_mode == WriteMode::Append;
-        let (mut originals, mut sizes) = (HashMap::new(), HashMap::<u64, usize>::new());
+        let mut originals = HashMap::new();
+        let mut sizes = HashMap::<u64, usize>::new();
         for loaded_file in self.staying(loaded, skips).into_iter().rev().filter(|_| appends) {
             note(&mut originals, &loaded_file.content(), loaded_file.path());
             sizes.extend(
@@ -153,9 +154,11 @@ impl PendingInputs {
         counted: &[FileResult],
     ) -> Result<Option<Vec<LoadedFile>>> {
         let skips = load.table.plan.source.on_duplicate_file == OnDuplicateFile::Skip;
-        let (mut originals, mut new) = (self.originals, Vec::new());
+        let mut originals = self.originals;
+        let mut new = Vec::new();
         for (at, input) in self.inputs.iter().enumerate() {
-            let (read, rows) = (&staged.files[at], counted[at].rows);
+            let read = &staged.files[at];
+            let rows = counted[at].rows;
             if input.edition.is_none() && rows > 0 {
                 let known =
                     originals.as_ref().and_then(|originals| original_of(originals, &read.content_hash));

@@ -19,7 +19,8 @@ pub(super) fn select<'a>(
     loaded: &LoadedFiles<'a>,
     mut listed: ListedInputs<'a>,
 ) -> Result<()> {
-    let (plan, overwrites) = (table_state.plan(), table_state.plan().write_mode == WriteMode::Overwrite);
+    let plan = table_state.plan();
+    let overwrites = table_state.plan().write_mode == WriteMode::Overwrite;
     if !overwrites && listed.iter().all(|(input, _)| input.edition.is_none()) {
         add_files_elsewhere(&mut listed, table_state, loaded)?;
         put_in_load_order(&mut listed, table_state, loaded);

@@ -28,10 +28,13 @@ pub(super) fn arrange(
     live: &[&LoadedFile],
     config: &ExecConfig,
 ) -> Result<()> {
-    let (plan, now) = (table_state.plan(), config.as_of.unwrap_or_else(chrono::Utc::now));
-    let (names, clock) = (table_state.name_reader(now)?, clock_time(plan, now));
+    let plan = table_state.plan();
+    let now = config.as_of.unwrap_or_else(chrono::Utc::now);
+    let names = table_state.name_reader(now)?;
+    let clock = clock_time(plan, now);
     for input in &mut pending.inputs {
-        let (recorded, named) = (input.role.time.take(), names.time_of(&input.file.identity));
+        let recorded = input.role.time.take();
+        let named = names.time_of(&input.file.identity);
         let role = &mut input.role;
         role.is_snapshot = !role.is_partial;
         if plan.snapshot_time.is_some() {
@@ -70,13 +73,15 @@ pub(super) fn arrange(
 
 /// Sorts the snapshots by their declared times, and marks those that are older than a loaded one.
 fn put_in_order(pending: &mut PendingInputs, table_state: &TableState) -> Result<()> {
-    let (plan, inputs) = (table_state.plan(), &mut pending.inputs);
+    let plan = table_state.plan();
+    let inputs = &mut pending.inputs;
     if plan.snapshot_time.is_some() {
         sort_by_time(plan, inputs, |input| input.role.time.as_deref());
     }
     let mut earlier_time = None;
     for input in inputs.iter_mut().filter(|input| input.role.is_snapshot) {
-        let (role, time) = (&mut input.role, plan.snapshot_time.as_ref());
+        let role = &mut input.role;
+        let time = plan.snapshot_time.as_ref();
         let own = role.time.clone().filter(|_| time.is_some());
         let against_loaded = own
             .as_ref()
@@ -125,7 +130,8 @@ pub fn reconsider(
             Arrival::has_doubts(inputs.iter().map(|input| &input.role.arrival)),
         )
     };
-    let (before, mut has_news) = (arrangement(&pending.inputs), false);
+    let before = arrangement(&pending.inputs);
+    let mut has_news = false;
     for (at, input) in pending.inputs.iter_mut().enumerate().filter(|(_, input)| input.role.is_snapshot) {
         // An upstream file of which the upstream table kept no row says nothing about which keys exist.
         input.role.is_snapshot = input.upstream_batches.is_empty() || counted[at].rows > 0;

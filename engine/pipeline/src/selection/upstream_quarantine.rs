@@ -102,7 +102,8 @@ impl UpstreamSearch<'_> {
     /// Returns the rows that `table` lacks because they are in its own quarantine, or in one further upstream. `wanted`
     /// limits them to some `_batch_id` values.
     async fn quarantined_in(&self, table: &TableRef, wanted: Option<HashSet<String>>) -> Result<QuarantinedRows> {
-        let (downstream, stored) = (self.downstream, self.downstream.other(table).await?);
+        let downstream = self.downstream;
+        let stored = self.downstream.other(table).await?;
         let run_log = RunLog::open(Some(&stored)).await?;
         let is_wanted = |id: &String| wanted.as_ref().is_none_or(|wanted| wanted.contains(id));
         let dictionary = downstream.table.lake().dictionaries().find(|(known, _)| *known == table);
@@ -117,7 +118,8 @@ impl UpstreamSearch<'_> {
         if let Some((head, version)) = table_state.run_log.head.as_ref().zip(table_state.version()) {
             quarantine::catch_up(&table_state.store, version, &table.name, head, self.resources).await?;
         }
-        let (plan, mut quarantined) = (dictionary.as_ref().map(|dictionary| dictionary.plan()), QuarantinedRows::new());
+        let plan = dictionary.as_ref().map(|dictionary| dictionary.plan());
+        let mut quarantined = QuarantinedRows::new();
         // A snapshot has listed a key even if its row was discarded since. But in a table that is read whole, a
         // discarded row would protect its key forever.
         let which = if wanted.is_some() { StatusFilter::Unreleased } else { StatusFilter::Open };
@@ -189,7 +191,8 @@ impl UpstreamSearch<'_> {
     fn shape(&self, plan: &Arc<Plan>, file: SourceFile) -> Result<Option<Vec<RecordBatch>>> {
         let mut fields = Layout::of(plan).fields;
         fields.iter_mut().for_each(|field| field.nullable = true);
-        let (schema, mut shaped) = (schema_of(&fields), Vec::new());
+        let schema = schema_of(&fields);
+        let mut shaped = Vec::new();
         for chunk in Scan::chunks(plan.clone(), file, self.environment)? {
             match chunk {
                 Ok(chunk) => {

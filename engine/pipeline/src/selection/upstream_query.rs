@@ -48,7 +48,8 @@ pub(super) async fn further_rows(
         let config = ExecConfig::default();
         PlannedQuery::with_extra_rows(&downstream.storage, &tables, &query.sql, &config, extra).await?.at(clock)
     };
-    let ((present, _), (possible, _)) = (run(&[]).await?, run(extra).await?);
+    let (present, _) = run(&[]).await?;
+    let (possible, _) = run(extra).await?;
     if chooses_by_unknown(present.logical_plan(), extra)? {
         return Ok(None);
     }

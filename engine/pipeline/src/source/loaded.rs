@@ -19,7 +19,8 @@ pub struct LoadedFiles<'a> {
 
 impl<'a> LoadedFiles<'a> {
     pub fn new(loaded_files: &'a [LoadedFile]) -> Self {
-        let (mut by_path, mut by_name) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        let mut by_path = HashMap::<_, Vec<_>>::new();
+        let mut by_name = HashMap::<_, Vec<_>>::new();
         for loaded_file in loaded_files {
             by_path.entry(loaded_file.path()).or_default().push(loaded_file);
             by_name.entry(loaded_file.file.as_str()).or_default().push(loaded_file);

@@ -105,7 +105,8 @@ impl<'a> Checkout<'a> {
     /// Maps a file of another checkout to this one. Its path ends in the folders that lead from the checkout to the
     /// source.
     fn in_this_checkout(&self, path: &Path) -> Option<PathBuf> {
-        let (source, dictionary) = (self.source.as_ref()?, self.table.folder());
+        let source = self.source.as_ref()?;
+        let dictionary = self.table.folder();
         let top = dictionary.ancestors().find(|folder| source.starts_with(folder))?;
         if top == dictionary || path.starts_with(top) {
             return None;
@@ -118,7 +119,8 @@ impl<'a> Checkout<'a> {
 
     /// Resolves a path that is relative to an earlier project folder: the dictionary's folder, or one above it.
     fn below_other_project(&self, identity: &str) -> Option<PathBuf> {
-        let (source, as_written) = (self.source.as_ref()?, self.table.base().join(identity));
+        let source = self.source.as_ref()?;
+        let as_written = self.table.base().join(identity);
         if as_written.starts_with(source) || as_written.exists() {
             return None;
         }

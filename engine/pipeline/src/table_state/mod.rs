@@ -96,7 +96,8 @@ impl TableState {
         stored: Option<Snapshot>,
         run_log: RunLog,
     ) -> Result<Self> {
-        let (plan, layout) = (table.plan(), Layout::of(table.plan()));
+        let plan = table.plan();
+        let layout = Layout::of(table.plan());
         let stored_metadata = stored.as_ref().map(Snapshot::definition).transpose()?;
         let files = stored.as_ref().map(Snapshot::files).transpose()?.unwrap_or_default();
         let declared = run_log.state().map(|state| &state.declared);

@@ -50,7 +50,8 @@ impl TestTable {
         let input = |(text, name): (&&str, u8)| {
             Input::of_file(SourceFile::in_memory(format!("{name}.csv"), text.as_bytes().to_vec()))
         };
-        let (state, inputs) = (self.open().await, files.iter().zip(1..).map(input).collect());
+        let state = self.open().await;
+        let inputs = files.iter().zip(1..).map(input).collect();
         let run = RunContext::new("run".to_owned(), DateTime::UNIX_EPOCH, self.session.resources()?);
         let load = Arc::new(state.load_context(run, inputs, &[], LoadOrder::default(), BTreeMap::new()).await?);
         let mut outcome = Outcome::new(self.table.name(), false);
@@ -74,7 +75,8 @@ impl TestTable {
     /// Returns the declared columns of each row, joined by commas, and sorted.
     async fn rows(&self) -> Vec<String> {
         let Some(reader) = self.open().await.stored else { return Vec::new() };
-        let (declared, mut rows) = (self.table.plan().columns.len(), Vec::new());
+        let declared = self.table.plan().columns.len();
+        let mut rows = Vec::new();
         for file in 0..reader.files.len() {
             for batch in reader.read(file, reader.all_columns()).try_collect::<Vec<_>>().await.unwrap() {
                 let cells = |row| {

@@ -33,7 +33,8 @@ pub struct AggregateRule {
 
 impl AggregateRule {
     pub fn all(load: &LoadContext) -> Result<Vec<Self>> {
-        let (plan, mut aggregates) = (&load.table.plan, Vec::new());
+        let plan = &load.table.plan;
+        let mut aggregates = Vec::new();
         for (at, check) in plan.checks.iter().enumerate() {
             let Test::Whole { rule, .. } = &check.test else { continue };
             let is_in_deletes = |column: &usize| plan.columns[*column].version || plan.key().contains(column);
@@ -68,7 +69,8 @@ impl AggregateRule {
 
     /// Evaluates the rule on all rows added, and records one failure if it fails.
     pub fn conclude(&self, load: &LoadContext, counts: &mut Counts) -> Result<()> {
-        let (check, mut sample) = (&load.table.plan.checks[self.check], Sample::default());
+        let check = &load.table.plan.checks[self.check];
+        let mut sample = Sample::default();
         sample.message = match self.aggregator.measure()? {
             Measurement::Holds => return Ok(()),
             Measurement::Raised(reason) => format!("{} could not be worked out: {reason}", check.name),
@@ -96,9 +98,10 @@ impl AggregateRule {
         let masked = load.table.plan.masked();
         self.rule.aggregate.calls.iter().zip(values).map(move |(call, value)| {
             let text =
-                cast::text(value, 0).map(|text| match call.reveals.iter().any(|&column| masked[column]) {
-                    true => MASK.to_owned(),
-                    false => clipped(&call.spelt(text), SHOWN_CHARACTERS).into_owned(),
+                cast::text(value, 0).map(|text| if call.reveals.iter().any(|&column| masked[column]) {
+                    MASK.to_owned()
+                } else {
+                    clipped(&call.spelt(text), SHOWN_CHARACTERS).into_owned()
                 });
             (call.value.to_string(), text)
         })
@@ -123,6 +126,7 @@ fn age(load: &LoadContext, newest: &ArrayRef) -> Option<String> {
     let then = cast(newest, &Arrow::Timestamp(TimeUnit::Microsecond, None)).ok()?;
     let micros =
         load.run.environment.now.timestamp_micros() - then.as_primitive::<TimestampMicrosecondType>().value(0);
-    let (seconds, step) = (micros / 1_000_000, if *newest.data_type() == Arrow::Date32 { 86_400 } else { 1 });
+    let seconds = micros / 1_000_000;
+    let step = if *newest.data_type() == Arrow::Date32 { 86_400 } else { 1 };
     Some(spoken_span(seconds - seconds % step))
 }

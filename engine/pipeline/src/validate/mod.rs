@@ -142,7 +142,8 @@ impl ValidateStage {
         if validator.stats.is_rejected() {
             return Ok(None);
         }
-        let (load, chunk) = (&self.load, &validated.chunk);
+        let load = &self.load;
+        let chunk = &validated.chunk;
         let rows = validated
             .failures_by_row()
             .filter(|(row, _)| validated.severities[*row] == Some(Severity::Quarantine));
@@ -171,9 +172,10 @@ impl ValidateStage {
         // In a snapshot, even a failed row shows that its key is still there. In a distributed merge, a failed row
         // keeps the row numbers aligned.
         let is_counted = load.assignment.is_some() && self.next == NextStage::Merge;
-        match load.reads_snapshots() || is_counted || self.next == NextStage::Write {
-            true => Ok(Some(batch)),
-            false => Ok(Some(filter_record_batch(&batch, &BooleanArray::new(accepted, None))?)),
+        if load.reads_snapshots() || is_counted || self.next == NextStage::Write {
+            Ok(Some(batch))
+        } else {
+            Ok(Some(filter_record_batch(&batch, &BooleanArray::new(accepted, None))?))
         }
     }
 

@@ -42,7 +42,8 @@ impl ChunkSource for SourceChunks {
     async fn next(&self) -> Option<(u64, Result<Chunk>)> {
         let (sequence, part) = {
             let mut next_sequence = self.next_sequence.lock();
-            let (sequence, part) = ((*next_sequence)?, self.scan.next().transpose()?);
+            let sequence = (*next_sequence)?;
+            let part = self.scan.next().transpose()?;
             *next_sequence = part.is_ok().then_some(sequence + 1);
             (sequence, part)
         };

@@ -204,9 +204,10 @@ impl CheckRegistry {
             }
             _ => ingestia_common::cast::text(&chunk.columns[column], failure.row as usize),
         };
-        let shown = |value: String| match self.masked[column] || self.may_hold_secret(&value) {
-            true => MASK.to_owned(),
-            false => clipped(&value, most).into_owned(),
+        let shown = |value: String| if self.masked[column] || self.may_hold_secret(&value) {
+            MASK.to_owned()
+        } else {
+            clipped(&value, most).into_owned()
         };
         (self.plan.columns[column].name.clone(), value.map(shown))
     }
@@ -217,6 +218,7 @@ impl CheckRegistry {
 }
 
 fn declared(plan: &Plan, check: &Check) -> Entry {
-    let (columns, wants) = (check.test.columns(), plan.wants(check));
+    let columns = check.test.columns();
+    let wants = plan.wants(check);
     Entry { name: check.name.clone(), severity: check.severity, limit: check.max_failures, columns, wants }
 }

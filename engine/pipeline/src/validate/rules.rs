@@ -42,7 +42,8 @@ impl Rules {
     pub fn check_chunk(&self, registry: &CheckRegistry, subject: Subject, chunk: Chunk) -> Result<ValidatedChunk> {
         let current = subject.current(&chunk);
         let mut validated = self.validate(registry, chunk);
-        let (columns, len) = (validated.chunk.columns.clone(), validated.chunk.len());
+        let columns = validated.chunk.columns.clone();
+        let len = validated.chunk.len();
         let upserts = validated
             .chunk
             .deletes
@@ -88,8 +89,10 @@ impl Rules {
     }
 
     fn validate(&self, registry: &CheckRegistry, mut chunk: Chunk) -> ValidatedChunk {
-        let (plan, len) = (&self.plan, chunk.len());
-        let (mut row_errors, deletes) = (std::mem::take(&mut chunk.faults), chunk.deletes.clone());
+        let plan = &self.plan;
+        let len = chunk.len();
+        let mut row_errors = std::mem::take(&mut chunk.faults);
+        let deletes = chunk.deletes.clone();
         // A delete row is checked on its key and version only.
         let matters = |row: usize, column: usize| {
             !deletes.as_ref().is_some_and(|deletes| deletes.value(row))

@@ -56,8 +56,8 @@ pub fn validate_stored(load: &LoadContext, backfill: &BackfillChecks) -> Result<
         ..load.clone()
     });
     let source = StoredChunks::new(load, reader, backfill);
-    let (workers, subject) =
-        (&load.run.resources.workers, Subject::Stored { current: load.table.layout.position(IS_CURRENT) });
+    let workers = &load.run.resources.workers;
+    let subject = Subject::Stored { current: load.table.layout.position(IS_CURRENT) };
     let validator = workers
         .each(1, async |_| Validator::new(backfill_load.clone(), ValidationState::default(), &source, subject).await)?
         .remove(0);
@@ -185,10 +185,12 @@ impl<'a> StoredChunks<'a> {
 
     /// Splits stored rows into one chunk for each source file, so that they are counted by file as incoming rows are.
     fn split(&self, rows: &StoredRows, queue: &mut Queue) -> Result<()> {
-        let (mut by_file, all) = (BTreeMap::<usize, Vec<u32>>::new(), Vec::from_iter(0..rows.len as u32));
+        let mut by_file = BTreeMap::<usize, Vec<u32>>::new();
+        let all = Vec::from_iter(0..rows.len as u32);
         let name = |row: &u32| self.file_of(&rows.columns, *row as usize);
         for alike in all.chunk_by(|a, b| name(a) == name(b)) {
-            let (name, files) = (name(&alike[0]), &mut queue.files);
+            let name = name(&alike[0]);
+            let files = &mut queue.files;
             let file = files.get_index_of(name).unwrap_or_else(|| files.insert_full(name.to_owned()).0);
             by_file.entry(file).or_default().extend(alike);
         }
@@ -196,12 +198,15 @@ impl<'a> StoredChunks<'a> {
             let moved = |error: &RowError| {
                 Some(RowError { row: picked.binary_search(&error.row).ok()? as u32, ..error.clone() })
             };
-            let (row_errors, len) = (rows.faults.iter().filter_map(moved).collect(), picked.len());
-            let columns = match len == rows.len {
-                true => rows.columns.clone(),
-                false => take_arrays(&rows.columns, &UInt32Array::from(picked), None)?,
+            let row_errors = rows.faults.iter().filter_map(moved).collect();
+            let len = picked.len();
+            let columns = if len == rows.len {
+                rows.columns.clone()
+            } else {
+                take_arrays(&rows.columns, &UInt32Array::from(picked), None)?
             };
-            let (lines, original) = (Int64Array::from_value(0, len), Arc::new(NoOriginal));
+            let lines = Int64Array::from_value(0, len);
+            let original = Arc::new(NoOriginal);
             queue.ready.push_back(Chunk {
                 sequence: 0,
                 file,

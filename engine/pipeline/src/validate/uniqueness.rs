@@ -103,8 +103,8 @@ impl UniquenessChecker {
         sequence: u64,
         validated: Result<ValidatedChunk>,
     ) -> Result<ValidatedChunk> {
-        let (load, constraints) =
-            (&self.load, if let Strategy::Streamed(constraints, _) = &self.strategy { &constraints[..] } else { &[] });
+        let load = &self.load;
+        let constraints = if let Strategy::Streamed(constraints, _) = &self.strategy { &constraints[..] } else { &[] };
         let prepared = validated.and_then(|validated| {
             Ok((constraints.iter().map(|constraint| constraint.keys(&validated)).collect::<Result<Vec<_>>>()?, validated))
         });

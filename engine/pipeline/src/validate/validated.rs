@@ -75,7 +75,8 @@ impl ValidatedChunk {
         if gone.count_set_bits() == 0 {
             return Ok(self);
         }
-        let (rows, chunk) = (Vec::from_iter((!gone).set_indices_u32()), &mut self.chunk);
+        let rows = Vec::from_iter((!gone).set_indices_u32());
+        let chunk = &mut self.chunk;
         let kept = |flags: &BooleanBuffer| {
             BooleanBuffer::collect_bool(rows.len(), |at| flags.value(rows[at] as usize))
         };

@@ -16,7 +16,9 @@ use crate::context::{Input, LoadContext};
 
 /// Returns the warnings of a run that may commit, or an error with every reason why it may not.
 pub(super) fn conclude<S>(validator: &Validator<S>, files: &[FileRead]) -> Result<Vec<Diagnostic>> {
-    let (load, registry, mut counts) = (&validator.load, &validator.registry, validator.stats.counts());
+    let load = &validator.load;
+    let registry = &validator.registry;
+    let mut counts = validator.stats.counts();
     let mut diagnostics: Vec<_> = files.iter().flat_map(|file| file.warnings.clone()).collect();
     diagnostics.extend(undeclared_columns(load, files, &mut counts));
     diagnostics.extend(errors(load, registry, &counts));
@@ -29,9 +31,10 @@ pub(super) fn conclude<S>(validator: &Validator<S>, files: &[FileRead]) -> Resul
     if diagnostics.iter().all(|diagnostic| diagnostic.level != Level::Error) {
         diagnostics.extend(emptiness(load, &counts));
     }
-    match diagnostics.iter().any(|diagnostic| diagnostic.level == Level::Error) {
-        true => Err(Error::new(ErrorKind::Rejected, diagnostics)),
-        false => Ok(diagnostics),
+    if diagnostics.iter().any(|diagnostic| diagnostic.level == Level::Error) {
+        Err(Error::new(ErrorKind::Rejected, diagnostics))
+    } else {
+        Ok(diagnostics)
     }
 }
 

@@ -47,7 +47,8 @@ impl Audit {
     pub async fn of(stored: &Snapshot, run_log: &RunLog, config: &ExecConfig) -> Result<Self> {
         let live: HashSet<_> =
             run_log.batches.iter().filter(|batch| batch.has_rows()).map(LoadedFile::own_id).collect();
-        let (session, mut audit) = (query::session(config)?, Self::default());
+        let session = query::session(config)?;
+        let mut audit = Self::default();
         for file in stored.files()? {
             let rows = session.read_table(stored.provider_of(&file).await?)?;
             let mut outside = OutsideRows { file, checksum: Checksum::default(), beside: HashSet::new() };
@@ -60,11 +61,13 @@ impl Audit {
                         .ok_or_else(|| Error::internal("a control column is missing"))?;
                     Result::<_>::Ok(cast(column, &DataType::Utf8View)?)
                 };
-                let (ids, runs) = (texts(BATCH_ID)?, texts(INGESTION_ID)?);
+                let ids = texts(BATCH_ID)?;
+                let runs = texts(INGESTION_ID)?;
                 let origins = ids.as_string_view().iter().zip(runs.as_string_view().iter());
                 let rows: Vec<_> = origins.zip(Checksum::of_rows(&batch)?).collect();
                 for alike in rows.chunk_by(|a, b| a.0 == b.0) {
-                    let ((id, run), sum) = (alike[0].0, alike.iter().map(|(_, row)| *row).sum());
+                    let (id, run) = alike[0].0;
+                    let sum = alike.iter().map(|(_, row)| *row).sum();
                     let total = match id.filter(|id| live.contains(*id)).zip(run) {
                         Some((id, run)) => {
                             outside.beside.insert(id.to_owned());

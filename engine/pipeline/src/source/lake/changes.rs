@@ -79,7 +79,9 @@ pub(super) async fn runs_in_doubt(downstream: &TableState, tables: &[Snapshot]) 
         downstream.run_log.batches.iter().filter(|loaded_file| loaded_file.gone != Some(Removal::Reverted)).collect();
     let last = reads.iter().rfind(|loaded_file| loaded_file.gone.is_none());
     let (Some(last), Some(reader)) = (last, downstream.stored.as_ref()) else { return Ok(None) };
-    let (mut taken_back, mut is_repaired, mut is_rewritten) = (Vec::new(), false, false);
+    let mut taken_back = Vec::new();
+    let mut is_repaired = false;
+    let mut is_rewritten = false;
     for table in tables {
         let Some(version) = version_in(&last.content_hash, table) else { continue };
         let changes = Changes::after(table, Some(version)).await?;

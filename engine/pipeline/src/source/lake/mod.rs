@@ -59,7 +59,8 @@ impl Source for LakeQuery<'_> {
 /// Lists an append table as its loaded files, in load order. Any other table is one input that changes with the table's
 /// version.
 async fn of_table(table_state: &TableState, table: &TableRef, config: &ExecConfig) -> Result<Listing> {
-    let (plan, stored) = (table_state.table.plan(), table_state.other(table).await?);
+    let plan = table_state.table.plan();
+    let stored = table_state.other(table).await?;
     let run_log = RunLog::open(Some(&stored)).await?;
     let is_append = run_log.state().is_some_and(|state| state.declared.write_mode == WriteMode::Append);
     if is_append && stored.has_column(BATCH_ID) {
@@ -150,7 +151,8 @@ pub async fn after_erasure(
     let listing = of_table(table_state, table, config).await?;
     let loaded = LoadedFiles::new(&listing.loaded_files);
     let restated = listing.inputs.iter().filter_map(|input| {
-        let (loaded_file, now) = (*loaded.with_rows(&input.path).last()?, input.checksum?);
+        let loaded_file = *loaded.with_rows(&input.path).last()?;
+        let now = input.checksum?;
         let then = loaded_file.checksum.as_deref().and_then(Checksum::parse).map_or(loaded_file.rows, |then| then.rows);
         let most: u64 = input.upstream_batches.iter().filter_map(|id| erased.get(id)).sum();
         let is_explained = input.edition.as_ref() == Some(&loaded_file.content_hash)

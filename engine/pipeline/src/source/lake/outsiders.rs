@@ -97,7 +97,8 @@ impl Upstream<'_> {
             (known.written.get(&number).copied(), part(number, checksum, self.rows.clone(), lit(false)))
         };
         let Some(audit) = self.audit else { return Ok(known.parts.iter().map(loaded).collect()) };
-        let (mut unseen, mut files) = (known.parts.clone(), Vec::new());
+        let mut unseen = known.parts.clone();
+        let mut files = Vec::new();
         for rows in &audit.outside {
             let number =
                 unseen.iter().find(|(_, checksum)| **checksum == rows.checksum).map(|(number, _)| *number);
@@ -107,7 +108,8 @@ impl Upstream<'_> {
         if !rereads && take_compacted(&mut files, unseen.values().copied().sum()) {
             parts.extend(unseen.iter().map(loaded));
         }
-        let (session, mut numbers) = (query::session(config)?, known.last_number + 1..);
+        let session = query::session(config)?;
+        let mut numbers = known.last_number + 1..;
         for (number, rows) in files {
             let file = Arc::new(session.read_table(self.stored.provider_of(&rows.file).await?)?);
             let written = number.map_or_else(|| rows.written(), |number| known.written.get(&number).copied());

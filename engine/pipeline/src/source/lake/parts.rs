@@ -31,7 +31,8 @@ pub async fn list(
     run_log: &RunLog,
     config: &ExecConfig,
 ) -> Result<Listing> {
-    let (plan, mut listing) = (downstream.table.plan(), Listing::new(downstream, Vec::new()));
+    let plan = downstream.table.plan();
+    let mut listing = Listing::new(downstream, Vec::new());
     let last_read = downstream
         .run_log
         .state()
@@ -40,14 +41,15 @@ pub async fn list(
     follow_rename(&mut listing.loaded_files, table, last_read, run_log);
     let known = outsiders::known(table, &listing.loaded_files);
     let rereads = downstream.rebuilding || plan.replaces_partitions();
-    let (columns, is_in_doubt) =
-        (columns_of(stored)?, changes::has_outside_commits(stored, last_read).await?);
+    let columns = columns_of(stored)?;
+    let is_in_doubt = changes::has_outside_commits(stored, last_read).await?;
     let was_migrated = last_read.is_some_and(|mark| mark.columns != columns);
     listing.was_audited =
         is_in_doubt || was_migrated || (rereads && last_read.is_some_and(|mark| mark.has_outside_rows));
-    let audit = match listing.was_audited {
-        true => Some(Audit::of(stored, run_log, config).await?),
-        false => None,
+    let audit = if listing.was_audited {
+        Some(Audit::of(stored, run_log, config).await?)
+    } else {
+        None
     };
     let rows = Arc::new(query::session(config)?.read_table(stored.provider().await?)?);
     let mut inputs = Vec::new();
@@ -149,7 +151,8 @@ fn follow_rename(
 /// Groups the loaded files that have rows by their position in the load order. Each file is followed by the rows that
 /// were replayed into it further upstream. A replaced file keeps its first position, unless `order` is `arrival`.
 fn deliveries(run_log: &RunLog, order: Option<FileOrder>) -> BTreeMap<usize, Vec<&LoadedFile>> {
-    let (mut deliveries, mut positions) = (BTreeMap::<_, Vec<_>>::new(), HashMap::new());
+    let mut deliveries = BTreeMap::<_, Vec<_>>::new();
+    let mut positions = HashMap::new();
     // A file whose rows were all quarantined still provides the position of its replayed rows.
     let with_rows = run_log.batches.iter().filter(|loaded_file| loaded_file.has_rows());
     let replayed_into: HashSet<_> = with_rows.filter_map(|loaded_file| loaded_file.belongs_to.as_deref()).collect();
@@ -219,7 +222,8 @@ impl Part {
         audit: Option<&Audit>,
         config: &ExecConfig,
     ) -> Input {
-        let (rows, filter) = (rows.clone(), self.filter());
+        let rows = rows.clone();
+        let filter = self.filter();
         // A row is reported at the line of the file that it first came from.
         let own = lazily(downstream.table.plan(), move || {
             let own = DataFrame::clone(&rows)
@@ -249,8 +253,8 @@ fn edition(loaded_file: &LoadedFile) -> String {
 
 /// Splits a loaded file into parts. Each replay's rows are a new part, so that the parts read earlier do not change.
 fn split(table: &TableRef, loaded_file: &LoadedFile) -> Vec<Part> {
-    let (name, belongs_to) =
-        (name(table, loaded_file), loaded_file.belongs_to.as_ref().map(|file| format!("{table}:{file}")));
+    let name = name(table, loaded_file);
+    let belongs_to = loaded_file.belongs_to.as_ref().map(|file| format!("{table}:{file}"));
     let replayed = loaded_file.replays.iter().map(|(number, run)| Part {
         name: format!("{name} (replay {number})"),
         edition: run.clone(),

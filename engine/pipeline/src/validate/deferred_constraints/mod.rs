@@ -36,9 +36,10 @@ const MOST_ROWS: usize = 2_000_000_000;
 
 pub(super) fn is_needed(load: &LoadContext) -> bool {
     let plan = &load.table.plan;
-    let contested = |constraint: &UniqueConstraint| match plan.write_mode.upserts() {
-        true => !constraint.per_file,
-        false => load.table.plan.replaces_partitions() && constraint.meets_stored(load),
+    let contested = |constraint: &UniqueConstraint| if plan.write_mode.upserts() {
+        !constraint.per_file
+    } else {
+        load.table.plan.replaces_partitions() && constraint.meets_stored(load)
     };
     plan.checks.iter().any(|check| parent_columns(plan, check).is_some())
         || UniqueConstraint::all(plan).iter().any(contested)
@@ -110,7 +111,8 @@ impl DeferredConstraints {
     }
 
     pub fn buffer(&self, mut validated: ValidatedChunk) -> Result<()> {
-        let (plan, spill_buffer) = (&self.load.table.plan, &self.load.run.resources.spill_buffer);
+        let plan = &self.load.table.plan;
+        let spill_buffer = &self.load.run.resources.spill_buffer;
         let end = self.ends.lock()[validated.chunk.sequence as usize];
         let numbered = self.numbering.number(&validated, end - validated.chunk.len() as u32)?;
         // Reserve twice the size of the columns, to cover the source bytes that the chunk keeps alive.

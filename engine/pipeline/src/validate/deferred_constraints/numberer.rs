@@ -56,8 +56,8 @@ impl Numberer {
     }
 
     pub fn finish(&self, resources: &ExecResources) -> Result<Entries> {
-        let (entries, buckets) =
-            (Entries(RangePartitioned::default()), resources.buckets_for(self.0.bytes()));
+        let entries = Entries(RangePartitioned::default());
+        let buckets = resources.buckets_for(self.0.bytes());
         self.0.spread(resources, buckets)?;
         resources.workers.each(buckets, async |bucket| entries.add(resources, &self.0.remove(bucket)))?;
         Ok(entries)
@@ -67,7 +67,9 @@ impl Numberer {
 impl Entries {
     /// Numbers one bucket. It is read one spilled batch at a time, since a single key may make it arbitrarily large.
     fn add(&self, resources: &ExecResources, bucket: &[Arc<SpillHandle>]) -> Result<()> {
-        let (mut index, mut least, mut versions) = (KeyIndex::default(), Vec::<u64>::new(), Vec::new());
+        let mut index = KeyIndex::default();
+        let mut least = Vec::<u64>::new();
+        let mut versions = Vec::new();
         for slot in bucket {
             let rows = resources.spill_buffer.get(slot)?;
             for (key, &position) in
@@ -89,7 +91,9 @@ impl Entries {
         let mut coalescer = BatchCoalescer::up_to(1 << 20, resources.keys() / resources.workers.size / 4);
         for slot in bucket {
             let rows = resources.spill_buffer.get(slot)?;
-            let (mut positions, mut given, mut ranked) = (Vec::new(), Vec::new(), Vec::new());
+            let mut positions = Vec::new();
+            let mut given = Vec::new();
+            let mut ranked = Vec::new();
             for (key, &position) in
                 rows.column(0).as_binary::<i32>().iter().flatten().zip(numbers(rows.column(1)))
             {

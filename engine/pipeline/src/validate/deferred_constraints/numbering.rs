@@ -77,9 +77,12 @@ impl Numbering {
     }
 
     pub fn number(&self, validated: &ValidatedChunk, first: u32) -> Result<NumberedChunk> {
-        let (resources, chunk, start) = (&self.load.run.resources, &validated.chunk, u64::from(first));
+        let resources = &self.load.run.resources;
+        let chunk = &validated.chunk;
+        let start = u64::from(first);
         if let Some(keys) = self.group_keys(&chunk.columns, chunk.len())? {
-            let (whole, versions) = (keys.whole.clone(), self.version().map(|at| &chunk.columns[at]));
+            let whole = keys.whole.clone();
+            let versions = self.version().map(|at| &chunk.columns[at]);
             self.groups.add(resources, keys, versions, whole.set_indices(), |row| start + row)?;
         }
         let stays = chunk.deletes.as_ref().map(|deletes| !deletes).or_else(|| self.subject.current(chunk));
@@ -98,7 +101,9 @@ impl Numbering {
     }
 
     fn outranked(&self, validated: &ValidatedChunk) -> Result<Bits> {
-        let (load, chunk, mut outranked) = (&self.load, &validated.chunk, Bits::default());
+        let load = &self.load;
+        let chunk = &validated.chunk;
+        let mut outranked = Bits::default();
         if let Some(version) = self.version().filter(|_| !self.state.tombstones.is_empty()) {
             let compare = make_comparator(
                 &self.state.tombstones.versions,

@@ -81,7 +81,8 @@ impl Problem<'_> {
 impl Numbering {
     /// `chunks` are in source order.
     pub fn problem(&self, chunks: &[NumberedChunk], rules: &Rules) -> Result<Problem<'_>> {
-        let (plan, resources) = (&self.load.table.plan, &*self.load.run.resources);
+        let plan = &self.load.table.plan;
+        let resources = &*self.load.run.resources;
         self.add_stored(rules)?;
         let list_bytes = resources.keys() / (6 + 5 * self.constraints.len());
         let mut problem = Problem {
@@ -211,9 +212,11 @@ fn lasts(lasting: Option<&Bits>, group: u32) -> bool {
 /// snapshot that lacks it.
 fn forget_missing(problem: &mut Problem, files: u32, starts_anew: bool) -> Result<Bits> {
     // For each key: the last unbroken range of files that contain it.
-    let (mut starts, mut ends) = (problem.list(0)?, problem.list(0)?);
+    let mut starts = problem.list(0)?;
+    let mut ends = problem.list(0)?;
     for row in 0..problem.rows {
-        let (group, file) = (problem.groups.get(row)?, problem.files.get(row)?);
+        let group = problem.groups.get(row)?;
+        let file = problem.files.get(row)?;
         if group != NONE {
             if starts_anew && file > ends.get(group)? {
                 starts.set(group, file)?;
@@ -224,7 +227,8 @@ fn forget_missing(problem: &mut Problem, files: u32, starts_anew: bool) -> Resul
     let mut lasting = Bits::default();
     for row in 0..problem.rows {
         let group = problem.groups.get(row)?;
-        let (start, is_in_last) = (starts.get(group)?, ends.get(group)? == files);
+        let start = starts.get(group)?;
+        let is_in_last = ends.get(group)? == files;
         if !is_in_last || start > problem.files.get(row)? {
             problem.outranked.set(row, true);
         }

@@ -47,11 +47,13 @@ struct Round {
 }
 
 pub(super) fn solve(problem: &Problem) -> Result<Vec<Failures>> {
-    let (mut remaining, mut orphans) = (problem.accepted.clone(), problem.no_failures());
+    let mut remaining = problem.accepted.clone();
+    let mut orphans = problem.no_failures();
     loop {
         // First drop the rows that have no parent however the unique keys resolve, so that they take no key.
         problem.cascade(&mut remaining, &mut orphans)?;
-        let (mut round, mut dropped) = (problem.resolve_keys(remaining.clone())?, false);
+        let mut round = problem.resolve_keys(remaining.clone())?;
+        let mut dropped = false;
         for (at, link) in problem.of_kind(Kind::Link) {
             let parents = problem.parents(link, &round.written, &round.replaced)?;
             for row in 0..problem.rows {
@@ -123,7 +125,8 @@ impl Problem<'_> {
             });
         }
         // A stack of the dropped rows whose children have not been visited yet.
-        let (mut dropped_rows, mut count) = (self.list(NONE)?, 0);
+        let mut dropped_rows = self.list(NONE)?;
+        let mut count = 0;
         let mut orphan = |at: usize, row: u32, dropped_rows: &mut PagedArray, count: &mut u32| {
             orphans[at].add(row, false);
             if remaining.set(row, false) {
@@ -191,7 +194,8 @@ impl Problem<'_> {
         for (at, key) in self.of_kind(Kind::OncePerFile) {
             let mut claimed_in = self.list(NONE)?;
             for row in 0..self.rows {
-                let (value, file) = (key.values.get(row)?, self.files.get(row)?);
+                let value = key.values.get(row)?;
+                let file = self.files.get(row)?;
                 if claimed_in.get(value)? == file {
                     round.failures[at].add(row, false);
                     round.written.set(row, round.written.get(row) && !key.drops);
@@ -264,7 +268,8 @@ impl Problem<'_> {
                 kept.set(group, unique.values.get(row)?)?;
             }
         }
-        let (mut is_taken, mut groups) = (Bits::default(), self.list(NONE)?);
+        let mut is_taken = Bits::default();
+        let mut groups = self.list(NONE)?;
         for stored in unique.stored() {
             let (value, group) = stored?;
             if !round.replaced.get(group) || kept.get(group)? == value {

@@ -47,7 +47,8 @@ const SCOPES: usize = 7;
 
 impl KeyColumns {
     pub fn of(load: &LoadContext) -> Self {
-        let (plan, constraints) = (&load.table.plan, UniqueConstraint::all(&load.table.plan));
+        let plan = &load.table.plan;
+        let constraints = UniqueConstraint::all(&load.table.plan);
         let mut checks: Vec<_> = constraints.iter().map(|constraint| constraint.check).collect();
         let mut keys: Vec<_> = constraints.into_iter().map(|constraint| constraint.columns).collect();
         let mut all = BTreeSet::new();
@@ -78,7 +79,8 @@ impl KeyColumns {
 
     /// `first` is the position of the chunk's first row.
     pub fn key_batch(&self, load: &LoadContext, validated: &ValidatedChunk, first: u64) -> Result<KeyBatch> {
-        let (chunk, len) = (&validated.chunk, validated.chunk.len());
+        let chunk = &validated.chunk;
+        let len = validated.chunk.len();
         let flags = |flags: BooleanBuffer| Arc::new(BooleanArray::new(flags, None)) as ArrayRef;
         let none = || Arc::new(NullArray::new(len)) as ArrayRef;
         let ranks_by_line = load.has_ranked_inputs() || load.inputs[chunk.file].role.first_part.is_some();
@@ -102,7 +104,8 @@ impl KeyColumns {
     /// Rebuilds one chunk for each input among the rows, numbered from `sequence` on. A chunk's columns are followed by
     /// the rows' positions and hashes.
     pub(super) fn chunks(&self, load: &LoadContext, rows: &RecordBatch, sequence: u64) -> Vec<ValidatedChunk> {
-        let (inputs, mut start) = (rows.column(INPUT).as_primitive::<UInt32Type>().values(), 0);
+        let inputs = rows.column(INPUT).as_primitive::<UInt32Type>().values();
+        let mut start = 0;
         let chunk = |(alike, sequence): (&[u32], u64)| {
             start += alike.len();
             self.validated(load, &rows.slice(start - alike.len(), alike.len()), alike[0] as usize, sequence)
@@ -111,7 +114,8 @@ impl KeyColumns {
     }
 
     fn validated(&self, load: &LoadContext, rows: &RecordBatch, file: usize, sequence: u64) -> ValidatedChunk {
-        let (len, flags) = (rows.num_rows(), |at: usize| rows.column(at).as_boolean().values().clone());
+        let len = rows.num_rows();
+        let flags = |at: usize| rows.column(at).as_boolean().values().clone();
         let mut columns = vec![Arc::new(NullArray::new(len)) as ArrayRef; load.table.plan.columns.len()];
         let values = &rows.columns()[SCOPES + self.checks.len()..];
         self.all.iter().zip(values).for_each(|(&column, values)| columns[column] = values.clone());

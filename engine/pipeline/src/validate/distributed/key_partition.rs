@@ -47,7 +47,8 @@ impl KeyPartitionChecker {
     /// Adds the keys that [`super::StoredKeys`] read.
     pub fn add_stored(&mut self, rows: &RecordBatch) -> Result<()> {
         let Some(seen_keys) = &mut self.seen_keys else { return Ok(()) };
-        let (keys, constraints) = (rows.column(0).as_binary::<i32>(), rows.column(1).as_primitive::<UInt32Type>());
+        let keys = rows.column(0).as_binary::<i32>();
+        let constraints = rows.column(1).as_primitive::<UInt32Type>();
         (0..rows.num_rows())
             .try_for_each(|row| seen_keys[constraints.value(row) as usize].note_stored(keys.value(row)))
     }
@@ -63,10 +64,8 @@ impl KeyPartitionChecker {
         mut decided: impl FnMut(&Chunk, &BooleanBuffer, RecordBatch) -> Result<()>,
     ) -> Result<RunFlags> {
         let Self { load, columns, seen_keys } = self;
-        let (rules, registry) = (
-            Rules::new(load.table.plan.clone(), &load.run.environment)?,
-            CheckRegistry::new(load.table.plan.clone()),
-        );
+        let rules = Rules::new(load.table.plan.clone(), &load.run.environment)?;
+        let registry = CheckRegistry::new(load.table.plan.clone());
         let uniqueness = match seen_keys {
             Some(seen_keys) => UniquenessChecker::streamed(seen_keys, load.clone(), Subject::Incoming),
             None => UniquenessChecker::new(load.clone(), state, Subject::Incoming),
@@ -84,7 +83,8 @@ impl KeyPartitionChecker {
             };
             std::future::ready(validated.map(|validated| (std::mem::replace(sequence, *sequence + 1), validated)))
         };
-        let (mut chunks, mut flags) = (uniqueness.chunks(&rules, &registry, next), RunFlags::default());
+        let mut chunks = uniqueness.chunks(&rules, &registry, next);
+        let mut flags = RunFlags::default();
         while let Some(validated) = chunks.try_next().await? {
             let severities = validated.failures.iter().map(|failure| validated.severities[failure.row as usize]);
             flags = severities.map(RunFlags::of_severity).fold(flags, RunFlags::and);
@@ -99,7 +99,8 @@ impl KeyPartitionChecker {
 }
 
 fn key_failures(validated: &ValidatedChunk, positions: usize) -> Result<RecordBatch> {
-    let (positions, failures) = (numbers(&validated.chunk.columns[positions]), || validated.failures.iter());
+    let positions = numbers(&validated.chunk.columns[positions]);
+    let failures = || validated.failures.iter();
     let code =
         |cause: &Cause| if let Cause::Taken { by_stored } = cause { 1 + u8::from(*by_stored) } else { 0 };
     let columns: [ArrayRef; 3] = [

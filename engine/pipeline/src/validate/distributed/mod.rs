@@ -58,7 +58,8 @@ impl KeyFailures {
             .failures
             .within(&load.run.resources.spill_buffer, first..first + validated.chunk.len() as u64)?;
         let Some([rows, checks, causes]) = found else { return Ok(()) };
-        let (checks, causes) = (checks.as_primitive::<UInt32Type>(), causes.as_primitive::<UInt8Type>());
+        let checks = checks.as_primitive::<UInt32Type>();
+        let causes = causes.as_primitive::<UInt8Type>();
         for (at, row) in numbers(&rows).iter().enumerate() {
             let cause = CAUSES[usize::from(causes.value(at))].clone();
             validated.fail(registry, (row - first) as usize, checks.value(at) as usize, cause);

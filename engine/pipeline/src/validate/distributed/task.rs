@@ -34,8 +34,10 @@ impl ValidateStage {
         mut first: u64,
         mut take: impl FnMut(KeyBatch) -> Result<()>,
     ) -> Result<((u64, u64), RunFlags)> {
-        let (validator, columns) = (self.validator().await?, KeyColumns::of(&self.load));
-        let (mut chunks, mut flags) = (validator.uncounted(), RunFlags::default());
+        let validator = self.validator().await?;
+        let columns = KeyColumns::of(&self.load);
+        let mut chunks = validator.uncounted();
+        let mut flags = RunFlags::default();
         loop {
             match chunks.try_next().await {
                 Ok(Some(validated)) => {
@@ -66,9 +68,10 @@ impl ValidateStage {
                 Diagnostic::error(Code::FileChanged, "the source gave other rows when it was read again");
             return Err(Error::environment(diagnostic.with_help("run again once its writer has finished")));
         }
-        match validator.stats.is_rejected() {
-            true => Err(Error::rejected(Diagnostic::error(Code::Doomed, "the run will be rejected"))),
-            false => Ok(ValidationResult::default()),
+        if validator.stats.is_rejected() {
+            Err(Error::rejected(Diagnostic::error(Code::Doomed, "the run will be rejected")))
+        } else {
+            Ok(ValidationResult::default())
         }
     }
 

@@ -57,7 +57,8 @@ impl Lines {
         }
         let mut piece = String::new();
         for (check, Sample { file, line, message, values, .. }) in samples {
-            let (table, entry) = (&self.table, &registry.entries[check]);
+            let table = &self.table;
+            let entry = &registry.entries[check];
             let line =
                 Line { table, rule: &entry.name, severity: entry.severity, file, line, message, values };
             piece += &inert_json(&serde_json::to_string(&line).expect("a line has only string keys"));

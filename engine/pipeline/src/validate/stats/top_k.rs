@@ -77,7 +77,8 @@ fn identities<'a>(
         let array: &dyn Array = &chunk.columns[column];
         (array, ArrayFormatter::try_new(array, &PLAIN).ok().filter(|_| !array.data_type().is_nested()))
     };
-    let (writers, mut text) = (columns.iter().map(writer).collect::<Vec<_>>(), String::new());
+    let writers = columns.iter().map(writer).collect::<Vec<_>>();
+    let mut text = String::new();
     failures.iter().map(move |failure| {
         let row = failure.row as usize;
         text.clear();

@@ -40,7 +40,8 @@ impl Totals {
 
 impl ViolationStats {
     pub fn totals(&self, registry: &CheckRegistry) -> Totals {
-        let (mut counts, mut commonest) = (self.counts(), self.commonest.lock());
+        let mut counts = self.counts();
+        let mut commonest = self.commonest.lock();
         self.lines.write_noted(registry, std::mem::take(&mut counts.noted));
         let result = |check| {
             let failed = counts.failures_of(check).map(|(_, count)| count).sum();
