@@ -1,4 +1,4 @@
-//! Looks at files of which nothing is declared, so that a dictionary can be drafted for them.
+//! Samples files that have no dictionary yet, so that one can be drafted.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -13,10 +13,10 @@ use ingestia_core::types::DataType;
 
 use crate::delta_table::DeltaVersion;
 use crate::problems::{in_file, names};
-use crate::reader::{Fractions, OpenFile, Projection, ReadOptions, Rows, Shape, Top};
+use crate::reader::{Fractions, OpenFile, Projection, ReadOptions, Rows, Shape, GuessedHeader};
 use crate::split::{SourceFile, open_split};
 
-/// The first `rows` rows of a file, with the options that it needs besides the `given` ones.
+/// Returns the first `rows` rows of a file, and the source options that it needs in addition to the `given` ones.
 pub fn sample(file: &SourceFile, given: &Source, rows: usize) -> Result<Sample> {
     let look = |options: Source| look(file, options, rows).map_err(|error| in_file(error, &file.identity));
     let (mut sample, garbled) = look(given.clone())?;
@@ -39,14 +39,14 @@ pub fn sample(file: &SourceFile, given: &Source, rows: usize) -> Result<Sample> 
     Ok(sample)
 }
 
-/// Reads once for the names and once for their values. The flag tells of bytes that are not UTF-8.
+/// Reads the file once for the column names and again for the values. The flag is set if some bytes are not UTF-8.
 fn look(file: &SourceFile, mut options: Source, rows: usize) -> Result<(Sample, bool)> {
-    let (mut opened, mut parts, _) = first_parts(file, Projection::new(options.clone()), rows)?;
-    let mut notes = settle_top(&opened, &mut options);
-    if options.header == Some(false) && opened.top.is_some() {
-        (opened, parts, _) = first_parts(file, Projection::new(options.clone()), rows)?;
+    let (mut open_file, mut parts, _) = first_parts(file, Projection::new(options.clone()), rows)?;
+    let mut notes = locate_table(&open_file, &mut options);
+    if options.header == Some(false) && open_file.top.is_some() {
+        (open_file, parts, _) = first_parts(file, Projection::new(options.clone()), rows)?;
     }
-    // Unnamed columns of text could not be declared; only JSON tells its names record by record.
+    // Unnamed columns of delimited text cannot be declared. Only JSON supplies names record by record.
     let (in_records, unnamed): (Vec<_>, Vec<_>) =
         parts.into_iter().partition(|part| part.seen.is_some() || options.header == Some(false));
     let unnamed = IndexSet::<_>::from_iter(unnamed.iter().flat_map(|part| &part.extra).map(String::as_str));
@@ -56,7 +56,7 @@ fn look(file: &SourceFile, mut options: Source, rows: usize) -> Result<(Sample, 
             names(unnamed)
         ));
     }
-    let (twins, own) = twins_and_others(opened.extra);
+    let (duplicates, own) = split_duplicates(open_file.extra);
     let mut later = IndexSet::<_>::from_iter(in_records.into_iter().flat_map(|part| part.extra));
     if options.header == Some(false)
         && let Some(last) =
@@ -67,40 +67,40 @@ fn look(file: &SourceFile, mut options: Source, rows: usize) -> Result<(Sample, 
     let mut known = IndexSet::new();
     let found: Vec<_> = own.into_iter().chain(later).filter(|name| known.insert(fold(name))).collect();
 
-    let mut wanted = Projection::new(options.clone());
+    let mut projection = Projection::new(options.clone());
     for name in &found {
-        let input = wanted.add_input(name, false, &[&[name]]);
-        wanted.add_read(input, None, ParseOptions::default());
-        wanted.positions.push(input);
+        let input = projection.add_input(name, false, &[&[name]]);
+        projection.add_read(input, None, ParseOptions::default());
+        projection.positions.push(input);
     }
-    let (_, parts, at_end) = first_parts(file, wanted, rows)?;
+    let (_, parts, at_end) = first_parts(file, projection, rows)?;
     let count: usize = parts.iter().map(|part| part.lines.len()).sum();
     if let Some((line, reason)) = parts
         .iter()
         .find_map(|part| part.malformed.first().map(|(row, reason)| (part.lines[*row as usize], reason)))
     {
         notes.push(format!(
-            "Malformed records go to quarantine. That on line {line} of {} {reason}.",
+            "Malformed records go to quarantine. The one on line {line} of {} {reason}.",
             names([&*file.identity])
         ));
     }
-    let garbled = (0..found.len()).any(|read| has_misfit(&parts, read, Misfit::Garbled))
+    let garbled = (0..found.len()).any(|read| has_cast_error(&parts, read, Misfit::Garbled))
         || found.iter().any(|name| name.contains("\\x"));
 
     let mut columns: Vec<_> =
         found.into_iter().enumerate().map(|(read, name)| column(name, read, &parts, rows)).collect();
     let length = columns.first().map_or(0, |column| column.values.len());
-    columns.extend(twins.into_iter().map(|name| SampleColumn::new(name, vec![None; length])));
+    columns.extend(duplicates.into_iter().map(|name| SampleColumn::new(name, vec![None; length])));
     for (name, value) in file.folders().into_iter().rev().filter(|(name, _)| known.insert(fold(name))) {
         columns.push(SampleColumn::new(name, vec![value; length]));
     }
     Ok((Sample { options, columns, complete: at_end && count <= rows, notes }, garbled))
 }
 
-/// Sets the options that say where the table is, and tells what they leave out.
-fn settle_top(opened: &OpenFile, options: &mut Source) -> Vec<String> {
+/// Sets the options that locate the table within the file. Returns notes on what those options leave out.
+fn locate_table(open_file: &OpenFile, options: &mut Source) -> Vec<String> {
     let mut notes = Vec::new();
-    if let Some((name, others)) = &opened.sheets {
+    if let Some((name, others)) = &open_file.sheets {
         options.sheet = Some(Sheets::One(name.clone()));
         if !others.is_empty() {
             let others = names(others.iter().map(String::as_str));
@@ -109,7 +109,7 @@ fn settle_top(opened: &OpenFile, options: &mut Source) -> Vec<String> {
             ));
         }
     }
-    let Some(Top { line, above, has_values, is_record }) = &opened.top else { return notes };
+    let Some(GuessedHeader { line, above, has_values, is_record }) = &open_file.top else { return notes };
     if *has_values && !is_record {
         notes.push(format!(
             "Line {line} is taken for a header that names years or dates. If it is a row, use --no-header."
@@ -128,55 +128,56 @@ fn settle_top(opened: &OpenFile, options: &mut Source) -> Vec<String> {
     notes
 }
 
-/// Columns bind by name, so those that share one cannot be read.
-fn twins_and_others(names: Vec<String>) -> (Vec<String>, Vec<String>) {
+/// Separates the duplicate names from the unique ones. Columns bind by name, so duplicates cannot be read.
+fn split_duplicates(names: Vec<String>) -> (Vec<String>, Vec<String>) {
     let mut seen = HashSet::new();
     let shared: HashSet<_> =
         names.iter().map(|name| fold(name)).filter(|name| !seen.insert(name.clone())).collect();
     names.into_iter().partition(|name| shared.contains(&fold(name)))
 }
 
-/// Enough parts for this many rows, and whether they are all.
-fn first_parts(file: &SourceFile, wanted: Projection, rows: usize) -> Result<(OpenFile, Vec<Rows>, bool)> {
-    let (mut opened, _) = open_split(file, &ReadOptions::of(Arc::new(wanted)))?;
-    let (mut parts, mut count) = (Vec::<Rows>::new(), 0);
-    while let Some(decode) = opened.reader.next()? {
+/// Decodes enough parts to cover `rows` rows. The flag is set if the file has no more parts.
+fn first_parts(file: &SourceFile, projection: Projection, rows: usize) -> Result<(OpenFile, Vec<Rows>, bool)> {
+    let (mut open_file, _) = open_split(file, &ReadOptions::of(Arc::new(projection)))?;
+    let mut parts = Vec::<Rows>::new();
+    let mut count = 0;
+    while let Some(decode) = open_file.reader.next()? {
         if count >= rows {
-            return Ok((opened, parts, false));
+            return Ok((open_file, parts, false));
         }
         let part = decode()?;
         count += part.lines.len();
         parts.push(part);
     }
-    Ok((opened, parts, true))
+    Ok((open_file, parts, true))
 }
 
-fn has_misfit(parts: &[Rows], read: usize, wanted: Misfit) -> bool {
+fn has_cast_error(parts: &[Rows], read: usize, expected: Misfit) -> bool {
     let values = parts.iter().filter_map(|part| part.values[read].as_ref());
-    values.flat_map(|values| &values.converted.misfits).any(|(_, misfit)| *misfit == wanted)
+    values.flat_map(|values| &values.converted.misfits).any(|(_, cast_error)| *cast_error == expected)
 }
 
 fn column(name: String, read: usize, parts: &[Rows], rows: usize) -> SampleColumn {
-    let held = || parts.iter().filter_map(|part| Some((part, part.values[read].as_ref()?)));
-    let texts = held().flat_map(|(part, values)| {
-        let sound =
+    let decoded = || parts.iter().filter_map(|part| Some((part, part.values[read].as_ref()?)));
+    let texts = decoded().flat_map(|(part, values)| {
+        let is_valid =
             |row: &usize| part.malformed.binary_search_by_key(&(*row as u32), |(row, _)| *row).is_err();
-        (0..part.lines.len()).filter(sound).map(|row| cast::text(&values.converted.array, row))
+        (0..part.lines.len()).filter(is_valid).map(|row| cast::text(&values.converted.array, row))
     });
     let values: Vec<_> = texts.take(rows).collect();
-    let is_nested = held().any(|(_, values)| values.kinds.contains(&Kind::Json));
-    let data_type = match held().next() {
-        Some((part, held)) if part.sent.is_typed() => Some(held.data_type.clone()),
+    let is_nested = decoded().any(|(_, values)| values.kinds.contains(&Kind::Json));
+    let data_type = match decoded().next() {
+        Some((part, decoded)) if part.source_records.is_typed() => Some(decoded.data_type.clone()),
         _ => is_nested.then(|| nested_type(&values)),
     };
     SampleColumn {
         data_type,
-        has_nanos: has_misfit(parts, read, Misfit::TooFine),
+        has_nanos: has_cast_error(parts, read, Misfit::TooFine),
         ..SampleColumn::new(name, values)
     }
 }
 
-/// Of JSON texts.
+/// Infers one type for a column of JSON texts.
 pub fn nested_type(values: &[Option<String>]) -> DataType {
     let mut shape = Shape::default();
     for text in values.iter().flatten() {
@@ -185,7 +186,7 @@ pub fn nested_type(values: &[Option<String>]) -> DataType {
     shape.data_type(Fractions::Double, &DataType::String)
 }
 
-/// In a file that is one JSON record, the path to its only array of objects.
+/// For a file with a single JSON record, returns the path to the record's only array of objects.
 fn records_path(sample: &Sample) -> Option<String> {
     fn arrays(path: &str, data_type: &DataType) -> Vec<String> {
         match data_type {

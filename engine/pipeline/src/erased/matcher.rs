@@ -1,4 +1,4 @@
-//! Knows rows by their values in some columns, without holding those values.
+//! Matches rows by keyed hashes of their values in some columns, without storing the values.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -14,13 +14,15 @@ use siphasher::sip128::SipHasher24;
 
 use super::fields::Fields;
 
+/// The keyed hash of one row's values.
 pub type Hash = u128;
 
-/// The key of SipHash-2-4, which is drawn at random.
+/// A random key for SipHash-2-4.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HashKey(u128);
 
-/// Whether a value in some other field of a broken record is no coincidence. Serial numbers often are.
+/// Whether a match in another field of a malformed record is unlikely to be a coincidence. Serial numbers often match
+/// by chance, so digits need a greater length.
 fn is_distinctive(text: &str) -> bool {
     text.chars().count() >= if text.bytes().all(|byte| byte.is_ascii_digit()) { 9 } else { 6 }
 }
@@ -30,8 +32,10 @@ impl HashKey {
         Self(uuid::Uuid::new_v4().as_u128() ^ uuid::Uuid::new_v4().as_u128().rotate_left(32))
     }
 
-    /// Hashes one row's values. They are stored, so the input must never change: each value's plainest text, and
-    /// then its length as 8 little-endian bytes, which are all ones for NULL.
+    /// Returns a function that hashes one row's values.
+    ///
+    /// The hashes are stored, so the encoding must never change: each value's canonical text, followed by its length as
+    /// 8 little-endian bytes, which are all ones for NULL.
     pub fn of_rows<'a>(
         self,
         arrays: &'a [ArrayRef],
@@ -41,7 +45,8 @@ impl HashKey {
         move |row| {
             message.clear();
             for values in columns.iter().map(|&column| &arrays[column]) {
-                let (start, is_valid) = (message.len(), values.is_valid(row));
+                let start = message.len();
+                let is_valid = values.is_valid(row);
                 if is_valid {
                     plainest(values, row, &mut message)?;
                 }
@@ -62,7 +67,7 @@ impl HashKey {
     }
 }
 
-/// The rows whose values in some columns have one of these hashes.
+/// Matches the rows whose values in `columns` have one of `hashes`.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Matcher {
     pub key: HashKey,
@@ -76,8 +81,8 @@ impl Matcher {
         Self { key, columns, hashes: hashes.into_iter().collect() }
     }
 
-    /// None if the plan lacks one of its columns.
-    pub fn bind(&self, plan: &Plan, renames: &Renames) -> Option<Bound> {
+    /// Resolves the column names against a plan. Returns None if the plan lacks one of the columns.
+    pub fn bind(&self, plan: &Plan, renames: &Renames) -> Option<BoundMatcher> {
         let position = |name: &String| {
             let is_it = |own: &String| fold(own) == fold(name);
             let renamed =
@@ -88,46 +93,47 @@ impl Matcher {
         // A computed column's value is in no field of the source.
         let names = |&column: &usize| {
             let column = &plan.columns[column];
-            // A quarantined row may be older than a rename of the source's column along with the table's.
+            // A quarantined row may predate a rename of both the source column and the table column.
             let earlier = renames.names_of(column).into_iter().skip(1);
             let names = column.source.all().cloned().chain(earlier).filter(|_| column.value == Value::Read);
             names.map(|name| fold(&name)).collect()
         };
-        Some(Bound {
+        Some(BoundMatcher {
             source_names: columns.iter().map(names).collect(),
             columns,
             matcher: Arc::new(self.clone()),
         })
     }
 
-    /// For a matcher whose columns are those of a table's source, not of the table.
-    pub fn on_source(&self) -> Bound {
+    /// Binds a matcher whose columns belong to a table's source, not to the table.
+    pub fn on_source(&self) -> BoundMatcher {
         let source_names = self.columns.iter().map(|name| vec![fold(name)]).collect();
-        Bound { matcher: Arc::new(self.clone()), columns: Vec::new(), source_names }
+        BoundMatcher { matcher: Arc::new(self.clone()), columns: Vec::new(), source_names }
     }
 }
 
-/// A matcher on the columns of one plan.
+/// A [`Matcher`] whose columns are resolved against one plan.
 #[derive(Clone)]
-pub struct Bound {
+pub struct BoundMatcher {
     pub matcher: Arc<Matcher>,
-    /// Empty if the table does not have them.
+    /// The indices of the matcher's columns. Empty if the table does not have them.
     pub columns: Vec<usize>,
     /// For each of the matcher's columns, its folded names in the source.
     source_names: Vec<Vec<String>>,
 }
 
-impl Bound {
-    /// `arrays` are the plan's columns, of which only the matcher's need to be real.
+impl BoundMatcher {
+    /// Returns the matching rows. `arrays` are the plan's columns, of which only the matcher's need to hold data.
     pub fn rows_in(&self, arrays: &[ArrayRef]) -> Result<BooleanBuffer> {
-        let (len, mut hash) = (arrays[0].len(), self.matcher.key.of_rows(arrays, &self.columns));
+        let len = arrays[0].len();
+        let mut hash = self.matcher.key.of_rows(arrays, &self.columns);
         if self.columns.is_empty() {
             return Ok(BooleanBuffer::new_unset(len));
         }
         (0..len).map(|row| Ok(self.matcher.hashes.contains(&hash(row)?))).collect()
     }
 
-    /// Whether a row has no typed value to be known by.
+    /// Whether a row lacks a typed value to match on.
     pub fn lacks_value(&self, arrays: &[ArrayRef], row: usize) -> bool {
         self.columns.is_empty() || self.columns.iter().any(|&column| arrays[column].is_null(row))
     }
@@ -138,8 +144,8 @@ impl Bound {
         let key = self.matcher.key;
         match &self.source_names[..] {
             [names] => {
-                let strays = fields.stray_pieces().filter(|piece| is_distinctive(piece));
-                fields.called(names).chain(strays).any(|text| is_known(key.of_texts([text])))
+                let misplaced = fields.misplaced_pieces().filter(|piece| is_distinctive(piece));
+                fields.called(names).chain(misplaced).any(|text| is_known(key.of_texts([text])))
             }
             all => {
                 let texts: Option<Vec<_>> = all.iter().map(|names| fields.called(names).next()).collect();
@@ -149,7 +155,7 @@ impl Bound {
     }
 
     /// Whether a record has a text for each of the matcher's columns.
-    pub fn can_tell(&self, fields: &Fields) -> bool {
+    pub fn has_all_fields(&self, fields: &Fields) -> bool {
         self.source_names.iter().all(|names| fields.called(names).next().is_some())
     }
 }

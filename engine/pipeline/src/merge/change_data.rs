@@ -11,16 +11,16 @@ use ingestia_table::writer::{Sink, Writer};
 
 use crate::context::{LoadContext, repeated};
 
-/// One worker's way into the change data feed. It does nothing for a table without one.
+/// One worker's writer for the change data feed. It does nothing for a table without one.
 pub struct ChangeDataWriter<'a> {
     writer: Option<(Writer<'a>, SchemaRef)>,
 }
 
 impl<'a> ChangeDataWriter<'a> {
-    pub fn sink(job: &LoadContext) -> Sink {
-        let mut layout = Layout { z_order: Vec::new(), ..job.table.layout.clone() };
+    pub fn sink(load: &LoadContext) -> Sink {
+        let mut layout = Layout { z_order: Vec::new(), ..load.table.layout.clone() };
         layout.fields.push(Field::new("_change_type", DataType::String));
-        job.sink(layout).in_folder("_change_data/")
+        load.sink(layout).in_folder("_change_data/")
     }
 
     pub fn new(sink: Option<&'a Sink>) -> Self {

@@ -1,8 +1,8 @@
-//! What ranks after the rows of a replay, or of a late or changed file, so that they never replace it.
+//! Keeps the rows of a replay, or of a late or changed file, from replacing rows that rank after them.
 //!
-//! A greater version wins and a smaller one loses as in any merge. So only a tie needs the load order,
-//! and rows are known here by their key together with their version. A tie that the order cannot settle
-//! refuses the run. A database's versions may go back, so there a row that was read later wins at a lower one too.
+//! A greater version wins and a smaller one loses, as in any merge. So only a tie needs the load order, and rows are
+//! identified here by key and version together. A tie that the load order cannot settle fails the run. A database's
+//! versions may go back, so there a row that was read later wins even at a lower version.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -23,109 +23,113 @@ use crate::context::LoadContext;
 use crate::key_log::{KeyEvent, KeyEventKind, KeyLog, order_unknown};
 use crate::table_state::TableState;
 
+/// The load positions of the stored rows and key events that may rank after some input.
 #[derive(Default)]
 pub struct ReplayGuard {
-    /// The key's columns, and the version's.
+    /// The key columns, followed by the version column.
     columns: Vec<usize>,
     /// The stored rows that may be as new as some input, and the position of each.
     stored: KeyIndex,
     positions: Vec<PositionRange>,
-    /// For a database: the rank of each key's last stored row, and its key and version as bytes that sort.
+    /// For a database: the rank of each key's last stored row, and its key and version as sortable bytes.
     last_read: HashMap<Digest, (u32, Vec<u8>)>,
-    /// The last row that deleted each key, or left it unchanged.
-    traced: HashMap<Digest, PositionRange>,
-    /// The ranks of the snapshots, and with versions the keys that the last one left current.
+    /// From the key log: the position of the last row that deleted each key, or left it unchanged.
+    logged: HashMap<Digest, PositionRange>,
+    /// The ranks of the snapshots. If the table has versions, `current` has the keys that the last snapshot left
+    /// current.
     snapshots: BTreeSet<u32>,
     current: KeyIndex,
-    /// A key with the rank of each snapshot that listed it in a row which failed.
+    /// Pairs of a key and the rank of a snapshot that listed the key in a failed row.
     failed: HashSet<(Digest, u32)>,
 }
 
 impl ReplayGuard {
-    pub async fn load(opened: &TableState, job: &LoadContext) -> Result<Self> {
-        let (plan, order, inputs, resources) =
-            (opened.plan(), &*job.load_order, &job.inputs, &job.run.resources);
-        let columns = opened.evolution.key.iter().copied().chain(plan.version_column()).collect();
-        let mut later = Self { columns, ..Self::default() };
-        let Some(view) = &opened.stored else { return Ok(later) };
+    pub async fn load(table_state: &TableState, load: &LoadContext) -> Result<Self> {
+        let plan = table_state.plan();
+        let order = &*load.load_order;
+        let inputs = &load.inputs;
+        let resources = &load.run.resources;
+        let columns = table_state.evolution.key.iter().copied().chain(plan.version_column()).collect();
+        let mut replay_guard = Self { columns, ..Self::default() };
+        let Some(reader) = &table_state.stored else { return Ok(replay_guard) };
         let first = inputs.iter().filter_map(|input| input.rank).min().unwrap_or(0);
         let live =
-            opened.run_log.batches.iter().filter(|batch| batch.gone.is_none() && !batch.is_passed_over());
+            table_state.run_log.batches.iter().filter(|batch| batch.gone.is_none() && !batch.is_passed_over());
         let ranked = live.filter_map(|batch| Some((batch, order.of_batch(&batch.own_id())?)));
         let recent: Vec<_> = ranked.filter(|&(_, rank)| rank >= first).collect();
         let snapshots = recent.iter().filter(|(batch, _)| plan.delete_missing && !batch.old);
-        later.snapshots.extend(snapshots.map(|&(_, rank)| rank));
-        let records = run_log::chain(&view.stored, |_| false).await?;
-        later.read_traces(opened, &records, &recent).await?;
-        later.read_stored(opened, view, &records, order, first, resources).await?;
-        Ok(later)
+        replay_guard.snapshots.extend(snapshots.map(|&(_, rank)| rank));
+        let records = run_log::chain(&reader.stored, |_| false).await?;
+        replay_guard.read_key_log(table_state, &records, &recent).await?;
+        replay_guard.read_stored(table_state, reader, &records, order, first, resources).await?;
+        Ok(replay_guard)
     }
 
-    /// Reads the traces of these batches, each of which comes with its rank.
-    async fn read_traces(
+    /// Reads the key log of these loaded files, each of which comes with its rank.
+    async fn read_key_log(
         &mut self,
-        opened: &TableState,
+        table_state: &TableState,
         records: &[RunRecord],
         batches: &[(&LoadedFile, u32)],
     ) -> Result<()> {
         let by_id: HashMap<_, _> = batches.iter().map(|entry| (entry.0.own_id(), entry)).collect();
-        let index = KeyLog::new(&opened.place, records);
+        let index = KeyLog::new(&table_state.store, records);
         for (run, record) in records.iter().enumerate() {
             let id = &record.summary.run_id;
             let mut read = record.summary.files.iter().filter_map(|file| by_id.get(&file.batch_id));
-            // The first records of format 1 do not name a batch's run.
+            // The earliest records of format version 1 do not name a loaded file's run.
             let is_own = |batch: &LoadedFile| {
                 batch.run.is_empty() || batch.run == *id || batch.replays.values().any(|replay| replay == id)
             };
             if !read.any(|(batch, _)| is_own(batch)) {
                 continue;
             }
-            let note = |batch: &str, trace: KeyEvent| match (by_id.get(batch), trace.kind) {
+            let note = |batch: &str, event: KeyEvent| match (by_id.get(batch), event.kind) {
                 (Some((_, rank)), KeyEventKind::Unchanged | KeyEventKind::Deleted) => {
-                    let position = PositionRange::at(*rank, trace.line);
-                    let known = self.traced.entry(trace.digest).or_insert(position);
+                    let position = PositionRange::at(*rank, event.line);
+                    let known = self.logged.entry(event.digest).or_insert(position);
                     *known = position.max(*known);
                 }
-                (Some((_, rank)), KeyEventKind::Failed) => _ = self.failed.insert((trace.digest, *rank)),
+                (Some((_, rank)), KeyEventKind::Failed) => _ = self.failed.insert((event.digest, *rank)),
                 _ => {}
             };
-            index.read_complete(run, opened.evolution.declared.digest_epoch, note).await?;
+            index.read_complete(run, table_state.evolution.declared.digest_epoch, note).await?;
         }
         Ok(())
     }
 
-    /// Notes the stored rows that may have the rank `first` or a later one.
+    /// Indexes the stored rows whose rank may be `first` or later.
     async fn read_stored(
         &mut self,
-        opened: &TableState,
-        view: &SnapshotReader,
+        table_state: &TableState,
+        reader: &SnapshotReader,
         records: &[RunRecord],
         order: &LoadOrder,
         first: u32,
         resources: &ExecResources,
     ) -> Result<()> {
-        let [batch, line, end] = [BATCH_ID, SOURCE_LINE, VALID_TO].map(|name| opened.layout.position(name));
-        let wanted: Vec<_> = self.columns.iter().copied().chain(batch).chain(line).chain(end).collect();
+        let [batch, line, end] = [BATCH_ID, SOURCE_LINE, VALID_TO].map(|name| table_state.layout.position(name));
+        let projection: Vec<_> = self.columns.iter().copied().chain(batch).chain(line).chain(end).collect();
         let mut unnamed = None;
-        for file in 0..view.files.len() {
-            let mut batches = view.read(file, wanted.clone());
+        for file in 0..reader.files.len() {
+            let mut batches = reader.read(file, projection.clone());
             while let Some(rows) = batches.try_next().await? {
                 resources.workers.check()?;
                 let keys = Keys::of(&rows.columns, &self.columns)?;
-                let mut of_key = digests(&rows.columns, &opened.evolution.key);
+                let mut of_key = digests(&rows.columns, &table_state.evolution.key);
                 for row in 0..rows.len {
                     let named = batch.zip(line).and_then(|(batch, line)| {
                         named_position(order, &rows.columns[batch], &rows.columns[line], row)
                     });
                     let position = match named.or(unnamed) {
                         Some(position) => position,
-                        None => *unnamed.insert(unnamed_position(opened, view, records, order).await?),
+                        None => *unnamed.insert(unnamed_position(table_state, reader, records, order).await?),
                     };
                     if position.latest.0 < Some(first) {
                         continue;
                     }
                     if let Some(rank) =
-                        position.earliest.0.filter(|_| opened.plan().source.database.is_some())
+                        position.earliest.0.filter(|_| table_state.plan().source.database.is_some())
                     {
                         let last = self.last_read.entry(of_key(row)?).or_default();
                         *last = std::mem::take(last).max((rank, keys.get(row).to_vec()));
@@ -135,8 +139,8 @@ impl ReplayGuard {
                         None => self.positions.push(position),
                     }
                 }
-                if opened.plan().delete_missing && opened.plan().version_column().is_some() {
-                    let keys = Keys::of(&rows.columns, &opened.evolution.key)?;
+                if table_state.plan().delete_missing && table_state.plan().version_column().is_some() {
+                    let keys = Keys::of(&rows.columns, &table_state.evolution.key)?;
                     let current =
                         (0..rows.len).filter(|&row| end.is_none_or(|end| rows.columns[end].is_null(row)));
                     current.for_each(|row| _ = self.current.intern(keys.get(row)));
@@ -148,20 +152,24 @@ impl ReplayGuard {
         Ok(())
     }
 
-    /// Those of an input's rows that something loaded after them overrules. Fails if that cannot be told.
+    /// Returns the rows of an input that are superseded by rows which rank after them. Fails if the order cannot be
+    /// determined.
     pub fn overtaken(
         &self,
-        job: &LoadContext,
+        load: &LoadContext,
         input: usize,
         columns: &[ArrayRef],
         lines: Option<&Int64Array>,
     ) -> Result<Vec<usize>> {
-        let input = &job.inputs[input];
+        let input = &load.inputs[input];
         let Some(rank) = input.rank else { return Ok(Vec::new()) };
-        let (keys, versioned) = (Keys::of(columns, &job.table.key)?, Keys::of(columns, &self.columns)?);
-        let (mut of_key, mut of_row) = (digests(columns, &job.table.key), digests(columns, &self.columns));
+        let keys = Keys::of(columns, &load.table.key)?;
+        let versioned = Keys::of(columns, &self.columns)?;
+        let mut of_key = digests(columns, &load.table.key);
+        let mut of_row = digests(columns, &self.columns);
         let snapshots: Vec<_> = self.snapshots.iter().copied().filter(|&snapshot| snapshot > rank).collect();
-        let (keeps_first, mut overtaken) = (keeps_first_row(&job.table.plan), Vec::new());
+        let keeps_first = keeps_first_row(&load.table.plan);
+        let mut overtaken = Vec::new();
         for row in 0..keys.len() {
             let has_gone_back =
                 |(last, version): &(u32, Vec<u8>)| *last > rank && **version < *versioned.get(row);
@@ -177,15 +185,15 @@ impl ReplayGuard {
                 }
             }
             let stored = self.stored.find(versioned.get(row)).map(|at| self.positions[at as usize]);
-            let traced = if self.traced.is_empty() { None } else { self.traced.get(&of_row(row)?).copied() };
-            let rival = stored.into_iter().chain(traced).reduce(PositionRange::max);
+            let logged = if self.logged.is_empty() { None } else { self.logged.get(&of_row(row)?).copied() };
+            let rival = stored.into_iter().chain(logged).reduce(PositionRange::max);
             let line = lines.map(|lines| lines.value(row));
             let own = if keeps_first { PositionRange::start_of(rank) } else { PositionRange::at(rank, line) };
-            let place = || {
+            let location = || {
                 format!("{}{}", input.file.identity, line.map_or_else(String::new, |line| format!(":{line}")))
             };
             // The last snapshot lists the key, but one before it may have lacked it, which would end this version.
-            if job.table.plan.write_mode == WriteMode::Scd2
+            if load.table.plan.write_mode == WriteMode::Scd2
                 && let Some((_, between @ [_, ..])) = snapshots.split_last()
                 && rival.is_none_or(|rival| rival.earliest <= own.latest)
             {
@@ -193,19 +201,19 @@ impl ReplayGuard {
                 if !between.iter().all(|&snapshot| self.failed.contains(&(key, snapshot))) {
                     return Err(order_unknown(format!(
                         "nothing records whether the snapshots after {} all had its key, so the end of its version is unknown",
-                        place()
+                        location()
                     )));
                 }
             }
             let Some(rival) = rival else { continue };
-            // Records may share a line. But a row that was replayed upstream again meets only itself there.
+            // Records may share a line. But a row that was replayed upstream again can only match itself on that line.
             let is_itself = input.belongs_to.is_some() && rival.latest == own.earliest;
             if rival.earliest > own.latest {
                 overtaken.push(row);
             } else if rival.latest >= own.earliest && !is_itself {
                 return Err(order_unknown(format!(
                     "a row of {} ties with one that is loaded, and nothing records which came later",
-                    place()
+                    location()
                 )));
             }
         }
@@ -228,16 +236,17 @@ fn named_position(
     Some(PositionRange::at(rank, lines.is_valid(row).then(|| lines.as_primitive::<Int64Type>().value(row))))
 }
 
-/// The position of a stored row that names no batch, and ties with a held row.
+/// Returns the position of a stored row that has no known `_batch_id`, and ties with a quarantined row.
 async fn unnamed_position(
-    opened: &TableState,
-    view: &SnapshotReader,
+    table_state: &TableState,
+    reader: &SnapshotReader,
     records: &[RunRecord],
     order: &LoadOrder,
 ) -> Result<PositionRange> {
-    let (plan, batches) = (opened.plan(), &opened.run_log.batches);
-    let mut position = origin::of_unnamed_rows(&view.stored, records, batches, order).await?;
-    // If the last file repeated no key, the rival of a row that it held is from an earlier file.
+    let plan = table_state.plan();
+    let batches = &table_state.run_log.batches;
+    let mut position = origin::of_unnamed_rows(&reader.stored, records, batches, order).await?;
+    // If the last file repeated no key, a row that it quarantined can only compete with a row of an earlier file.
     let key = enforced_key(plan).filter(|_| keeps_first_row(plan));
     if let Some((key, last)) = key.zip(batches.iter().rfind(|batch| batch.has_rows()))
         && let Some(rank) = order.of_batch(&last.own_id())

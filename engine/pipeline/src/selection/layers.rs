@@ -1,4 +1,4 @@
-//! What a repair of the upstream table means for its reader.
+//! The consequences of an upstream table's repair for a downstream table.
 
 use ingestia_common::error::Result;
 use ingestia_common::util::{counted, listed};
@@ -8,22 +8,24 @@ use super::pending::PendingInputs;
 use crate::source::{Listing, LoadedFiles};
 use crate::table_state::TableState;
 
-/// Whether the rows that a reader has merged are no longer those of the batches that it is to end with.
-pub(super) fn calls_for_rebuild(opened: &TableState, listing: &Listing) -> Result<bool> {
-    let plan = opened.plan();
+/// Whether a downstream table must be rebuilt, because the rows that it has merged no longer match the upstream table's
+/// files.
+pub(super) fn needs_rebuild(table_state: &TableState, listing: &Listing) -> Result<bool> {
+    let plan = table_state.plan();
     let cannot_swap = plan.write_mode.upserts() || plan.replaces_partitions();
-    if opened.rebuilding || !cannot_swap {
+    if table_state.rebuilding || !cannot_swap {
         return Ok(false);
     }
     if listing.upstream.is_none() {
-        return Ok(plan.replaces_partitions() && listing.mended.is_some());
+        return Ok(plan.replaces_partitions() && listing.suspect_runs.is_some());
     }
-    let (loaded, mut follows_new) = (LoadedFiles::new(&listing.batches), false);
+    let loaded = LoadedFiles::new(&listing.loaded_files);
+    let mut follows_new = false;
     for input in &listing.inputs {
         let has_rows = !loaded.with_rows(&input.path).is_empty();
         match loaded.same_as(input, true)? {
             None if has_rows => return Ok(true),
-            // A rank gives a batch its place among the loaded ones, whenever it comes.
+            // If the source ranks its files, a new file takes its position among the loaded ones whenever it arrives.
             None => {
                 follows_new |= !input.withdrawn && input.belongs_to.is_none() && !plan.source.ranks_files()
             }
@@ -34,15 +36,17 @@ pub(super) fn calls_for_rebuild(opened: &TableState, listing: &Listing) -> Resul
     Ok(false)
 }
 
-/// A table that was deleted and made anew has not taken back the batches that it lacks: it has lost them.
+/// Reports the files that an upstream table lacks because it was deleted and created again. Such files are lost, not
+/// withdrawn.
 pub(super) fn started_over(
-    opened: &TableState,
+    table_state: &TableState,
     loaded: &LoadedFiles,
     pending: &PendingInputs,
 ) -> Option<Diagnostic> {
-    let (then, now) = (opened.run_log.state()?.upstream.as_ref()?, pending.upstream.as_ref()?);
+    let then = table_state.run_log.state()?.upstream.as_ref()?;
+    let now = pending.upstream.as_ref()?;
     let mut lost = Vec::from_iter(pending.withdrawn.iter().filter(|path| !loaded.with_rows(path).is_empty()));
-    if then.id == now.id || lost.is_empty() || opened.plan().replaces_table() {
+    if then.id == now.id || lost.is_empty() || table_state.plan().replaces_table() {
         return None;
     }
     lost.sort();

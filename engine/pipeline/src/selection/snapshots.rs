@@ -1,7 +1,7 @@
-//! The times of a run's snapshots, and which of them are older than what the table has.
+//! Determines the times of a run's snapshots, and which of them are older than the loaded ones.
 //!
-//! A time is taken from the file's name where that has one. Else reading shows it, or that the versions are old. The
-//! inputs are then arranged anew and read again, so that the usual run reads them once.
+//! A time is taken from the file name if possible. Otherwise reading the file reveals its time, or that its versions
+//! are old. Only then are the inputs reordered and read again, so a typical run reads them once.
 
 use std::cmp::Ordering;
 
@@ -19,19 +19,22 @@ use crate::exec::StagedChanges;
 use crate::table_state::TableState;
 
 /// The latest declared time among the loaded snapshots, and the file that has it.
-pub(super) type Latest = Option<(String, String)>;
+pub(super) type LatestSnapshot = Option<(String, String)>;
 
-/// `live` are the loaded snapshots that count.
+/// Assigns snapshot roles and times to the inputs. `live` are the loaded snapshots that are still in effect.
 pub(super) fn arrange(
     pending: &mut PendingInputs,
-    opened: &TableState,
+    table_state: &TableState,
     live: &[&LoadedFile],
     config: &ExecConfig,
 ) -> Result<()> {
-    let (plan, now) = (opened.plan(), config.as_of.unwrap_or_else(chrono::Utc::now));
-    let (names, clock) = (opened.name_reader(now)?, clock_time(plan, now));
+    let plan = table_state.plan();
+    let now = config.as_of.unwrap_or_else(chrono::Utc::now);
+    let names = table_state.name_reader(now)?;
+    let clock = clock_time(plan, now);
     for input in &mut pending.inputs {
-        let (recorded, named) = (input.role.time.take(), names.time_of(&input.file.identity));
+        let recorded = input.role.time.take();
+        let named = names.time_of(&input.file.identity);
         let role = &mut input.role;
         role.is_snapshot = !role.is_partial;
         if plan.snapshot_time.is_some() {
@@ -43,19 +46,19 @@ pub(super) fn arrange(
             role.time_if_empty = named.or(recorded).or_else(|| clock.clone());
         }
     }
-    // Only among snapshots of the latest time does `source.order` decide.
+    // `source.order` decides only among the snapshots with the latest time.
     let mut last_rank = None;
-    for batch in live.iter().filter(|_| plan.snapshot_time.is_some()) {
-        let recorded = batch.snapshot_time.clone().filter(|_| batch.rows > 0);
-        if let Some(time) = recorded.or_else(|| names.time_of(&batch.file))
+    for loaded_file in live.iter().filter(|_| plan.snapshot_time.is_some()) {
+        let recorded = loaded_file.snapshot_time.clone().filter(|_| loaded_file.rows > 0);
+        if let Some(time) = recorded.or_else(|| names.time_of(&loaded_file.file))
             && pending
                 .latest
                 .as_ref()
                 .is_none_or(|(latest, _)| compare(plan, &time, latest).is_some_and(Ordering::is_ge))
         {
             let ties = pending.latest.as_ref().is_some_and(|(latest, _)| *latest == time);
-            last_rank = pending.load_order.of_batch(&batch.own_id()).max(last_rank.filter(|_| ties));
-            pending.latest = Some((time, batch.path().to_owned()));
+            last_rank = pending.load_order.of_batch(&loaded_file.own_id()).max(last_rank.filter(|_| ties));
+            pending.latest = Some((time, loaded_file.path().to_owned()));
         }
     }
     for input in pending.inputs.iter_mut().filter(|input| input.role.is_snapshot) {
@@ -63,26 +66,28 @@ pub(super) fn arrange(
         let is_late = input.rank.take().is_some_and(|rank| last_rank.is_none_or(|last| rank < last));
         input.role.is_late = is_late && !input.role.is_contested;
     }
-    // With times still to be read, the order cannot be told yet.
+    // The order cannot be determined while some times are still to be read.
     let has_times = pending.inputs.iter().all(|input| input.role.time.is_some() || !input.role.is_snapshot);
-    if plan.snapshot_time.is_none() || has_times { put_in_order(pending, opened) } else { Ok(()) }
+    if plan.snapshot_time.is_none() || has_times { put_in_order(pending, table_state) } else { Ok(()) }
 }
 
-/// Sorts the snapshots by their declared times, and marks those that a loaded one follows.
-fn put_in_order(pending: &mut PendingInputs, opened: &TableState) -> Result<()> {
-    let (plan, inputs) = (opened.plan(), &mut pending.inputs);
+/// Sorts the snapshots by their declared times, and marks those that are older than a loaded one.
+fn put_in_order(pending: &mut PendingInputs, table_state: &TableState) -> Result<()> {
+    let plan = table_state.plan();
+    let inputs = &mut pending.inputs;
     if plan.snapshot_time.is_some() {
         sort_by_time(plan, inputs, |input| input.role.time.as_deref());
     }
     let mut earlier_time = None;
     for input in inputs.iter_mut().filter(|input| input.role.is_snapshot) {
-        let (role, time) = (&mut input.role, plan.snapshot_time.as_ref());
+        let role = &mut input.role;
+        let time = plan.snapshot_time.as_ref();
         let own = role.time.clone().filter(|_| time.is_some());
         let against_loaded = own
             .as_ref()
             .zip(pending.latest.as_ref())
             .and_then(|(own, (latest, _))| compare(plan, own, latest));
-        // A time of its own leaves no doubt of a snapshot's place.
+        // A distinct time determines the snapshot's position.
         if own.is_some() && own != earlier_time {
             role.arrival = Arrival::Settled;
         }
@@ -92,12 +97,12 @@ fn put_in_order(pending: &mut PendingInputs, opened: &TableState) -> Result<()> 
             Some(Ordering::Less) => {
                 let (latest, file) = pending.latest.clone().unwrap_or_default();
                 let why = format!("its time is before {latest}, that of {file}");
-                pending.warnings.push(set_aside(input, opened, &why)?);
+                pending.warnings.push(mark_old(input, table_state, &why)?);
             }
             Some(Ordering::Equal) | None if role.is_late => {
-                pending.warnings.push(set_aside(
+                pending.warnings.push(mark_old(
                     input,
-                    opened,
+                    table_state,
                     "`source.order` ranks a loaded one after it",
                 )?);
             }
@@ -108,15 +113,16 @@ fn put_in_order(pending: &mut PendingInputs, opened: &TableState) -> Result<()> 
     Ok(())
 }
 
-/// Takes in what reading the inputs has shown. True if they must be read again. `knew_times`: the merge had
-/// the times that were read, and not only those in the names.
+/// Updates the inputs with what reading them has revealed. Returns true if they must be read again.
+///
+/// `knew_times` says whether the merge had the times that were read, and not only those in the file names.
 pub fn reconsider(
     pending: &mut PendingInputs,
-    opened: &TableState,
+    table_state: &TableState,
     (staged, counted): (&StagedChanges, &[FileResult]),
     knew_times: bool,
 ) -> Result<bool> {
-    let plan = opened.plan();
+    let plan = table_state.plan();
     let arrangement = |inputs: &[Input]| {
         let role = |input: &Input| (input.batch_id.clone(), input.role.is_snapshot, input.role.is_contested);
         (
@@ -124,9 +130,10 @@ pub fn reconsider(
             Arrival::has_doubts(inputs.iter().map(|input| &input.role.arrival)),
         )
     };
-    let (before, mut has_news) = (arrangement(&pending.inputs), false);
+    let before = arrangement(&pending.inputs);
+    let mut has_news = false;
     for (at, input) in pending.inputs.iter_mut().enumerate().filter(|(_, input)| input.role.is_snapshot) {
-        // The table that is read has none of the rows that it was sent, which says nothing of the keys.
+        // An upstream file of which the upstream table kept no row says nothing about which keys exist.
         input.role.is_snapshot = input.upstream_batches.is_empty() || counted[at].rows > 0;
         if let Some(time) =
             staged.files[at].snapshot_time.as_ref().filter(|&time| input.role.time.as_ref() != Some(time))
@@ -135,7 +142,7 @@ pub fn reconsider(
         }
     }
     if plan.snapshot_time.is_some() {
-        put_in_order(pending, opened)?;
+        put_in_order(pending, table_state)?;
     }
     let must_close_anew = has_news && !knew_times && plan.write_mode == WriteMode::Scd2;
     if before != arrangement(&pending.inputs) || must_close_anew {
@@ -151,37 +158,39 @@ pub fn reconsider(
     if plan.write_mode == WriteMode::Scd2 && suspects.iter().any(|&at| move_back(pending, plan, staged, at)) {
         return Ok(true);
     }
-    // What is seen of the later snapshots may rest on the first old one, so they are judged again.
+    // The observations of later snapshots may depend on the first old one, so they are evaluated again.
     let Some(at) = suspects.into_iter().find(|&at| !staged.observed.snapshot(at).has_newer) else {
         return Ok(false);
     };
     let why = "it has an older version of some stored key, and a newer version of none";
-    pending.warnings.push(set_aside(&mut pending.inputs[at], opened, why)?);
+    pending.warnings.push(mark_old(&mut pending.inputs[at], table_state, why)?);
     pending.inputs.sort_by_key(|input| !input.role.is_old);
     Ok(true)
 }
 
-/// Puts an old snapshot before the first of this run's that has a greater version. False if there is none.
+/// Moves an old snapshot before the first snapshot of this run that has a greater version. Returns false if there is
+/// none.
 fn move_back(pending: &mut PendingInputs, plan: &Plan, staged: &StagedChanges, old: usize) -> bool {
     let greatest = |at: usize| staged.observed.snapshot(at).greatest;
     let is_later = |at: &usize| {
         greatest(*at).zip(greatest(old)).and_then(|(other, own)| compare(plan, &other, &own))
             == Some(Ordering::Greater)
     };
-    let place = (0..old).find(is_later);
-    place.inspect(|&place| pending.inputs[place..=old].rotate_right(1)).is_some()
+    let position = (0..old).find(is_later);
+    position.inspect(|&position| pending.inputs[position..=old].rotate_right(1)).is_some()
 }
 
-/// Makes an input an old snapshot, and gives the warning. History cannot pass over one, so scd2 refuses it.
-fn set_aside(input: &mut Input, opened: &TableState, why: &str) -> Result<Diagnostic> {
+/// Marks an input as an old snapshot, and returns the warning. A history cannot skip a snapshot, so scd2 rejects the
+/// run instead.
+fn mark_old(input: &mut Input, table_state: &TableState, why: &str) -> Result<Diagnostic> {
     let message = format!("this snapshot is older than a loaded one: {why}");
-    let help = match opened.plan().write_mode {
+    let help = match table_state.plan().write_mode {
         _ if input.file.is_stream() => "save it as a file, so that it can be read again",
         WriteMode::Scd2 if input.role.mirror.is_some() => {
             "load the newer rows into the source again, or revert the run that loaded the old"
         }
-        WriteMode::Scd2 if opened.rebuilding || opened.stored.is_none() => {
-            "set `table.snapshot_time`, so that the snapshots are played in the order of their times"
+        WriteMode::Scd2 if table_state.rebuilding || table_state.stored.is_none() => {
+            "set `table.snapshot_time`, so that the snapshots are applied in the order of their times"
         }
         WriteMode::Scd2 => "run `apply --rebuild` to slot it into the history, or take it out of the source",
         _ => {
@@ -199,19 +208,19 @@ fn set_aside(input: &mut Input, opened: &TableState, why: &str) -> Result<Diagno
     Err(Error::rejected(Diagnostic::error(Code::OldSnapshot, message).in_file(&input.path).with_help(help)))
 }
 
-/// Those without a time stay where they are.
+/// Sorts the inputs that have a time. The others keep their positions.
 fn sort_by_time(plan: &Plan, inputs: &mut [Input], time: impl Fn(&Input) -> Option<&str>) {
-    let places: Vec<_> = (0..inputs.len())
+    let positions: Vec<_> = (0..inputs.len())
         .filter(|&at| time(&inputs[at]).and_then(|time| typed_time(plan, time)).is_some())
         .collect();
-    let mut timed: Vec<_> = places.iter().map(|&at| inputs[at].clone()).collect();
+    let mut timed: Vec<_> = positions.iter().map(|&at| inputs[at].clone()).collect();
     timed.sort_by(|a, b| {
         time(a).zip(time(b)).and_then(|(a, b)| compare(plan, a, b)).unwrap_or(Ordering::Equal)
     });
-    places.into_iter().zip(timed).for_each(|(at, input)| inputs[at] = input);
+    positions.into_iter().zip(timed).for_each(|(at, input)| inputs[at] = input);
 }
 
-/// None if either was recorded under another type of time.
+/// Compares two snapshot times. Returns None if either was recorded under another time type.
 fn compare(plan: &Plan, a: &str, b: &str) -> Option<Ordering> {
     Some(make_comparator(&typed_time(plan, a)?, &typed_time(plan, b)?, Default::default()).ok()?(0, 0))
 }

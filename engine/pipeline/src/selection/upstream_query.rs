@@ -1,4 +1,4 @@
-//! What a query would give besides, if the tables that it reads had their quarantined rows too.
+//! Computes the additional rows that a query would produce if its tables included their quarantined rows.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -17,13 +17,13 @@ use ingestia_table::schema::{BATCH_ID, INGESTION_ID, IS_CURRENT, SOURCE_FILE};
 use crate::context::repeated;
 use crate::table_state::TableState;
 
-/// Gives quarantined rows those control columns that their batch tells.
+/// Fills in the control columns of quarantined rows that are known from their loaded file.
 pub(super) fn as_loaded(rows: &RecordBatch, origin: Option<&LoadedFile>) -> Result<RecordBatch> {
     let count = rows.num_rows();
     let fill = |name: &str, column: &ArrayRef| match (name, origin) {
-        (BATCH_ID, Some(batch)) => repeated(&batch.own_id(), count),
-        (INGESTION_ID, Some(batch)) => repeated(&batch.run, count),
-        (SOURCE_FILE, Some(batch)) => repeated(&batch.file, count),
+        (BATCH_ID, Some(loaded_file)) => repeated(&loaded_file.own_id(), count),
+        (INGESTION_ID, Some(loaded_file)) => repeated(&loaded_file.run, count),
+        (SOURCE_FILE, Some(loaded_file)) => repeated(&loaded_file.file, count),
         (IS_CURRENT, _) => Arc::new(BooleanArray::from(vec![true; count])),
         _ => column.clone(),
     };
@@ -32,9 +32,10 @@ pub(super) fn as_loaded(rows: &RecordBatch, origin: Option<&LoadedFile>) -> Resu
     Ok(RecordBatch::try_new(rows.schema(), columns.collect())?)
 }
 
-/// The rows that only the `extra` ones bring into the result. None if that rests on a value which is not known.
+/// Returns the rows that the query produces only when `extra` is added to its tables. Returns None if that depends on
+/// an unknown value.
 pub(super) async fn further_rows(
-    reader: &TableState,
+    downstream: &TableState,
     query: &Query,
     extra: &[(TableRef, RecordBatch)],
     clock: DateTime<Utc>,
@@ -42,12 +43,13 @@ pub(super) async fn further_rows(
     if extra.is_empty() {
         return Ok(Some(Vec::new()));
     }
-    let tables = crate::source::tables_of(reader, query).await?;
+    let tables = crate::source::tables_of(downstream, query).await?;
     let run = async |extra| {
         let config = ExecConfig::default();
-        PlannedQuery::with_extra_rows(&reader.storage, &tables, &query.sql, &config, extra).await?.at(clock)
+        PlannedQuery::with_extra_rows(&downstream.storage, &tables, &query.sql, &config, extra).await?.at(clock)
     };
-    let ((present, _), (possible, _)) = (run(&[]).await?, run(extra).await?);
+    let (present, _) = run(&[]).await?;
+    let (possible, _) = run(extra).await?;
     if chooses_by_unknown(present.logical_plan(), extra)? {
         return Ok(None);
     }
@@ -55,7 +57,7 @@ pub(super) async fn further_rows(
     Ok(async { possible.except_distinct(present)?.collect().await }.await.ok())
 }
 
-/// Whether a filter, a join or a limit reads a column that is NULL in some row, as a value that did not fit is.
+/// Whether a filter, a join or a limit reads a column that is NULL in some extra row, as it is after a cast error.
 fn chooses_by_unknown(plan: &LogicalPlan, extra: &[(TableRef, RecordBatch)]) -> Result<bool> {
     let mut words = HashSet::new();
     plan.apply_with_subqueries(|node| {

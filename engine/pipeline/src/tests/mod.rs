@@ -45,21 +45,22 @@ impl TestTable {
         TableState::new(&self.table, storage, store, snapshot, RunLog::default()).unwrap()
     }
 
-    /// Puts CSV files through the pipeline, and commits what it has staged.
+    /// Runs CSV files through the pipeline, and commits the staged files.
     async fn load(&self, files: &[&str]) -> Result<Outcome> {
         let input = |(text, name): (&&str, u8)| {
             Input::of_file(SourceFile::in_memory(format!("{name}.csv"), text.as_bytes().to_vec()))
         };
-        let (state, inputs) = (self.open().await, files.iter().zip(1..).map(input).collect());
+        let state = self.open().await;
+        let inputs = files.iter().zip(1..).map(input).collect();
         let run = RunContext::new("run".to_owned(), DateTime::UNIX_EPOCH, self.session.resources()?);
-        let job = Arc::new(state.job(run, inputs, &[], LoadOrder::default(), BTreeMap::new()).await?);
+        let load = Arc::new(state.load_context(run, inputs, &[], LoadOrder::default(), BTreeMap::new()).await?);
         let mut outcome = Outcome::new(self.table.name(), false);
-        let staged = Pipeline::new(&job, ValidationState::default(), None).run(&mut outcome).await?;
-        let stored = job.table.stored.as_deref();
+        let staged = Pipeline::new(&load, ValidationState::default(), None).run(&mut outcome).await?;
+        let stored = load.table.stored.as_deref();
         let commit = Commit {
-            place: &job.table.place,
+            place: &load.table.store,
             base: stored.map(|reader| &reader.stored),
-            definition: state.new_definition().map(|metadata| ("t", metadata)),
+            definition: state.new_metadata().map(|metadata| ("t", metadata)),
             operation: DeltaOperation::Write { mode: SaveMode::Append, partition_by: None, predicate: None },
             remove: staged.remove.iter().map(|&file| &stored.unwrap().files[file]).collect(),
             add: staged.add,
@@ -67,14 +68,15 @@ impl TestTable {
             marker: None,
             effect: None,
         };
-        assert!(matches!(commit.commit(&job.run.staging).await?, CommitResult::Committed(_)));
+        assert!(matches!(commit.commit(&load.run.staging).await?, CommitResult::Committed(_)));
         Ok(outcome)
     }
 
-    /// The declared columns of each row, joined by commas, in order.
+    /// Returns the declared columns of each row, joined by commas, and sorted.
     async fn rows(&self) -> Vec<String> {
         let Some(reader) = self.open().await.stored else { return Vec::new() };
-        let (declared, mut rows) = (self.table.plan().columns.len(), Vec::new());
+        let declared = self.table.plan().columns.len();
+        let mut rows = Vec::new();
         for file in 0..reader.files.len() {
             for batch in reader.read(file, reader.all_columns()).try_collect::<Vec<_>>().await.unwrap() {
                 let cells = |row| {

@@ -1,4 +1,4 @@
-//! Every check of a run under one number: the plan's, then the built-in ones. And their messages.
+//! Numbers the checks of a run, and formats their messages and samples.
 
 use std::sync::Arc;
 
@@ -13,15 +13,16 @@ use serde_json::Value as Json;
 
 use super::validated::{Cause, Failure};
 
-/// Longer values are cut in messages and samples. Quarantine's `_row` has them whole.
+/// Longer values are truncated in messages and samples. The quarantine's `_row` has them in full.
 const SHOWN_CHARACTERS: usize = 200;
-/// For the rest of a sample's row.
+/// The limit for the other values of a sample's row.
 const ROW_CHARACTERS: usize = 80;
 const SHOWN_COLUMNS: usize = 24;
 
 /// Values by column. None is NULL.
 pub(super) type Cells = IndexMap<String, Option<String>>;
 
+/// Every check of a run by index: first the plan's checks, then the built-in ones.
 pub struct CheckRegistry {
     plan: Arc<Plan>,
     pub entries: Vec<Entry>,
@@ -31,13 +32,14 @@ pub struct CheckRegistry {
     has_sensitive: bool,
 }
 
+/// One check in a [`CheckRegistry`].
 pub struct Entry {
     pub name: String,
     pub severity: Severity,
     pub limit: Option<Limit>,
-    /// The columns that it looks at.
+    /// The columns that the check reads.
     columns: Vec<usize>,
-    /// What a row that fails it is told.
+    /// The check's requirement, as stated in the message of a failed row.
     wants: String,
 }
 
@@ -65,7 +67,7 @@ impl CheckRegistry {
         Self { entries, masked: plan.masked(), has_sensitive: plan.has_sensitive(), plan }
     }
 
-    pub fn of_fault(&self, kind: RowErrorKind) -> usize {
+    pub fn of_error(&self, kind: RowErrorKind) -> usize {
         self.plan.checks.len()
             + match kind {
                 RowErrorKind::Malformed => 0,
@@ -75,14 +77,14 @@ impl CheckRegistry {
     }
 
     pub fn of_null(&self, column: usize) -> usize {
-        self.of_fault(RowErrorKind::Type(column)) + 1
+        self.of_error(RowErrorKind::Type(column)) + 1
     }
 
     pub fn is_declared(&self, check: usize) -> bool {
         check < self.plan.checks.len()
     }
 
-    /// The name of the failed check, and why it failed.
+    /// Returns the name of the failed check, and the failure's message.
     pub fn violation(&self, failure: &Failure) -> (&str, String) {
         let Entry { name, wants, columns, .. } = &self.entries[failure.check];
         let message = match &failure.cause {
@@ -95,7 +97,7 @@ impl CheckRegistry {
             {
                 format!("{wants}: {:?} {reason}", clipped(value, SHOWN_CHARACTERS))
             }
-            Cause::Unreadable { reason, .. } if failure.check == self.of_fault(RowErrorKind::Malformed) => {
+            Cause::Unreadable { reason, .. } if failure.check == self.of_error(RowErrorKind::Malformed) => {
                 format!("{wants} {reason}")
             }
             Cause::Unreadable { reason, .. } if columns.is_empty() => format!("{wants}: {reason}"),
@@ -104,7 +106,7 @@ impl CheckRegistry {
         (name, message)
     }
 
-    /// A check's result before anything has failed it.
+    /// Returns a check's result with no failures.
     pub fn result(&self, check: usize) -> RuleResult {
         let entry = &self.entries[check];
         let mut result = RuleResult::new(entry.name.clone(), entry.severity, 0, Vec::new());
@@ -119,7 +121,7 @@ impl CheckRegistry {
                 (entry.wants.clone(), column.description.clone())
             }
             (None, Some((_, column))) => (wanted_of(column), column.description.clone()),
-            (None, None) if check == self.of_fault(RowErrorKind::Malformed) => {
+            (None, None) if check == self.of_error(RowErrorKind::Malformed) => {
                 ("each record must be whole, with one field for each column".to_owned(), None)
             }
             (None, None) => ("delete_when must be worked out without an error".to_owned(), None),
@@ -135,43 +137,43 @@ impl CheckRegistry {
         }
     }
 
-    /// The columns that a check looks at and whose values may be shown.
+    /// Returns the columns that a check reads and whose values may be shown.
     pub fn open_columns(&self, check: usize) -> Vec<usize> {
         self.entries[check].columns.iter().copied().filter(|&column| !self.masked[column]).collect()
     }
 
-    /// The values that a failed check looked at.
+    /// Returns the values that a failed check read.
     pub fn values(&self, chunk: &Chunk, failure: &Failure) -> Cells {
         let mut columns = self.entries[failure.check].columns.clone();
         if columns.len() > SHOWN_COLUMNS {
-            // Only `not_null` is likely to look at so many.
+            // Only `not_null` is likely to read so many columns.
             columns.sort_by_key(|&column| chunk.columns[column].is_valid(failure.row as usize));
             columns.truncate(SHOWN_COLUMNS);
         }
         self.cells(chunk, failure, &columns)
     }
 
-    /// What a failure's row holds in some columns.
+    /// Returns the failed row's values in `columns`.
     pub fn cells(&self, chunk: &Chunk, failure: &Failure, columns: &[usize]) -> Cells {
         columns.iter().map(|&column| self.cell(chunk, failure, column, SHOWN_CHARACTERS)).collect()
     }
 
-    /// The row around a failure. `all` are the row's failures, which hold the values that did not fit.
+    /// Returns the failed row for a sample. `all` are the row's failures, which hold the values that could not be cast.
     pub fn row(&self, chunk: &Chunk, failure: &Failure, all: &[Failure]) -> Cells {
-        if failure.check == self.of_fault(RowErrorKind::Malformed) {
+        if failure.check == self.of_error(RowErrorKind::Malformed) {
             return self.record(chunk, failure.row as usize);
         }
-        // A trial on stored rows reads only some columns.
+        // Validation of stored rows reads only some columns.
         let is_read = |&column: &usize| {
             chunk.columns[column].len() == chunk.len() && !chunk.columns[column].data_type().is_null()
         };
         let first = self.entries[failure.check].columns.iter().chain(self.plan.key()).copied();
-        let wanted: IndexSet<_> = first.chain(0..self.plan.columns.len()).filter(is_read).collect();
-        let mut columns: Vec<_> = wanted.into_iter().take(SHOWN_COLUMNS).collect();
+        let projection: IndexSet<_> = first.chain(0..self.plan.columns.len()).filter(is_read).collect();
+        let mut columns: Vec<_> = projection.into_iter().take(SHOWN_COLUMNS).collect();
         columns.sort_unstable();
         let cell = |column| {
-            let misfit = all.iter().find(|other| other.check == self.of_fault(RowErrorKind::Type(column)));
-            self.cell(chunk, misfit.unwrap_or(failure), column, ROW_CHARACTERS)
+            let cast_error = all.iter().find(|other| other.check == self.of_error(RowErrorKind::Type(column)));
+            self.cell(chunk, cast_error.unwrap_or(failure), column, ROW_CHARACTERS)
         };
         columns.into_iter().map(cell).collect()
     }
@@ -202,9 +204,10 @@ impl CheckRegistry {
             }
             _ => ingestia_common::cast::text(&chunk.columns[column], failure.row as usize),
         };
-        let shown = |value: String| match self.masked[column] || self.may_hold_secret(&value) {
-            true => MASK.to_owned(),
-            false => clipped(&value, most).into_owned(),
+        let shown = |value: String| if self.masked[column] || self.may_hold_secret(&value) {
+            MASK.to_owned()
+        } else {
+            clipped(&value, most).into_owned()
         };
         (self.plan.columns[column].name.clone(), value.map(shown))
     }
@@ -215,6 +218,7 @@ impl CheckRegistry {
 }
 
 fn declared(plan: &Plan, check: &Check) -> Entry {
-    let (columns, wants) = (check.test.columns(), plan.wants(check));
+    let columns = check.test.columns();
+    let wants = plan.wants(check);
     Entry { name: check.name.clone(), severity: check.severity, limit: check.max_failures, columns, wants }
 }

@@ -15,6 +15,7 @@ use super::registry::CheckRegistry;
 use super::validated::{Cause, ValidatedChunk};
 use super::validator::Subject;
 
+/// The compiled row-level checks of a plan.
 pub struct Rules {
     plan: Arc<Plan>,
     /// For each of the plan's checks: its `where`, and its expression.
@@ -26,7 +27,7 @@ impl Rules {
     pub fn new(plan: Arc<Plan>, environment: &Environment) -> Result<Self> {
         let compile = |expr: Option<&Expr>| expr.map(|expr| Program::compile(expr, environment)).transpose();
         let filters = plan.checks.iter().map(|check| match check.test {
-            // No single row fails such a rule, so its gauge picks the rows.
+            // No single row fails an aggregate rule, so its aggregator applies the filter.
             Test::Whole { .. } => Ok(None),
             _ => compile(check.filter.as_ref()),
         });
@@ -38,10 +39,11 @@ impl Rules {
         Ok(Self { filters, tests: tests.collect::<Result<_>>()?, plan })
     }
 
-    pub fn judge(&self, registry: &CheckRegistry, subject: Subject, chunk: Chunk) -> Result<ValidatedChunk> {
+    pub fn check_chunk(&self, registry: &CheckRegistry, subject: Subject, chunk: Chunk) -> Result<ValidatedChunk> {
         let current = subject.current(&chunk);
         let mut validated = self.validate(registry, chunk);
-        let (columns, len) = (validated.chunk.columns.clone(), validated.chunk.len());
+        let columns = validated.chunk.columns.clone();
+        let len = validated.chunk.len();
         let upserts = validated
             .chunk
             .deletes
@@ -50,7 +52,7 @@ impl Rules {
         for (at, check) in self.plan.checks.iter().enumerate() {
             let is_key = matches!(check.test, Test::PrimaryKey { .. });
             let mut scope = if is_key { validated.valid.clone() } else { upserts.clone() };
-            // Keys mean an scd2 table's current rows, while rules and CHECKs bind its history too.
+            // Key constraints apply to an scd2 table's current rows, while rules and CHECKs apply to its history too.
             if let Some(current) = current.as_ref().filter(|_| self.tests[at].is_none()) {
                 scope = &scope & current;
             }
@@ -73,7 +75,7 @@ impl Rules {
         Ok(validated)
     }
 
-    /// The stored rows that a check applies to.
+    /// Returns the stored rows that a check applies to.
     pub fn scope(&self, check: usize, columns: &[ArrayRef], len: usize) -> Result<BooleanBuffer> {
         match &self.filters[check] {
             Some(filter) => Ok(rows_that_are(true, &filter.run(columns, len)?.values)),
@@ -87,8 +89,10 @@ impl Rules {
     }
 
     fn validate(&self, registry: &CheckRegistry, mut chunk: Chunk) -> ValidatedChunk {
-        let (plan, len) = (&self.plan, chunk.len());
-        let (mut faults, deletes) = (std::mem::take(&mut chunk.faults), chunk.deletes.clone());
+        let plan = &self.plan;
+        let len = chunk.len();
+        let mut row_errors = std::mem::take(&mut chunk.faults);
+        let deletes = chunk.deletes.clone();
         // A delete row is checked on its key and version only.
         let matters = |row: usize, column: usize| {
             !deletes.as_ref().is_some_and(|deletes| deletes.value(row))
@@ -100,13 +104,13 @@ impl Rules {
             valid: BooleanBuffer::new_set(len),
             scopes: Vec::new(),
             failures: Vec::new(),
-            fates: vec![None; len],
+            severities: vec![None; len],
         };
-        faults.sort_by_key(|fault| fault.row);
-        for fault in &faults {
-            if !matches!(fault.kind, RowErrorKind::Type(column) if !matters(fault.row as usize, column)) {
-                let cause = Cause::Unreadable { reason: fault.reason.clone(), value: fault.value.clone() };
-                validated.fail(registry, fault.row as usize, registry.of_fault(fault.kind), cause);
+        row_errors.sort_by_key(|error| error.row);
+        for error in &row_errors {
+            if !matches!(error.kind, RowErrorKind::Type(column) if !matters(error.row as usize, column)) {
+                let cause = Cause::Unreadable { reason: error.reason.clone(), value: error.value.clone() };
+                validated.fail(registry, error.row as usize, registry.of_error(error.kind), cause);
             }
         }
         for (at, column) in plan.columns.iter().enumerate().filter(|(_, column)| !column.nullable) {
@@ -116,16 +120,16 @@ impl Rules {
                 continue;
             };
             for row in (!nulls.inner()).set_indices().filter(|&row| matters(row, at)) {
-                // A value that is NULL because of a fault has been told already.
-                let own = faults[faults.partition_point(|fault| (fault.row as usize) < row)..].iter();
-                let told = own.take_while(|fault| fault.row as usize == row).any(|fault| match fault.kind {
+                // A value that is NULL because of a read error has been reported already.
+                let own = row_errors[row_errors.partition_point(|error| (error.row as usize) < row)..].iter();
+                let is_reported = own.take_while(|error| error.row as usize == row).any(|error| match error.kind {
                     RowErrorKind::Malformed => true,
-                    RowErrorKind::Type(faulty) => {
-                        faulty == at || (column.value != Value::Read && matters(row, faulty))
+                    RowErrorKind::Type(failed_column) => {
+                        failed_column == at || (column.value != Value::Read && matters(row, failed_column))
                     }
                     RowErrorKind::DeleteWhen => false,
                 });
-                if !told {
+                if !is_reported {
                     validated.fail(registry, row, registry.of_null(at), Cause::Unmet);
                 }
             }

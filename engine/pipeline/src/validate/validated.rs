@@ -1,4 +1,4 @@
-//! A chunk together with what its rows have failed so far.
+//! A chunk together with the failures of its rows.
 
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ use ingestia_sources::scan::{Chunk, Original};
 
 use super::registry::CheckRegistry;
 
+/// A chunk, and the results of the checks that have run on it so far.
 #[derive(Clone)]
 pub struct ValidatedChunk {
     pub chunk: Chunk,
@@ -21,20 +22,22 @@ pub struct ValidatedChunk {
     /// Sorted by row and check once all checks have run.
     pub failures: Vec<Failure>,
     /// The strictest severity that each row has failed.
-    pub fates: Vec<Option<Severity>>,
+    pub severities: Vec<Option<Severity>>,
 }
 
+/// One row's failure of one check.
 #[derive(Clone)]
 pub struct Failure {
     pub row: u32,
-    /// Its place in the roster.
+    /// The check's index in the [`CheckRegistry`].
     pub check: usize,
     pub cause: Cause,
 }
 
+/// Why a row failed a check.
 #[derive(Clone)]
 pub enum Cause {
-    /// The row is not as the check wants it.
+    /// The row does not meet the check's condition.
     Unmet,
     /// The check's expression raised an error.
     Raised(Arc<str>),
@@ -47,32 +50,33 @@ pub enum Cause {
 impl ValidatedChunk {
     pub fn fail(&mut self, registry: &CheckRegistry, row: usize, check: usize, cause: Cause) {
         self.failures.push(Failure { row: row as u32, check, cause });
-        self.fates[row] = self.fates[row].max(Some(registry.entries[check].severity));
+        self.severities[row] = self.severities[row].max(Some(registry.entries[check].severity));
     }
 
     #[inline]
     pub fn is_accepted(&self, row: usize) -> bool {
-        self.fates[row] <= Some(Severity::Warn)
+        self.severities[row] <= Some(Severity::Warn)
     }
 
     pub fn accepted(&self) -> BooleanBuffer {
-        BooleanBuffer::collect_bool(self.fates.len(), |row| self.is_accepted(row))
+        BooleanBuffer::collect_bool(self.severities.len(), |row| self.is_accepted(row))
     }
 
-    /// Skips these rows with no failure, so that no sample shows them and no key is theirs.
+    /// Skips these rows without recording a failure, so that no sample shows them and they take no key.
     pub fn skip_unseen(&mut self, rows: &BooleanBuffer) {
         self.failures.retain(|failure| !rows.value(failure.row as usize));
-        rows.set_indices().for_each(|row| self.fates[row] = Some(Severity::Skip));
+        rows.set_indices().for_each(|row| self.severities[row] = Some(Severity::Skip));
         let others = !rows;
         self.scopes.iter_mut().chain([&mut self.valid]).for_each(|scope| *scope = &*scope & &others);
     }
 
-    /// As if these rows had not been read.
+    /// Removes the `gone` rows, as if they had not been read.
     pub fn without(mut self, gone: &BooleanBuffer) -> Result<Self> {
         if gone.count_set_bits() == 0 {
             return Ok(self);
         }
-        let (rows, chunk) = (Vec::from_iter((!gone).set_indices_u32()), &mut self.chunk);
+        let rows = Vec::from_iter((!gone).set_indices_u32());
+        let chunk = &mut self.chunk;
         let kept = |flags: &BooleanBuffer| {
             BooleanBuffer::collect_bool(rows.len(), |at| flags.value(rows[at] as usize))
         };
@@ -80,11 +84,11 @@ impl ValidatedChunk {
         chunk.columns = pick(&chunk.columns, rows.iter().copied())?;
         chunk.lines = Int64Array::from_iter_values(rows.iter().map(|&row| chunk.lines.value(row as usize)));
         chunk.deletes = chunk.deletes.as_ref().map(kept);
-        chunk.faults.retain_mut(|fault| stays(&mut fault.row));
+        chunk.faults.retain_mut(|error| stays(&mut error.row));
         self.failures.retain_mut(|failure| stays(&mut failure.row));
         (self.valid, self.scopes) = (kept(&self.valid), self.scopes.iter().map(kept).collect());
-        self.fates = rows.iter().map(|&row| self.fates[row as usize]).collect();
-        chunk.original = Arc::new(Picked(chunk.original.clone(), rows));
+        self.severities = rows.iter().map(|&row| self.severities[row as usize]).collect();
+        chunk.original = Arc::new(SelectedRows(chunk.original.clone(), rows));
         Ok(self)
     }
 
@@ -98,9 +102,9 @@ impl ValidatedChunk {
     }
 }
 
-struct Picked(Arc<dyn Original>, Vec<u32>);
+struct SelectedRows(Arc<dyn Original>, Vec<u32>);
 
-impl Original for Picked {
+impl Original for SelectedRows {
     fn json(&self, row: usize) -> String {
         self.0.json(self.1[row] as usize)
     }

@@ -10,20 +10,22 @@ use xxhash_rust::xxh3::Xxh3Default;
 use super::Stream;
 use crate::problems::unreadable;
 
-/// Its clones share one position, so the scan can keep one while a decoder owns another.
+/// A reader that hashes and counts the bytes that pass through it. Clones share one position, so the scan can keep one
+/// while a decoder owns another.
 #[derive(Clone)]
-pub struct Raw(Arc<Mutex<Tally>>);
+pub struct HashingReader(Arc<Mutex<HashState>>);
 
-pub struct Tally {
+/// The state that the clones of a [`HashingReader`] share.
+pub struct HashState {
     input: Stream,
     hasher: Xxh3Default,
     count: u64,
     at_end: bool,
 }
 
-impl Raw {
+impl HashingReader {
     pub fn new(input: impl Read + Send + 'static) -> Self {
-        Self(Arc::new(Mutex::new(Tally {
+        Self(Arc::new(Mutex::new(HashState {
             input: Box::new(input),
             hasher: Xxh3Default::new(),
             count: 0,
@@ -35,7 +37,7 @@ impl Raw {
         self.0.lock().count
     }
 
-    /// Hashes up to this offset, for a reader that takes the bytes from elsewhere.
+    /// Reads and hashes up to `offset`. This is for formats that read their data through another file handle.
     pub fn advance_to(&self, offset: u64) -> Result<()> {
         if self.0.lock().at_end {
             return Ok(());
@@ -46,30 +48,30 @@ impl Raw {
             .map_err(unreadable)
     }
 
-    /// The hash of all the bytes, read or not.
+    /// Reads any remaining bytes, and returns the hash of the whole stream.
     pub fn finish(&self) -> Result<String> {
         self.advance_to(u64::MAX)?;
         Ok(hex(self.0.lock().hasher.digest128()))
     }
 }
 
-impl Read for Raw {
+impl Read for HashingReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut tally = self.0.lock();
-        if tally.at_end || buffer.is_empty() {
+        let mut state = self.0.lock();
+        if state.at_end || buffer.is_empty() {
             return Ok(0);
         }
-        // A piece this small is still in the cache when it is hashed.
+        // A block this small is still in the CPU cache when it is hashed.
         let most = buffer.len().min(256 << 10);
-        let count = tally.input.read(&mut buffer[..most])?;
-        tally.hasher.update(&buffer[..count]);
-        tally.count += count as u64;
-        tally.at_end = count == 0;
+        let count = state.input.read(&mut buffer[..most])?;
+        state.hasher.update(&buffer[..count]);
+        state.count += count as u64;
+        state.at_end = count == 0;
         Ok(count)
     }
 }
 
-/// A content hash as it is stored.
+/// Formats a content hash for storage.
 pub fn hex(hash: u128) -> String {
     format!("{hash:032x}")
 }

@@ -1,4 +1,4 @@
-//! Makes a text file UTF-8, by its byte order mark or its declared encoding.
+//! Transcodes a text file to UTF-8, according to its byte order mark or its declared encoding.
 
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -13,7 +13,8 @@ use super::window::Window;
 use crate::limits;
 use crate::problems::{at_line, rejection};
 
-/// Bytes of a UTF-8 file pass as they are, so that a bad one costs only its row.
+/// Returns a window over the UTF-8 text. A UTF-8 file is not validated here, so that an invalid byte fails only its own
+/// row.
 pub fn as_utf8(mut window: Window, label: Option<&str>, warnings: &mut Vec<Diagnostic>) -> Result<Window> {
     let (head, _) = window.peek(limits::HEAD)?;
     if head.starts_with(b"\xFF\xFE\0\0") || head.starts_with(b"\0\0\xFE\xFF") {
@@ -26,19 +27,19 @@ pub fn as_utf8(mut window: Window, label: Option<&str>, warnings: &mut Vec<Diagn
     let unknown =
         |label| Error::usage(Diagnostic::error(Code::InvalidValue, format!("unknown encoding `{label}`")));
     let declared = label.map(|label| encoding(label).ok_or_else(|| unknown(label))).transpose()?;
-    let (encoding, mark) = Encoding::for_bom(head).unwrap_or((declared.unwrap_or(UTF_8), 0));
+    let (encoding, bom_length) = Encoding::for_bom(head).unwrap_or((declared.unwrap_or(UTF_8), 0));
     if encoding.is_single_byte() && !head.is_ascii() && Encoding::utf8_valid_up_to(head) == head.len() {
         let message = format!("the file looks like UTF-8, but is read as {}", encoding.name());
         warnings
             .push(Diagnostic::warning(Code::DoubtfulEncoding, message).with_help("check `source.encoding`"));
     }
-    window.skip(Cut { bytes: mark, lines: 0 });
+    window.skip(Cut { bytes: bom_length, lines: 0 });
     if encoding == UTF_8 {
         return Ok(window);
     }
     window.through(|input| {
-        let (input, decoder) =
-            (BufReader::with_capacity(64 << 10, input), encoding.new_decoder_without_bom_handling());
+        let input = BufReader::with_capacity(64 << 10, input);
+        let decoder = encoding.new_decoder_without_bom_handling();
         Ok(Box::new(Transcoder { input, decoder: Some(decoder), text: Vec::new(), taken: 0, line: 1 }))
     })
 }

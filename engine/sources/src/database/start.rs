@@ -1,4 +1,4 @@
-//! Where a run starts to read, and where the next one will.
+//! Incremental reads: the lower bound for this run, and the watermark for the next.
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray, TimestampMicrosecondArray, make_comparator};
 use arrow::buffer::BooleanBuffer;
@@ -14,16 +14,17 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Clock, LowerBound, Order};
 
-/// How long a transaction is taken to last where the server does not show it.
+/// How long a transaction is assumed to last when the server does not expose its open transactions.
 const UNSEEN_TRANSACTION: TimeDelta = TimeDelta::hours(1);
 
+/// The state from which an incremental read starts: the stored watermark and the version column.
 pub struct IncrementStart {
-    /// With no value and nothing waiting if it was of another basis.
+    /// The stored watermark. Its value and pending value are cleared if its `basis` has changed.
     stored: Watermark,
     column: Column,
-    /// Its value, in the column's type. None reads all rows.
+    /// The watermark's value, in the column's type. If None, all rows are read.
     watermark: Option<ArrayRef>,
-    /// As it is declared.
+    /// The declared lookback, without the default.
     lookback: Option<Lookback>,
     /// Whether the database's times are read in a declared zone.
     is_zoned: bool,
@@ -32,19 +33,20 @@ pub struct IncrementStart {
     adds_column: bool,
 }
 
-/// What the database showed just before its rows were read.
+/// The database's state just before its rows were read.
 pub struct DatabaseState {
     pub clock: Clock,
-    /// How it sorts the version's field.
+    /// How the database sorts the version field.
     pub order: Order,
-    /// None if it does not show them.
+    /// None if the server does not expose its open transactions.
     pub open_transactions: Option<Vec<String>>,
-    /// Those that are read.
+    /// The names of the fields that are read.
     pub fields: Vec<String>,
 }
 
 impl IncrementStart {
-    /// None unless the table keeps a watermark. `adds_column`: the stored rows lack a declared column.
+    /// Returns None unless the table keeps a watermark. `adds_column` means that the stored rows lack a declared
+    /// column.
     pub fn new(
         plan: &Plan,
         identity: &str,
@@ -81,7 +83,7 @@ impl IncrementStart {
         }))
     }
 
-    /// Whether the stored rows lack a column that a read of all rows would give them.
+    /// Whether the stored rows lack a column that a full read would backfill.
     fn fills_columns(&self, database_state: &DatabaseState) -> bool {
         let Some(columns) = &self.columns else { return false };
         let has_more = |now: &[String], before: &[String]| now.iter().any(|name| !before.contains(name));
@@ -91,45 +93,46 @@ impl IncrementStart {
         }
     }
 
-    /// None if the version is computed.
+    /// Returns the source name of the version column. None if the version is computed.
     pub fn source_name(&self) -> Option<&str> {
         (self.column.value == Value::Read).then_some(&self.column.source.name)
     }
 
-    /// Whether a field that the database sorts like this keeps its order when it is converted.
+    /// Whether the database's sort order survives the cast to the column's type, so that the filter can be pushed down.
     pub fn can_use(&self, order: Order) -> bool {
-        let kind = &self.column.data_type;
+        let data_type = &self.column.data_type;
         match order {
-            Order::Number => kind.is_number() && !kind.is_float(),
-            Order::Time | Order::Instant => kind.is_time(),
-            Order::Text => *kind == DataType::String,
+            Order::Number => data_type.is_number() && !data_type.is_float(),
+            Order::Time | Order::Instant => data_type.is_time(),
+            Order::Text => *data_type == DataType::String,
             Order::ByValue => {
-                (kind.is_number() || kind.is_time() || *kind == DataType::String)
+                (data_type.is_number() || data_type.is_time() || *data_type == DataType::String)
                     && self.column.format.is_none()
             }
             Order::Unknown => false,
         }
     }
 
-    /// The least version to ask for. It may be too low, but is never too high. None asks for all rows.
-    pub fn least(&self, database_state: &DatabaseState) -> Option<LowerBound> {
-        let (order, kind) = (database_state.order, &self.column.data_type);
+    /// Returns the lowest version to read. It may be too low, but never too high. None means all rows.
+    pub fn lower_bound(&self, database_state: &DatabaseState) -> Option<LowerBound> {
+        let order = database_state.order;
+        let data_type = &self.column.data_type;
         let watermark =
             self.watermark.as_ref().filter(|_| self.can_use(order) && !self.fills_columns(database_state))?;
-        let lookback = self.lookback.or(Lookback::usual(kind));
-        if kind.is_time() {
+        let lookback = self.lookback.or(Lookback::usual(data_type));
+        if data_type.is_time() {
             let (months, seconds) =
                 if let Some(Lookback::Time(span)) = lookback { (span.months, span.seconds) } else { (0, 0) };
-            // The database knows nothing of the declared zone, which is less than a day from any other.
-            let is_shifted = self.is_zoned && (order, kind) != (Order::Instant, &DataType::Timestamp);
+            // The database does not know the declared zone. Any two zones differ by less than a day.
+            let is_shifted = self.is_zoned && (order, data_type) != (Order::Instant, &DataType::Timestamp);
             let back = TimeDelta::seconds(seconds) + TimeDelta::days(is_shifted.into());
-            let least = time(watermark)?
+            let lower_bound = time(watermark)?
                 .checked_sub_months(Months::new(months.try_into().ok()?))?
                 .checked_sub_signed(back)?;
-            return (least.date() >= NaiveDate::from_ymd_opt(1000, 1, 2)?).then_some(LowerBound::Time(least));
+            return (lower_bound.date() >= NaiveDate::from_ymd_opt(1000, 1, 2)?).then_some(LowerBound::Time(lower_bound));
         }
         let text = cast::text(watermark, 0)?;
-        if !kind.is_number() {
+        if !data_type.is_number() {
             return Some(LowerBound::Text(text));
         }
         let (whole, decimals) = text.split_once('.').unwrap_or((&text, ""));
@@ -139,26 +142,28 @@ impl IncrementStart {
         Some(LowerBound::Number(floor - i128::from(back)))
     }
 
-    /// The versions that may become the watermark. One from the future would hide the rows still to come.
-    pub fn past(
+    /// Returns a mask of the versions that may become the watermark. A version in the future would hide rows that are
+    /// still to come.
+    pub fn not_in_future(
         &self,
         versions: &ArrayRef,
         DatabaseState { clock, order, .. }: &DatabaseState,
     ) -> Result<BooleanBuffer> {
-        let mut past = is_not_null(versions)?.into_parts().0;
+        let mut not_in_future = is_not_null(versions)?.into_parts().0;
         if self.column.data_type.is_time() {
             // A time with no zone may be in UTC or in the server's own.
             let is_instant =
                 self.column.data_type == DataType::Timestamp && (self.is_zoned || *order == Order::Instant);
             let now = if is_instant { clock.utc } else { clock.utc.min(clock.local) };
-            let (now, micros) = (now.and_utc().timestamp_micros(), micros(versions)?);
-            past &= &BooleanBuffer::collect_bool(micros.len(), |row| micros.value(row) <= now);
+            let now = now.and_utc().timestamp_micros();
+            let micros = micros(versions)?;
+            not_in_future &= &BooleanBuffer::collect_bool(micros.len(), |row| micros.value(row) <= now);
         }
-        Ok(past)
+        Ok(not_in_future)
     }
 
-    /// The versions below the greatest that earlier runs have read.
-    pub fn before_peak(&self, versions: &ArrayRef) -> Result<BooleanBuffer> {
+    /// Returns a mask of the versions that are below the maximum that earlier runs have read.
+    pub fn below_previous_max(&self, versions: &ArrayRef) -> Result<BooleanBuffer> {
         let waiting =
             self.stored.waiting.as_ref().map(|waiting| typed(&waiting.value, &self.column.data_type));
         let Some(peak) = waiting.transpose()?.flatten().or(self.watermark.clone()) else {
@@ -168,24 +173,26 @@ impl IncrementStart {
         Ok(BooleanBuffer::collect_bool(versions.len(), |row| compare(row, 0).is_lt()))
     }
 
-    /// The watermark after rows with these versions. It never goes back.
+    /// Returns the watermark after reading rows with these maximum versions. It never decreases.
     ///
-    /// A transaction that begins after a version was committed gives no lower one. So the greatest version of a read
-    /// is safe once a later read began after all the transactions had ended that were open during the first.
+    /// A transaction that begins after a version was committed never assigns a lower one. So the maximum version of a
+    /// read becomes safe once a later read starts after the end of every transaction that was open during the first.
     pub fn next(&self, peaks: &[ArrayRef], database_state: &DatabaseState) -> Result<Watermark> {
-        let kind = &self.column.data_type;
+        let data_type = &self.column.data_type;
         let text = |versions: &[ArrayRef]| {
             Result::<_>::Ok(greatest(versions)?.and_then(|peak| cast::text(&peak, 0)))
         };
-        let (mut safe, mut waiting) = (Vec::from_iter(self.watermark.clone()), self.stored.waiting.clone());
+        let mut safe = Vec::from_iter(self.watermark.clone());
+        let mut waiting = self.stored.waiting.clone();
         let must_wait = match (&database_state.open_transactions, self.lookback) {
             (_, Some(lookback)) if lookback.is_zero() => false,
             (Some(open), _) => !open.is_empty(),
-            // An overlap in time outlasts a transaction, but any count of numbers may be taken during one.
-            (None, _) => !kind.is_time(),
+            // A time lookback outlasts a transaction. A numeric one may not, since any number of versions can be
+            // assigned during a transaction.
+            (None, _) => !data_type.is_time(),
         };
         if let Some(over) = waiting.take_if(|waiting| !must_wait || is_over(waiting, database_state)) {
-            safe.extend(typed(&over.value, kind)?);
+            safe.extend(typed(&over.value, data_type)?);
         }
         let (safe, peak) = (text(&safe)?, text(&[&safe, peaks].concat())?);
         let value = if must_wait { safe } else { peak.clone() };
@@ -214,8 +221,8 @@ fn greatest(values: &[ArrayRef]) -> Result<Option<ArrayRef>> {
     })
 }
 
-fn typed(text: &str, kind: &DataType) -> Result<Option<ArrayRef>> {
-    let (value, _) = cast::array(&(std::sync::Arc::new(StringArray::from(vec![text])) as ArrayRef), kind)?;
+fn typed(text: &str, data_type: &DataType) -> Result<Option<ArrayRef>> {
+    let (value, _) = cast::array(&(std::sync::Arc::new(StringArray::from(vec![text])) as ArrayRef), data_type)?;
     Ok(Some(value).filter(|value| value.is_valid(0)))
 }
 

@@ -1,4 +1,8 @@
-//! Finds the files of a source.
+//! Lists the files of a source.
+//!
+//! [`list`] resolves a table's `source.path` to source files, on a disk, in a bucket or on the web. It skips excluded
+//! files, temporary files and the lake's own tables. A [`FileSpec`] describes a listed file to the other processes of a
+//! cluster.
 
 mod bucket;
 mod own_tables;
@@ -22,11 +26,12 @@ use self::own_tables::OwnTables;
 pub use self::spec::FileSpec;
 use crate::delta_table::delta_file;
 use crate::problems::{in_file, unreadable};
-use crate::split::{SourceFile, is_litter, split_by_sheet};
+use crate::split::{SourceFile, is_ignored_name, split_by_sheet};
 
 pub const GLOB_MARKS: [char; 4] = ['*', '?', '[', '{'];
 
-/// The files of a table's source, in the natural order of their identities. `source_override` replaces `source.path`.
+/// Lists the files of a table's source, in the natural order of their identities. `source_override` replaces
+/// `source.path`.
 pub fn list(table: &Table, source_override: Option<&str>) -> Result<Vec<SourceFile>> {
     let location = match source_override {
         Some(source) => Some(given(source, table.lake().settings())?),
@@ -34,20 +39,20 @@ pub fn list(table: &Table, source_override: Option<&str>) -> Result<Vec<SourceFi
         None => table.source_location()?,
     };
     let Some(location) = location else {
-        let fault = Diagnostic::error(Code::NoSource, "the table has no source");
-        return Err(Error::usage(fault.with_help("give `source.path` in its dictionary, or pass --source")));
+        let diagnostic = Diagnostic::error(Code::NoSource, "the table has no source");
+        return Err(Error::usage(diagnostic.with_help("give `source.path` in its dictionary, or pass --source")));
     };
     let files = find(&location, table.base(), &table.plan().source, OwnTables::of(table)?)?;
     let Some(Sheets::Several(sheets)) = &table.plan().source.sheet else { return Ok(files) };
     Ok(files.into_iter().map(|file| split_by_sheet(file, sheets)).collect::<Result<Vec<_>>>()?.concat())
 }
 
-/// A source as an argument gives it. A local path stays as it is.
+/// Parses a source that was passed as an argument. A local path is left unchanged.
 pub fn given(source: &str, settings: &Settings) -> Result<Location> {
     Ok(settings.remote(source)?.unwrap_or_else(|| Location::Local(source.into())))
 }
 
-/// Whether the source takes the file at this real path, or would if it were there.
+/// Whether the source includes the file at this canonical path, or would if the file existed.
 pub fn takes(table: &Table, source_override: Option<&str>, file: &Path) -> bool {
     let written = source_override
         .map_or_else(|| table.source_location(), |source| given(source, table.lake().settings()).map(Some));
@@ -55,21 +60,19 @@ pub fn takes(table: &Table, source_override: Option<&str>, file: &Path) -> bool 
     let Ok(path) = local_path(&written) else { return false };
     let Some(root) = path.ancestors().find(|folder| folder.is_dir()) else { return false };
     let Ok(exclude) = exclusions(&table.plan().source.exclude, table.base()) else { return false };
-    let (search, pattern) = (
-        Search { base: table.base(), exclude, own_tables: OwnTables::default() },
-        slashed(path.strip_prefix(root).unwrap_or(&path)),
-    );
+    let search = Search { base: table.base(), exclude, own_tables: OwnTables::default() };
+    let pattern = slashed(path.strip_prefix(root).unwrap_or(&path));
     let matcher = glob(&pattern).ok().map(|glob| glob.compile_matcher());
     let is_below = |inner: &Path| {
         let parts = || inner.ancestors().filter(|part| !part.as_os_str().is_empty());
-        !parts().any(|part| search.passes_over(&root.join(part), part, part != inner))
+        !parts().any(|part| search.skips(&root.join(part), part, part != inner))
             && (pattern.is_empty() || parts().any(|part| matcher.as_ref().is_some_and(|m| m.is_match(part))))
     };
     path.canonicalize().is_ok_and(|real| real == file)
         || root.canonicalize().is_ok_and(|root| file.strip_prefix(root).is_ok_and(is_below))
 }
 
-/// `location` is a file, folder or glob, or `-`. Identities are relative to `base`.
+/// Lists the files at `location`, which is a file, a folder, a glob or `-`. Identities are relative to `base`.
 pub fn find(
     location: &Location,
     base: &Path,
@@ -90,9 +93,9 @@ pub fn find(
         }
     };
     if files.is_empty() {
-        let fault = Diagnostic::error(Code::NoFiles, format!("no file matches {shown}"));
+        let diagnostic = Diagnostic::error(Code::NoFiles, format!("no file matches {shown}"));
         let help = "check `source.path`, which is relative to the dictionary, and `source.exclude`";
-        return Err(Error::environment(fault.with_help(help)));
+        return Err(Error::environment(diagnostic.with_help(help)));
     }
     files.sort_by_cached_key(|file| natural_key(&file.identity));
     Ok(files)
@@ -106,7 +109,7 @@ pub(super) struct Search<'a> {
 
 impl Search<'_> {
     fn on_disk(&self, path: &Path) -> Result<Vec<SourceFile>> {
-        // Another table of the lake can be named whole, but no file of it.
+        // Another table of the lake can be a source as a whole, but its individual files cannot.
         let is_inside_table = path.ancestors().skip(1).any(|folder| self.own_tables.has_folder(folder));
         if is_inside_table || self.own_tables.is_target(&Location::Local(path.to_owned())) {
             return Ok(Vec::new());
@@ -127,13 +130,13 @@ impl Search<'_> {
     }
 
     fn matching(&self, path: &Path) -> Result<Vec<SourceFile>> {
-        // The longest folder that exists is taken as written, brackets and all.
+        // The longest existing folder prefix is taken literally, even if it contains glob characters.
         let Some(root) = path.ancestors().find(|folder| folder.is_dir()) else { return Ok(Vec::new()) };
         let pattern = slashed(path.strip_prefix(root).unwrap_or(path));
         if pattern.contains(GLOB_MARKS) { self.below(root, Some(&pattern)) } else { Ok(Vec::new()) }
     }
 
-    /// The files below `root`. A folder that matches the pattern is taken whole.
+    /// Lists the files below `root`. If a folder matches the pattern, everything in it is included.
     fn below(&self, root: &Path, pattern: Option<&str>) -> Result<Vec<SourceFile>> {
         let matcher = pattern.map(glob).transpose()?.map(|glob| glob.compile_matcher());
         let depth =
@@ -151,15 +154,15 @@ impl Search<'_> {
                 inner.ancestors().any(|part| !part.as_os_str().is_empty() && matcher.is_match(part))
             });
             let may_match = matches || depth.is_none_or(|depth| inner.iter().count() < depth);
-            let is_wanted = may_match
-                && !self.passes_over(&path, &inner, is_folder)
+            let is_included = may_match
+                && !self.skips(&path, &inner, is_folder)
                 && !(is_folder && path != root && self.own_tables.has_folder(&path));
-            let is_table = is_wanted && is_folder && path.join("_delta_log").is_dir();
-            if is_folder && (!is_wanted || (is_table && matches)) {
+            let is_table = is_included && is_folder && path.join("_delta_log").is_dir();
+            if is_folder && (!is_included || (is_table && matches)) {
                 walk.skip_current_dir();
             }
             match entry.and_then(|entry| entry.metadata()) {
-                _ if !is_wanted => {}
+                _ if !is_included => {}
                 Ok(_) if is_table && matches => {
                     files.push(delta_file(identity(&path, self.base)?, &Location::Local(path), None)?)
                 }
@@ -167,7 +170,7 @@ impl Search<'_> {
                     files.push(SourceFile::local(identity(&path, self.base)?, path, &metadata));
                 }
                 Err(error) if matches || path.is_dir() => {
-                    // A link back to a folder above leads only to files that are found anyway.
+                    // Ignore a symlink loop, which leads only to files that are found anyway.
                     let Some(error) = error.into_io_error() else { continue };
                     return Err(in_file(unreadable(error), &path.to_string_lossy()));
                 }
@@ -177,16 +180,16 @@ impl Search<'_> {
         Ok(files)
     }
 
-    /// `inner` is the part of `path` below the source's folder.
-    pub fn passes_over(&self, path: &Path, inner: &Path, is_folder: bool) -> bool {
+    /// Whether a path is ignored or excluded. `inner` is the part of `path` below the source's folder.
+    pub fn skips(&self, path: &Path, inner: &Path, is_folder: bool) -> bool {
         inner.file_name().is_some_and(|name| {
-            is_litter(&name.to_string_lossy(), is_folder)
+            is_ignored_name(&name.to_string_lossy(), is_folder)
                 || self.exclude.is_match(path.strip_prefix(self.base).unwrap_or(inner))
         })
     }
 }
 
-/// The path from `base`, or the URL of a file outside it.
+/// Returns a file's identity: its path relative to `base`, or its URL if it is outside `base`.
 pub fn identity(path: &Path, base: &Path) -> Result<String> {
     let real = || Some((path.canonicalize().ok()?, base.canonicalize().ok()?));
     let inside = (path.strip_prefix(base).ok().map(Path::to_owned))
@@ -197,22 +200,22 @@ pub fn identity(path: &Path, base: &Path) -> Result<String> {
     }
 }
 
-/// An absolute path without `.` and `..`, so that one file has one identity.
+/// Normalizes a path to an absolute one without `.` and `..`, so that each file has one identity.
 pub fn local_path(path: &Path) -> Result<PathBuf> {
     let path = match path.to_str().filter(|text| text.contains("://")).and_then(|text| Url::parse(text).ok())
     {
         None => path.to_owned(),
         Some(url) => url.to_file_path().ok().filter(|_| url.scheme() == "file").ok_or_else(|| {
-            let fault = Diagnostic::error(
+            let diagnostic = Diagnostic::error(
                 Code::InvalidPath,
                 "a `file://` URL must hold an absolute path on this machine",
             );
-            Error::usage(fault.with_help("write three slashes, as in `file:///data/in`"))
+            Error::usage(diagnostic.with_help("write three slashes, as in `file:///data/in`"))
         })?,
     };
     let mut plain = PathBuf::new();
     let absolute = std::path::absolute(&path).map_err(|error| {
-        Error::usage(Diagnostic::error(Code::NoSource, format!("the source is no path: {error}")))
+        Error::usage(Diagnostic::error(Code::NoSource, format!("the source is not a path: {error}")))
     })?;
     for component in absolute.components() {
         if component != Component::ParentDir {
@@ -227,7 +230,8 @@ pub fn local_path(path: &Path) -> Result<PathBuf> {
     Ok(plain)
 }
 
-/// A pattern may match at any depth, so it does not matter from which folder it was written.
+/// Compiles `source.exclude`. A pattern matches at any depth, so it does not matter which folder it was written
+/// relative to.
 fn exclusions(patterns: &[String], base: &Path) -> Result<GlobSet> {
     let anywhere = |pattern: &String| {
         let pattern = Path::new(pattern).strip_prefix(base).unwrap_or(Path::new(pattern));
@@ -238,11 +242,11 @@ fn exclusions(patterns: &[String], base: &Path) -> Result<GlobSet> {
 }
 
 pub(super) fn glob(pattern: &str) -> Result<Glob> {
-    // Without regard to case, `*.csv` also finds what Windows saved as `A.CSV`.
+    // Ignore case, so that `*.csv` also finds a file that Windows saved as `A.CSV`.
     GlobBuilder::new(pattern).literal_separator(true).case_insensitive(true).build().map_err(bad_glob)
 }
 
 fn bad_glob(error: globset::Error) -> Error {
-    let fault = Diagnostic::error(Code::InvalidGlob, error.to_string());
-    Error::usage(fault.with_help("a glob has `*`, `**`, `?`, `[a-z]` and `{a,b}`"))
+    let diagnostic = Diagnostic::error(Code::InvalidGlob, error.to_string());
+    Error::usage(diagnostic.with_help("a glob has `*`, `**`, `?`, `[a-z]` and `{a,b}`"))
 }

@@ -1,4 +1,4 @@
-//! A source file as another machine is told of it.
+//! Describes a source file to another process of a cluster.
 
 use chrono::{DateTime, Utc};
 use ingestia_common::error::{Error, Result};
@@ -13,6 +13,7 @@ use crate::delta_table::{DeltaVersion, delta_file};
 use crate::formats::expected_format;
 use crate::split::{Origin, SourceFile};
 
+/// The serializable form of a [`SourceFile`].
 #[derive(Serialize, Deserialize)]
 pub struct FileSpec {
     identity: String,
@@ -24,14 +25,14 @@ pub struct FileSpec {
 
 #[derive(Serialize, Deserialize)]
 enum OriginSpec {
-    /// An object has its ETag, and the time of its last change.
+    /// A local file or an object. For an object, the other fields are its ETag and modification time.
     File(LocationSpec, Option<String>, DateTime<Utc>),
     Delta(LocationSpec, u64),
     Web(String),
 }
 
 impl FileSpec {
-    /// Refuses what only this process can read.
+    /// Fails for a source that only this process can read, such as a pipe.
     pub fn of(file: &SourceFile, buckets: &mut BucketTable) -> Result<Self> {
         let origin = match &file.origin {
             Origin::Path(path) => {
@@ -68,12 +69,12 @@ impl FileSpec {
         })
     }
 
-    /// Whether every reading of it gives the same rows, or fails.
+    /// Whether every read of the file either returns the same rows or fails.
     pub fn is_steady(&self) -> bool {
         !matches!(self.origin, OriginSpec::Web(_))
     }
 
-    /// Whether it may be text with a record on each line, which only reading it can tell.
+    /// Whether the file may be text with one record on each line. Only reading it can confirm that.
     pub fn may_split(&self, options: &Source) -> bool {
         matches!(self.origin, OriginSpec::File(..))
             && self.sheet.is_none()
@@ -81,7 +82,7 @@ impl FileSpec {
             && expected_format(&self.identity, options).is_none_or(|format| format.is_splittable())
     }
 
-    /// A file or an object is not looked at yet.
+    /// Recreates the source file. A local file or an object is not accessed yet.
     pub fn find(&self, buckets: &BucketTable) -> Result<SourceFile> {
         Ok(SourceFile { sheet: self.sheet.clone(), ..self.whole(buckets)? })
     }
@@ -89,10 +90,11 @@ impl FileSpec {
     fn whole(&self, buckets: &BucketTable) -> Result<SourceFile> {
         let Self { identity, size, stamp, origin, .. } = self;
         match origin {
-            OriginSpec::File(place, e_tag, last_modified) => Ok(match buckets.find(place)? {
+            OriginSpec::File(location_spec, e_tag, last_modified) => Ok(match buckets.find(location_spec)? {
                 Location::Cloud(bucket, key) => {
-                    let (location, e_tag, last_modified) =
-                        (cloud::path(&key)?, e_tag.clone(), *last_modified);
+                    let location = cloud::path(&key)?;
+                    let e_tag = e_tag.clone();
+                    let last_modified = *last_modified;
                     let meta = ObjectMeta { location, last_modified, size: *size, e_tag, version: None };
                     SourceFile::remote(identity.clone(), &key, Remote::object(&bucket, meta))
                 }
@@ -121,9 +123,9 @@ impl SourceFile {
         matches!(self.origin, Origin::Path(_))
     }
 
-    /// Fails unless this machine has the file that another one listed.
+    /// Fails unless this machine can read the same file that another machine listed.
     pub fn check_shared(&self) -> Result<()> {
-        let fault = match &self.origin {
+        let message = match &self.origin {
             Origin::Path(path) => match std::fs::File::open(path).and_then(|file| file.metadata()) {
                 Ok(now) if self.is(&now) => return Ok(()),
                 Ok(_) => format!("{} has another size or time than `apply` saw", path.display()),
@@ -137,6 +139,6 @@ impl SourceFile {
             },
             _ => return Ok(()),
         };
-        Err(Error::not_shared(fault))
+        Err(Error::not_shared(message))
     }
 }

@@ -1,7 +1,7 @@
-//! Reads quarantined rows as the file that they came from would be read today.
+//! Reads quarantined rows as if their original file were read under the current dictionary.
 //!
-//! `_row` is plain JSON, which says less than the file did. What it lacks of one value is in its
-//! spelling ([`marks`]), and what it lacks of the whole file is in a [`SourceFormatInfo`].
+//! `_row` is plain JSON, which holds less information than the file did. What is missing for a single value is encoded
+//! in its escapes (see `reader::row_json`). What is missing for the whole file is in a [`SourceFormatInfo`].
 
 mod saved;
 mod typed;
@@ -23,28 +23,29 @@ use crate::reader::{
 };
 use crate::split::{BatchSource, Content};
 
-/// The held rows of one file, in source order.
+/// The quarantined rows of one file, in source order.
 pub struct QuarantinedRows {
-    pub form: Arc<SourceFormatInfo>,
+    pub format_info: Arc<SourceFormatInfo>,
     pub count: usize,
     pub get: Box<dyn Fn(usize) -> Result<QuarantinedRecord> + Send + Sync>,
 }
 
+/// One quarantined row, as a replay reads it.
 pub struct QuarantinedRecord {
-    /// Its `_row`.
+    /// The value of `_row`.
     pub json: String,
     pub line: i64,
-    /// Why the record could not be split into its fields, which reading `_row` would not show.
+    /// Why the record could not be split into fields. Reading `_row` would not reproduce that error.
     pub malformed: Option<String>,
 }
 
-/// What the parts of one file share.
+/// The state that all parts of one file share.
 struct Layout {
-    request: ReadOptions,
-    form: Arc<SourceFormatInfo>,
-    /// Today's names for the fields of a file without a header.
+    read_options: ReadOptions,
+    format_info: Arc<SourceFormatInfo>,
+    /// Maps old field names to current ones, for a file without a header.
     renames: HashMap<String, String>,
-    /// How bytes that are not UTF-8 are read, if the dictionary has come to tell.
+    /// The single-byte encoding for bytes that are not UTF-8, if the dictionary now declares one.
     encoding: Option<&'static Encoding>,
 }
 
@@ -55,36 +56,38 @@ struct QuarantineReader {
     ready: VecDeque<Decode>,
 }
 
-pub(super) fn open(rows: &Arc<QuarantinedRows>, request: &ReadOptions) -> Result<OpenFile> {
-    let (wanted, form) = (&request.wanted, rows.form.clone());
+pub(super) fn open(rows: &Arc<QuarantinedRows>, read_options: &ReadOptions) -> Result<OpenFile> {
+    let projection = &read_options.projection;
+    let format_info = rows.format_info.clone();
     let layout = Layout {
-        renames: renames(&form, wanted)?,
-        encoding: wanted
+        renames: renames(&format_info, projection)?,
+        encoding: projection
             .options
             .encoding
             .as_deref()
             .and_then(encoding)
             .filter(|found| found.is_single_byte()),
-        request: request.clone(),
-        form,
+        read_options: read_options.clone(),
+        format_info,
     };
     let reader =
         QuarantineReader { rows: rows.clone(), next: 0, layout: Arc::new(layout), ready: VecDeque::new() };
-    Ok(OpenFile { form: SourceFormatInfo::clone(&rows.form), ..OpenFile::new(reader, Vec::new()) })
+    Ok(OpenFile { format_info: SourceFormatInfo::clone(&rows.format_info), ..OpenFile::new(reader, Vec::new()) })
 }
 
 impl BatchSource for QuarantinedRows {
-    fn open(self: Arc<Self>, request: &ReadOptions, _: &Stop) -> Result<(OpenFile, Content)> {
-        Ok((open(&self, request)?, Content::unhashed()))
+    fn open(self: Arc<Self>, read_options: &ReadOptions, _: &Stop) -> Result<(OpenFile, Content)> {
+        Ok((open(&self, read_options)?, Content::unhashed()))
     }
 }
 
 impl Reader for QuarantineReader {
     fn next(&mut self) -> Result<Option<Decode>> {
         if self.ready.is_empty() && self.next < self.rows.count {
-            let (records, layout) = (self.records()?, self.layout.clone());
-            match column_types(&layout.form) {
-                Some(types) => self.ready.extend(typed::parts(records, &types, &layout.request)?),
+            let records = self.records()?;
+            let layout = self.layout.clone();
+            match column_types(&layout.format_info) {
+                Some(types) => self.ready.extend(typed::parts(records, &types, &layout.read_options)?),
                 None => self.ready.push_back(Box::new(move || layout.decode(records))),
             }
         }
@@ -93,10 +96,11 @@ impl Reader for QuarantineReader {
 }
 
 impl QuarantineReader {
-    /// Enough for one part.
+    /// Fetches enough records for one part.
     fn records(&mut self) -> Result<Vec<QuarantinedRecord>> {
-        let (mut records, mut bytes) = (Vec::new(), 0);
-        while self.next < self.rows.count && bytes < self.layout.request.part_size {
+        let mut records = Vec::new();
+        let mut bytes = 0;
+        while self.next < self.rows.count && bytes < self.layout.read_options.part_size {
             let record = (self.rows.get)(self.next)?;
             (bytes, self.next) = (bytes + record.json.len(), self.next + 1);
             records.push(record);
@@ -106,7 +110,7 @@ impl QuarantineReader {
 }
 
 impl Layout {
-    /// The records are read as JSON, whose cells then get back the kinds that the file gave them.
+    /// Parses the records as JSON, and restores the kinds that the cells had in the original file.
     fn decode(&self, records: Vec<QuarantinedRecord>) -> Result<Rows> {
         let texts = records.iter().map(|record| match record.malformed {
             Some(_) => b"null".to_vec(),
@@ -116,23 +120,23 @@ impl Layout {
                 reader::unmark(&renamed.to_string(), self.encoding)
             }
         });
-        let mut rows = formats::read_held(texts, self.form.family, &self.request)?;
+        let mut rows = formats::read_quarantined(texts, self.format_info.family, &self.read_options)?;
         for (row, reason) in &mut rows.malformed {
-            if let Some(held) = &records[*row as usize].malformed {
-                *reason = held.as_str().into();
+            if let Some(stored_reason) = &records[*row as usize].malformed {
+                *reason = stored_reason.as_str().into();
             }
         }
-        // In JSON an absent key is NULL, and by position so is an absent field.
-        if self.form.family == FormatFamily::Json || !self.form.positions.is_empty() {
+        // An absent JSON key is NULL, and so is an absent field when columns bind by position.
+        if self.format_info.family == FormatFamily::Json || !self.format_info.positions.is_empty() {
             rows.seen = None;
         }
-        Ok(as_held(rows, records))
+        Ok(with_original_rows(rows, records))
     }
 }
 
-/// The rows at their first lines, and with their `_row` to the letter should they be held again.
-fn as_held(rows: Rows, records: Vec<QuarantinedRecord>) -> Rows {
-    Rows { lines: records.iter().map(|record| record.line).collect(), sent: Arc::new(records), ..rows }
+/// Gives the rows their original line numbers, and keeps `_row` verbatim in case they are quarantined again.
+fn with_original_rows(rows: Rows, records: Vec<QuarantinedRecord>) -> Rows {
+    Rows { lines: records.iter().map(|record| record.line).collect(), source_records: Arc::new(records), ..rows }
 }
 
 impl SourceRecords for Vec<QuarantinedRecord> {
@@ -145,8 +149,8 @@ impl SourceRecords for Vec<QuarantinedRecord> {
     }
 }
 
-/// For the rows of a run that kept no form, as far as the file's name and the dictionary tell.
-pub fn guess_form(identity: &str, source: &Source) -> SourceFormatInfo {
+/// Infers the format info from the file's name and the dictionary, for rows of a run that did not store it.
+pub fn guess_format_info(identity: &str, source: &Source) -> SourceFormatInfo {
     SourceFormatInfo::of(match expected_format(identity, source) {
         _ if source.is_tabular() || source.format == Some(Format::Delta) => FormatFamily::Typed,
         format => format.map_or(FormatFamily::Json, |format| format.family()),

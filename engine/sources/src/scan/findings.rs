@@ -1,4 +1,4 @@
-//! What is learned about a file from all of its parts, and the verdict on it.
+//! Accumulates what the parts of a file reveal about it, and validates the file as a whole.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,31 +12,34 @@ use crate::limits;
 use crate::problems::{names, rejection};
 use crate::reader::{ReadOptions, StatedRows, missing_columns};
 
-/// A file that was read to its end.
+/// The result of reading a file to its end.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct FileRead {
     pub content_hash: ContentHash,
-    /// Its columns that are neither declared nor used, sorted.
+    /// The file's columns that are neither declared nor used, sorted.
     pub extra_columns: Vec<String>,
     pub warnings: Vec<Diagnostic>,
+    /// The format info that a replay of the file's quarantined rows needs.
     pub form: SourceFormatInfo,
-    /// What `snapshot_time` gives for its rows, as text.
+    /// The value of `snapshot_time` for the file's rows, as text.
     pub snapshot_time: Option<String>,
 }
 
-/// Nothing here depends on the order in which parts are decoded.
+/// The state accumulated from the parts of one file. It does not depend on the order in which parts are decoded.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Findings {
     pub content_hash: ContentHash,
     pub warnings: Vec<Diagnostic>,
+    /// The format info that a replay of the file's quarantined rows needs.
     pub form: SourceFormatInfo,
     extra: BTreeSet<String>,
+    /// For each input, whether some record had it. None if the header already showed that.
     seen: Option<Vec<bool>>,
     pub rows: u64,
     pub(super) stated_rows: Option<StatedRows>,
-    /// By column name. Most columns show no mark.
+    /// The decimal separators seen in each column, by name. Most columns have none.
     marks: BTreeMap<String, Marks>,
-    /// The first two values of `snapshot_time`, each with its first line. None is NULL or an error.
+    /// The first two distinct values of `snapshot_time`, each with its first line. None is NULL or an error.
     times: Vec<(Option<String>, u64)>,
 }
 
@@ -78,20 +81,20 @@ impl Findings {
         let (line, message, help) = match &self.times[..] {
             [(None, line), ..] | [_, (None, line)] => (
                 line,
-                "`snapshot_time` is NULL here, or cannot be worked out".to_owned(),
-                "name the file as the expression expects, or mend `table.snapshot_time`; text must read as a time",
+                "`snapshot_time` is NULL here, or cannot be evaluated".to_owned(),
+                "name the file as the expression expects, or fix `table.snapshot_time`; text must read as a time",
             ),
             [(Some(first), first_line), (Some(second), line)] => (
                 line,
                 format!("`snapshot_time` is {second} here, but {first} on line {first_line}"),
-                "a snapshot has one time: send each as a file of its own, or mend `table.snapshot_time`",
+                "a snapshot has one time: send each as a file of its own, or fix `table.snapshot_time`",
             ),
             _ => return Ok(()),
         };
         Err(Error::rejected(Diagnostic::error(Code::SnapshotTime, message).at_line(*line).with_help(help)))
     }
 
-    /// Adds what was found in the next slice of the file. Each has read the header, and the last has the hash.
+    /// Merges in the findings of the file's next slice. Every slice has read the header, and the last one has the hash.
     pub fn absorb(&mut self, next: Self) {
         (self.content_hash, self.warnings, self.form) = (next.content_hash, next.warnings, next.form);
         self.add_extra(next.extra);
@@ -101,17 +104,17 @@ impl Findings {
         next.marks.into_iter().for_each(|(column, marks)| self.add_marks(&column, marks));
     }
 
-    pub(super) fn verdict(mut self, request: &ReadOptions) -> Result<FileRead> {
+    pub(super) fn validate(mut self, read_options: &ReadOptions) -> Result<FileRead> {
         if let Some(seen) = &self.seen {
-            let missing = request.wanted.missing(&request.folders, |input| seen[input]);
+            let missing = read_options.projection.missing(&read_options.folders, |input| seen[input]);
             let hint = match self.form.family {
-                FormatFamily::Json if request.wanted.options.records.is_some() => {
+                FormatFamily::Json if read_options.projection.options.records.is_some() => {
                     "no record has such a key, and keys outside `source.records` are not read; without that option, \
                      declare the array as a column, and unnest it with a `source.query` in the next table"
                 }
                 FormatFamily::Json => {
                     "no record has such a key; check the names and `source.records`, or declare it `optional: true`; \
-                     `source.exclude` leaves out a file that is no data"
+                     `source.exclude` leaves out a file that is not data"
                 }
                 _ => "its quarantined rows lack it; fill it in an export, or declare it `optional: true`",
             };
@@ -131,8 +134,8 @@ impl Findings {
                 "set `source.decimal` to say which of them is the decimal mark",
             ));
         }
-        let folders = request.folders.iter().map(|(name, _)| name);
-        self.add_extra(folders.filter(|name| request.wanted.claims(&fold(name)).is_empty()).cloned());
+        let folders = read_options.folders.iter().map(|(name, _)| name);
+        self.add_extra(folders.filter(|name| read_options.projection.name_matches(&fold(name)).is_empty()).cloned());
         Ok(FileRead {
             snapshot_time: self.snapshot_time(),
             content_hash: self.content_hash,

@@ -10,24 +10,25 @@ use parking_lot::Mutex;
 
 use super::chunk::Chunk;
 use super::findings::{FileRead, Findings};
-use super::mapping::{ColumnMapping, Place};
+use super::mapping::{ColumnMapping, PartContext};
 use super::slice::{ScanSplits, Slice, SplitPoints};
 use crate::bytes::{RecordBoundary, Window};
 use crate::problems::in_file;
 use crate::reader::{self, Decode, ReadOptions, Reader};
 use crate::split::{Content, SourceFile, open_split};
 
+/// A scan of a run's files. Workers share it: each takes the next part under a lock, and decodes it outside the lock.
 pub struct Scan {
     files: Vec<Arc<FileScan>>,
     slices: Vec<Slice>,
     cursor: Mutex<Cursor>,
 }
 
-/// What the parts of one file share.
+/// The state that all parts of one file share.
 struct FileScan {
     index: usize,
     file: SourceFile,
-    request: ReadOptions,
+    read_options: ReadOptions,
     mapping: Arc<ColumnMapping>,
     findings: Mutex<Findings>,
 }
@@ -38,7 +39,7 @@ struct Cursor {
     slice: usize,
     reading: Option<(Box<dyn Reader>, Content)>,
     sequence: u64,
-    /// Progress: the file's bytes that earlier parts stand for.
+    /// For progress: the bytes of the current file that earlier parts account for.
     counted: u64,
     failure: Option<Error>,
 }
@@ -52,7 +53,7 @@ pub struct Part {
 }
 
 impl Scan {
-    /// One file's rows, a chunk at a time on the caller's thread. It blocks.
+    /// Reads one file on the caller's thread, a chunk at a time. The iterator blocks.
     pub fn chunks(
         plan: Arc<Plan>,
         file: SourceFile,
@@ -62,7 +63,7 @@ impl Scan {
         Ok(std::iter::from_fn(move || Some(scan.next().transpose()?.and_then(Part::decode))))
     }
 
-    /// Opens nothing yet.
+    /// Creates the scan without opening any file.
     pub fn new(
         plan: Arc<Plan>,
         files: Vec<SourceFile>,
@@ -72,18 +73,18 @@ impl Scan {
         let ScanSplits { slices, part_size } = splits;
         let mapping = Arc::new(ColumnMapping::new(plan, environment)?);
         let files = files.into_iter().enumerate().map(|(index, file)| {
-            let request = ReadOptions {
-                wanted: mapping.wanted.clone(),
+            let read_options = ReadOptions {
+                projection: mapping.projection.clone(),
                 folders: file.folders().into(),
                 part_size,
                 sheet: file.sheet.clone(),
             };
-            Arc::new(FileScan { index, file, request, mapping: mapping.clone(), findings: Mutex::default() })
+            Arc::new(FileScan { index, file, read_options, mapping: mapping.clone(), findings: Mutex::default() })
         });
         Ok(Self { files: files.collect(), slices, cursor: Mutex::default() })
     }
 
-    /// Blocks while it reads. After an error, it gives that error again.
+    /// Returns the next part, and blocks while it reads. After an error, every call returns that error.
     pub fn next(&self) -> Result<Option<Part>> {
         let mut cursor = self.cursor.lock();
         while let Some(slice) = self.slices.get(cursor.slice) {
@@ -106,11 +107,12 @@ impl Scan {
         Ok(None)
     }
 
-    /// Cuts a file into parts without decoding them, and marks one about every `step` bytes.
+    /// Finds a split point about every `step` bytes, by cutting the file into parts without decoding them.
     pub fn survey(&self, file: usize, step: u64) -> Result<SplitPoints> {
-        let (scan, mut survey) = (&self.files[file], SplitPoints::default());
+        let scan = &self.files[file];
+        let mut survey = SplitPoints::default();
         match scan.survey(step, &mut survey).map_err(|error| scan.explain(error)) {
-            // The last slice meets the same fault, after the rows before it are counted.
+            // The last slice will hit the same error, after the rows before it are counted.
             Err(error) if error.kind() == ErrorKind::Rejected => Ok(survey),
             ended => ended.map(|()| survey),
         }
@@ -121,31 +123,31 @@ impl Scan {
         self.files[file].findings.lock().snapshot_time()
     }
 
-    /// Once every part is decoded: what was found in each slice's file.
+    /// Takes the findings for each slice's file. Call it after every part is decoded.
     pub fn findings(&self) -> Vec<(usize, Findings)> {
         let take = |slice: &Slice| (slice.file, std::mem::take(&mut *self.files[slice.file].findings.lock()));
         self.slices.iter().map(take).collect()
     }
 
-    /// Adds the [`Self::findings`] of the scan of the next slices.
+    /// Merges in the [`Self::findings`] of the scan that read the next slices.
     pub fn absorb(&self, findings: Vec<(usize, Findings)>) {
         findings.into_iter().for_each(|(file, found)| self.files[file].findings.lock().absorb(found));
     }
 
-    /// Once every part is decoded: the verdict on each file, in order.
+    /// Validates each file, and returns the results in order. Call it after every part is decoded.
     pub fn finish(&self) -> Result<Vec<FileRead>> {
         if self.cursor.lock().slice < self.slices.len() {
             return Err(Error::internal("a scan was finished before its end"));
         }
-        let verdict = |scan: &Arc<FileScan>| {
+        let validate = |scan: &Arc<FileScan>| {
             scan.file.check_unchanged()?;
             let findings = std::mem::take(&mut *scan.findings.lock());
-            let read = findings.verdict(&scan.request).map_err(|error| scan.explain(error))?;
+            let read = findings.validate(&scan.read_options).map_err(|error| scan.explain(error))?;
             let warnings =
                 read.warnings.into_iter().map(|warning| warning.in_file(&scan.file.identity)).collect();
             Ok(FileRead { warnings, ..read })
         };
-        self.files.iter().map(verdict).collect()
+        self.files.iter().map(validate).collect()
     }
 }
 
@@ -155,12 +157,12 @@ impl Cursor {
             Some(reading) => reading,
             None => scan.open(slice.from)?,
         };
-        let is_over = slice.to.is_some() && mark(&mut *reader) == slice.to;
+        let is_over = slice.to.is_some() && position(&mut *reader) == slice.to;
         let Some(decode) = (if is_over { None } else { reader.next()? }) else {
             if slice.to.is_none() {
                 if let Some(trailer) = scan
-                    .request
-                    .wanted
+                    .read_options
+                    .projection
                     .options
                     .trailer
                     .as_ref()
@@ -186,25 +188,25 @@ impl Cursor {
 
 impl FileScan {
     fn open(&self, from: Option<RecordBoundary>) -> Result<(Box<dyn Reader>, Content)> {
-        let (mut opened, content) = open_split(&self.file, &self.request)?;
+        let (mut open_file, content) = open_split(&self.file, &self.read_options)?;
         if let Some(from) = from {
-            let window = opened.reader.window().ok_or_else(cloud::changed)?;
+            let window = open_file.reader.window().ok_or_else(cloud::changed)?;
             *window = Window::of_file(self.file.bytes_from(from.offset)?, self.file.size, from);
         }
         let mut findings = self.findings.lock();
-        findings.form = opened.form;
-        findings.add_extra(opened.extra);
-        findings.warnings.extend(opened.warnings);
-        Ok((opened.reader, content))
+        findings.form = open_file.format_info;
+        findings.add_extra(open_file.extra);
+        findings.warnings.extend(open_file.warnings);
+        Ok((open_file.reader, content))
     }
 
     fn survey(&self, step: u64, survey: &mut SplitPoints) -> Result<()> {
         let (mut reader, content) = self.open(None)?;
-        let Some(mut last) = mark(&mut *reader) else { return Ok(()) };
+        let Some(mut last) = position(&mut *reader) else { return Ok(()) };
         while reader.next()?.is_some() {
             let is_due =
                 |next: &RecordBoundary| next.offset >= last.offset + step && next.offset < self.file.size;
-            if let Some(next) = mark(&mut *reader).filter(is_due) {
+            if let Some(next) = position(&mut *reader).filter(is_due) {
                 survey.marks.push(next);
                 last = next;
             }
@@ -213,32 +215,33 @@ impl FileScan {
         Ok(())
     }
 
-    /// A file that is still being written looks cut off, but is not at fault.
+    /// Adds the file's name to an error. If the file has changed, reports that instead: a file that is still being
+    /// written looks truncated, but is not corrupt.
     fn explain(&self, error: Error) -> Error {
         self.file.check_unchanged().err().unwrap_or_else(|| in_file(error, &self.file.identity))
     }
 }
 
-fn mark(reader: &mut dyn Reader) -> Option<RecordBoundary> {
-    reader.window()?.mark()
+fn position(reader: &mut dyn Reader) -> Option<RecordBoundary> {
+    reader.window()?.position()
 }
 
 impl Part {
-    /// The bytes of the source file that it stands for.
+    /// Returns the number of source bytes that this part accounts for.
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
 
-    /// The heavy work, for any thread and in any order.
+    /// Does the expensive work. Parts may be decoded on any thread and in any order.
     pub fn decode(self) -> Result<Chunk> {
         let scan = &self.file;
-        let place = Place {
+        let context = PartContext {
             sequence: self.sequence,
             file: scan.index,
             identity: &scan.file.identity,
-            folders: &scan.request.folders,
+            folders: &scan.read_options.folders,
             findings: &scan.findings,
         };
-        (self.decode)().and_then(|rows| scan.mapping.chunk(rows, &place)).map_err(|error| scan.explain(error))
+        (self.decode)().and_then(|rows| scan.mapping.chunk(rows, &context)).map_err(|error| scan.explain(error))
     }
 }

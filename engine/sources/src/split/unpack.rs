@@ -1,4 +1,4 @@
-//! Unpacks gzip, zstd and a zip of one file as they are read, within a limit of growth.
+//! Streaming decompression of gzip, zstd and single-file zip archives, with a limit on expansion.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
@@ -10,19 +10,20 @@ use ingestia_common::error::Result;
 use ingestia_core::diagnostic::Code;
 use zip::{CompressionMethod, ZipArchive};
 
-use crate::bytes::{Raw, Stream};
+use crate::bytes::{HashingReader, Stream};
 use crate::formats::format_of_name;
 use crate::limits;
 use crate::problems::{corrupt, names, rejection, too_large, unreadable};
 
+/// A supported compression codec.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Packing {
+pub enum Compression {
     Gzip,
     Zstd,
 }
 
-impl Packing {
-    /// By the first bytes, since tools unpack a file and leave its name.
+impl Compression {
+    /// Detects the codec from the magic number, since some tools decompress a file and keep its name.
     pub fn of(head: &[u8]) -> Result<Option<Self>> {
         let unknown = |kind: &str| {
             let message = format!("the file is packed with {kind}, which cannot be read");
@@ -40,20 +41,20 @@ impl Packing {
         }
     }
 
-    /// `raw` counts the bytes of the file that `input` comes from.
-    pub fn unpack(self, input: Stream, raw: &Raw) -> Result<Stream> {
+    /// Wraps `input` in a decoder. `raw` counts the stored bytes of the file, for the expansion limit.
+    pub fn unpack(self, input: Stream, raw: &HashingReader) -> Result<Stream> {
         let input: Stream = match self {
-            Self::Gzip => Box::new(Members(Some(GzDecoder::new(BufReader::with_capacity(1 << 15, input))))),
+            Self::Gzip => Box::new(GzipMembers(Some(GzDecoder::new(BufReader::with_capacity(1 << 15, input))))),
             Self::Zstd => Box::new(zstd::Decoder::new(input).map_err(unreadable)?),
         };
-        Ok(Box::new(Bounded { input, raw: raw.clone(), count: 0 }))
+        Ok(Box::new(ExpansionLimiter { input, raw: raw.clone(), count: 0 }))
     }
 }
 
-/// The members of a gzip file. Unlike the library's reader, it takes the zeros that pad one to a block's size.
-struct Members(Option<GzDecoder<BufReader<Stream>>>);
+/// Reads all members of a gzip file. Unlike flate2's reader, it accepts zeros that pad a member to a block size.
+struct GzipMembers(Option<GzDecoder<BufReader<Stream>>>);
 
-impl Read for Members {
+impl Read for GzipMembers {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while let Some(mut member) = self.0.take() {
             let read = member.read(buffer);
@@ -71,20 +72,21 @@ impl Read for Members {
     }
 }
 
-struct Bounded {
+/// Fails once the output exceeds the expansion limit.
+struct ExpansionLimiter {
     input: Stream,
-    raw: Raw,
+    raw: HashingReader,
     count: u64,
 }
 
-impl Read for Bounded {
+impl Read for ExpansionLimiter {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.input.read(buffer)?;
         self.count += count as u64;
         if self.count > limits::FREE_EXPANSION.max(self.raw.count().saturating_mul(limits::EXPANSION)) {
             let message =
                 format!("the file unpacks to more than the limit of {} times its size", limits::EXPANSION);
-            return Err(io::Error::other(too_large(message, "if it is sound, unpack it first")));
+            return Err(io::Error::other(too_large(message, "if that is expected, unpack it first")));
         }
         Ok(count)
     }
@@ -94,22 +96,24 @@ pub fn is_workbook(archive: &ZipArchive<File>) -> bool {
     ["[Content_Types].xml", "content.xml"].iter().any(|name| archive.index_for_name(name).is_some())
 }
 
-/// The name and content of the one file in a zip. `raw` is hashed whole first.
-pub fn only_entry(mut archive: ZipArchive<File>, raw: &Raw) -> Result<(String, Stream)> {
+/// Returns the name and content of the only file in a zip. It first hashes `raw` to its end.
+pub fn only_entry(mut archive: ZipArchive<File>, raw: &HashingReader) -> Result<(String, Stream)> {
     let all: Vec<_> =
         archive.file_names_raw().map(|name| String::from_utf8_lossy(name).into_owned()).collect();
     let is_data = |name: &str| {
         let file_name = name.rsplit('/').next().unwrap_or(name);
-        !file_name.is_empty() && !is_litter(file_name, false)
+        !file_name.is_empty() && !is_ignored_name(file_name, false)
     };
     let files: Vec<_> = all.iter().enumerate().filter(|(_, name)| is_data(name)).collect();
     let [(index, name)] = files[..] else {
-        let held = names(files.iter().map(|(_, name)| name.as_str()));
-        let message = format!("the zip holds {} files instead of one {held}", files.len());
+        let entries = names(files.iter().map(|(_, name)| name.as_str()));
+        let message = format!("the zip holds {} files instead of one {entries}", files.len());
         return Err(rejection(Code::UnknownFormat, message.trim_end(), "unpack it into the source's folder"));
     };
     let entry = archive.by_index_raw(index).map_err(|error| corrupt("a zip", error))?;
-    let (method, size, crc) = (entry.compression(), entry.compressed_size(), entry.crc32());
+    let method = entry.compression();
+    let size = entry.compressed_size();
+    let crc = entry.crc32();
     if entry.encrypted() || !matches!(method, CompressionMethod::Stored | CompressionMethod::Deflated) {
         let message = "the zip is encrypted, or packed with another method than Deflate";
         return Err(rejection(Code::UnknownFormat, message, "unpack it first"));
@@ -125,17 +129,17 @@ pub fn only_entry(mut archive: ZipArchive<File>, raw: &Raw) -> Result<(String, S
         Box::new(DeflateDecoder::new(stored))
     };
     raw.advance_to(u64::MAX)?;
-    let input = Box::new(Checked { input: CrcReader::new(content), crc });
-    Ok((name.clone(), Box::new(Bounded { input, raw: raw.clone(), count: 0 })))
+    let input = Box::new(CrcChecker { input: CrcReader::new(content), crc });
+    Ok((name.clone(), Box::new(ExpansionLimiter { input, raw: raw.clone(), count: 0 })))
 }
 
-/// The zip library's own reader borrows its archive, so it cannot be kept between parts.
-struct Checked {
+/// Verifies the CRC of a zip entry. The zip crate's own reader borrows its archive, so it cannot be kept between parts.
+struct CrcChecker {
     input: CrcReader<Stream>,
     crc: u32,
 }
 
-impl Read for Checked {
+impl Read for CrcChecker {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.input.read(buffer)?;
         if count == 0 && !buffer.is_empty() && self.input.crc().sum() != self.crc {
@@ -145,8 +149,8 @@ impl Read for Checked {
     }
 }
 
-/// What tools leave beside the data: hidden files, markers, locks and unfinished copies.
-pub fn is_litter(name: &str, is_folder: bool) -> bool {
+/// Whether a name is one that tools leave beside the data: a hidden file, a marker, a lock or an unfinished copy.
+pub fn is_ignored_name(name: &str, is_folder: bool) -> bool {
     const UNFINISHED: [&str; 6] = [".tmp", ".part", ".partial", ".filepart", ".crdownload", "._copying_"];
     let name = name.to_ascii_lowercase();
     if is_folder {

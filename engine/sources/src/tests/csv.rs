@@ -119,7 +119,8 @@ fn doubtful_files_get_a_warning() {
 #[test]
 fn rows_agree_with_what_was_written_at_any_part_size() {
     let mut random = fastrand::Rng::with_seed(6);
-    let (mut content, mut expected) = ("a,b\r\n".to_owned(), Vec::new());
+    let mut content = "a,b\r\n".to_owned();
+    let mut expected = Vec::new();
     for n in 0..300 {
         let text: String =
             (0..random.usize(1..12)).map(|_| ["ab", "ü", ",", "\"", "\n"][random.usize(..5)]).collect();
@@ -142,21 +143,21 @@ fn a_repeated_header_is_no_row_and_another_one_rejects_the_file() {
     case.with("2.csv", "a,b\n1,x\nb,a\ny,2\n").assert_rejected(&["in/2.csv:3", "header"]);
 }
 
-/// The file is refused in words that hold `cure`, and with `options` it gives these rows.
+/// Asserts that the file is rejected with a message that contains `hint`, and that it gives `rows` under `options`.
 #[track_caller]
-fn is_cured(content: &str, cure: &str, options: &str, rows: &[&str]) {
-    Case::new(AB, "").with("1.csv", content).assert_rejected(&["in/1.csv", cure]);
+fn assert_hint_fixes(content: &str, hint: &str, options: &str, rows: &[&str]) {
+    Case::new(AB, "").with("1.csv", content).assert_rejected(&["in/1.csv", hint]);
     assert_eq!(Case::new(AB, options).with("1.csv", content).read().rows, rows);
 }
 
 #[test]
 fn a_file_with_two_readings_names_the_option_for_each() {
     let stray = "a,b\n1,\"x\n2,y\n3,z\"\n";
-    is_cured(stray, r#"source.quote: """#, "quote: ''", &["2: 1|\"x", "3: 2|y", "4: 3|z\""]);
-    is_cured(stray, r#"source.quote: '"'"#, r#"quote: '"'"#, &["2: 1|x\n2,y\n3,z"]);
+    assert_hint_fixes(stray, r#"source.quote: """#, "quote: ''", &["2: 1|\"x", "3: 2|y", "4: 3|z\""]);
+    assert_hint_fixes(stray, r#"source.quote: '"'"#, r#"quote: '"'"#, &["2: 1|x\n2,y\n3,z"]);
     let among_bad_rows = Case::new(AB, "").with("1.csv", "a,b\n1,\"x\nn/a,y,z\n2,\"\"\n3,z\"\n");
     among_bad_rows.assert_rejected(&["source.quote"]);
-    is_cured("1,x\na,b\n2,y\n", "source.skip_rows: 1", "skip_rows: 1", &["3: 2|y"]);
+    assert_hint_fixes("1,x\na,b\n2,y\n", "source.skip_rows: 1", "skip_rows: 1", &["3: 2|y"]);
 }
 
 #[test]

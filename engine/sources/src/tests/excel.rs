@@ -5,7 +5,9 @@ use super::{AB, Case, SALES, zipped};
 /// A cell is text, or after `=` the attributes and content of its XML element, split by `|`.
 pub(super) fn xlsx(from_1904: bool, sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
     const TYPES: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
-    let (mut listed, mut relations, mut parts) = (String::new(), String::new(), Vec::new());
+    let mut listed = String::new();
+    let mut relations = String::new();
+    let mut parts = Vec::new();
     for (n, (name, rows)) in sheets.iter().enumerate() {
         listed += &format!(r#"<sheet name="{name}" sheetId="{n}" r:id="s{n}"/>"#);
         relations +=
@@ -81,7 +83,7 @@ fn two_sheets_that_fit_need_a_choice() {
     assert_eq!(Case::new(AB, "sheet: feb").with("1.xlsx", &book).read().rows, ["2: 2|y"]);
 }
 
-/// Each row is how often it stands, and its cells' XML.
+/// Builds an OpenDocument workbook. Each row is a repeat count and the XML of its cells.
 fn ods(rows: &[(usize, &str)]) -> Vec<u8> {
     let row = |(times, cells): &(usize, &str)| {
         format!(r#"<table:table-row table:number-rows-repeated="{times}">{cells}</table:table-row>"#)

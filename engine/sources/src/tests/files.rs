@@ -1,4 +1,4 @@
-//! Finding files, unpacking them, hashing them, and looking at one for a draft.
+//! Listing, decompressing, hashing and sampling files.
 
 use std::io::Write;
 
@@ -25,7 +25,7 @@ fn identities(case: &Case, pattern: Option<&str>) -> Vec<String> {
 }
 
 #[test]
-fn litter_and_excluded_files_are_passed_over() {
+fn temporary_and_excluded_files_are_skipped() {
     let names = "b.csv A.CSV _2024.csv [x]/c.csv old/d.csv e.bak .hidden _SUCCESS ~$b.xlsx f.csv.part _temporary/g.csv";
     let case = names
         .split(' ')
@@ -63,7 +63,8 @@ fn packed_files_are_read_and_hashed_as_stored_and_unpacked() {
 
 #[test]
 fn damaged_packing_is_rejected() {
-    let (gzipped, zstd) = (gzip(CSV.as_bytes()), zstd::encode_all(CSV.as_bytes(), 1).unwrap());
+    let gzipped = gzip(CSV.as_bytes());
+    let zstd = zstd::encode_all(CSV.as_bytes(), 1).unwrap();
     let mut flipped = zipped(&[("1.csv", CSV)]);
     flipped[38] ^= 1;
     for content in [&gzipped[..gzipped.len() - 4], &zstd[..zstd.len() - 2], &flipped, b""] {

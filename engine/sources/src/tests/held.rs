@@ -1,4 +1,4 @@
-//! A row that went through `_row` reads as its file does, also under another dictionary.
+//! A row that is replayed from `_row` must read the same as its original file, even under another dictionary.
 
 use std::sync::Arc;
 
@@ -38,47 +38,48 @@ const TYPES: [&str; 18] = [
 const OPTIONS: [&str; 4] =
     ["", "decimal: ','", "null_values: [NA, '-1', '#N/A']", "timezone: Europe/Berlin, thousands: ','"];
 
-/// Holds every row of a file under one dictionary, and reads both under another.
+/// Quarantines every row of a file under the dictionary `then`. Under `today`, the replayed rows must equal the file's.
 #[track_caller]
 fn assert_round_trip(name: &str, content: &[u8], then: (&str, &str), today: (&str, &str)) {
     let then = Case::new(then.0, then.1).with(name, content);
     let scan = then.scan(list(&then.table, None).unwrap(), limits::PART).unwrap();
     let chunks: Vec<_> =
         std::iter::from_fn(|| scan.next().unwrap()).map(|part| part.decode().unwrap()).collect();
-    let form = serde_json::to_string(&scan.finish().unwrap()[0].form).unwrap();
+    let format_info = serde_json::to_string(&scan.finish().unwrap()[0].form).unwrap();
     let mut rows = Vec::new();
     for chunk in &chunks {
         for row in 0..chunk.len() {
-            let flaw = chunk
-                .faults
+            let malformed_error = chunk
+                .row_errors
                 .iter()
-                .find(|fault| fault.row as usize == row && fault.kind == RowErrorKind::Malformed);
+                .find(|row_error| row_error.row as usize == row && row_error.kind == RowErrorKind::Malformed);
             let json = chunk.original.json(row);
             serde_json::from_str::<serde_json::Value>(&json).expect(&json);
-            rows.push((json, chunk.lines.value(row), flaw.map(|fault| fault.reason.to_string())));
+            rows.push((json, chunk.lines.value(row), malformed_error.map(|row_error| row_error.reason.to_string())));
         }
     }
-    let (count, originals) = (rows.len(), Vec::from_iter(rows.iter().map(|(json, ..)| json.clone())));
+    let count = rows.len();
+    let originals = Vec::from_iter(rows.iter().map(|(json, ..)| json.clone()));
     let get = move |at: usize| {
         let (json, line, malformed) = rows[at].clone();
         Ok(QuarantinedRecord { json, line, malformed })
     };
-    let held =
-        QuarantinedRows { form: Arc::new(serde_json::from_str(&form).unwrap()), count, get: Box::new(get) };
+    let quarantined =
+        QuarantinedRows { format_info: Arc::new(serde_json::from_str(&format_info).unwrap()), count, get: Box::new(get) };
     let case = Case::new(today.0, today.1).with(name, content);
-    let replayed = case.read_files(vec![SourceFile::of_batches(format!("in/{name}"), held)], limits::PART);
+    let replayed = case.read_files(vec![SourceFile::of_batches(format!("in/{name}"), quarantined)], limits::PART);
     let direct = case.read_files(list(&case.table, None).unwrap(), limits::PART);
     match (replayed, direct) {
         (Ok(replayed), Ok(direct)) => {
-            // A value that does not fit is quoted in its message, in any spelling.
-            let fates = |rows: &[String]| {
-                let fate =
+            // The message of a cast error may quote the value in any form, so only the failure is compared.
+            let outcomes = |rows: &[String]| {
+                let outcome =
                     |value: &str| if value.starts_with('!') { "!".to_owned() } else { value.to_owned() };
                 Vec::from_iter(
-                    rows.iter().map(|row| Vec::from_iter(row.replacen(": ", "|", 1).split('|').map(fate))),
+                    rows.iter().map(|row| Vec::from_iter(row.replacen(": ", "|", 1).split('|').map(outcome))),
                 )
             };
-            assert_eq!(fates(&replayed.rows), fates(&direct.rows), "{today:?} {originals:?}");
+            assert_eq!(outcomes(&replayed.rows), outcomes(&direct.rows), "{today:?} {originals:?}");
             assert_eq!(replayed.originals, originals);
         }
         (replayed, direct) => {
@@ -282,7 +283,7 @@ fn typed_values() {
     let content = parquet::file(&RecordBatch::try_from_iter(columns).unwrap());
     let then = declare(&names[..1], || "int");
     for (kind, options) in TYPES.iter().flat_map(|kind| OPTIONS.map(|options| (*kind, options))) {
-        // Spark has no type for these, so what an expression makes of them is not promised.
+        // Spark has no type for these columns, so an expression's result on them is unspecified.
         let is_read = |name: &&str| {
             !kind.contains("SOURCE") || !["wide", "nanos", "lst", "pairs", "nested"].contains(name)
         };
@@ -293,8 +294,8 @@ fn typed_values() {
 
 #[test]
 fn fields_without_a_header_bind_by_position_again() {
-    let (then, today) =
-        (declare(&["a", "b", "year"], || "int"), declare(&["year", "b", "a", "c"], || "string"));
+    let then = declare(&["a", "b", "year"], || "int");
+    let today = declare(&["year", "b", "a", "c"], || "string");
     let options = "header: false";
     assert_round_trip("year=2024/1.csv", b"1,x,\n2,y,z\n", (&then, options), (&today, options));
 }

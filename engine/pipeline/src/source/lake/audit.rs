@@ -1,4 +1,5 @@
-//! What an append table really holds, once another tool has written to it and its run records may not tell.
+//! Checksums the actual rows of an append table, whose run records may be incomplete after another tool has written to
+//! it.
 
 use std::collections::{HashMap, HashSet};
 
@@ -14,13 +15,13 @@ use ingestia_table::delta::{DataFile, Snapshot};
 use ingestia_table::run_log::{LoadedFile, RunLog};
 use ingestia_table::schema::{BATCH_ID, INGESTION_ID};
 
-use super::parts::Runs;
+use super::parts::RunFilter;
 
 #[derive(Default)]
 pub(super) struct Audit {
-    /// By `_batch_id`, and then by `_ingestion_id`.
+    /// The checksums by `_batch_id`, and then by `_ingestion_id`.
     batches: HashMap<String, HashMap<String, Checksum>>,
-    /// The files that hold rows of no batch, oldest first.
+    /// The data files that hold rows of no loaded file, oldest first.
     pub outside: Vec<OutsideRows>,
 }
 
@@ -28,12 +29,12 @@ pub(super) struct Audit {
 pub(super) struct OutsideRows {
     pub file: DataFile,
     pub checksum: Checksum,
-    /// The batches whose rows share the file.
+    /// The `_batch_id` values of the other rows in the data file.
     pub beside: HashSet<String>,
 }
 
 impl OutsideRows {
-    /// When the rows were written, in milliseconds. None if a compaction has hidden that.
+    /// When the rows were written, in milliseconds. None if a compaction has lost that time.
     pub fn written(&self) -> Option<i64> {
         let is_compacted =
             !self.beside.is_empty() || self.file.path.filename().is_some_and(ingestia_table::writer::is_ours);
@@ -46,7 +47,8 @@ impl Audit {
     pub async fn of(stored: &Snapshot, run_log: &RunLog, config: &ExecConfig) -> Result<Self> {
         let live: HashSet<_> =
             run_log.batches.iter().filter(|batch| batch.has_rows()).map(LoadedFile::own_id).collect();
-        let (session, mut audit) = (query::session(config)?, Self::default());
+        let session = query::session(config)?;
+        let mut audit = Self::default();
         for file in stored.files()? {
             let rows = session.read_table(stored.provider_of(&file).await?)?;
             let mut outside = OutsideRows { file, checksum: Checksum::default(), beside: HashSet::new() };
@@ -59,11 +61,13 @@ impl Audit {
                         .ok_or_else(|| Error::internal("a control column is missing"))?;
                     Result::<_>::Ok(cast(column, &DataType::Utf8View)?)
                 };
-                let (ids, runs) = (texts(BATCH_ID)?, texts(INGESTION_ID)?);
+                let ids = texts(BATCH_ID)?;
+                let runs = texts(INGESTION_ID)?;
                 let origins = ids.as_string_view().iter().zip(runs.as_string_view().iter());
                 let rows: Vec<_> = origins.zip(Checksum::of_rows(&batch)?).collect();
                 for alike in rows.chunk_by(|a, b| a.0 == b.0) {
-                    let ((id, run), sum) = (alike[0].0, alike.iter().map(|(_, row)| *row).sum());
+                    let (id, run) = alike[0].0;
+                    let sum = alike.iter().map(|(_, row)| *row).sum();
                     let total = match id.filter(|id| live.contains(*id)).zip(run) {
                         Some((id, run)) => {
                             outside.beside.insert(id.to_owned());
@@ -80,7 +84,7 @@ impl Audit {
         Ok(audit)
     }
 
-    pub fn checksum(&self, batches: &[String], runs: &Runs) -> Checksum {
+    pub fn checksum(&self, batches: &[String], runs: &RunFilter) -> Checksum {
         let all = batches.iter().filter_map(|id| self.batches.get(id)).flatten();
         all.filter(|(run, _)| runs.has(run)).map(|(_, checksum)| *checksum).sum()
     }

@@ -1,6 +1,6 @@
-//! The rows that other tools wrote into an append table, as files for its readers.
+//! Turns the rows that other tools wrote into an append table into inputs for a downstream table.
 //!
-//! Such rows belong to no batch. The rows of each data file count as one, which is known again by its checksum.
+//! Such rows belong to no loaded file. The rows of each data file form one part, which is recognised by its checksum.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -25,35 +25,35 @@ use crate::table_state::TableState;
 const NAME: &str = "other writer ";
 const NANOS_IN_MILLI: i64 = 1_000_000;
 
-/// The modification time of rows whose own a compaction has hidden.
+/// The placeholder modification time of rows whose real time a compaction has lost.
 pub(super) const UNDATED: i64 = i64::MIN;
 
-/// An input, and when its rows were written, in milliseconds. None comes before all others.
-type Dated = (Option<i64>, Input);
+/// An input, and when its rows were written, in milliseconds. None sorts first.
+type DatedInput = (Option<i64>, Input);
 
-/// Such files that a reader has loaded or reverted, by their number.
-pub(super) struct Known {
+/// The parts from other tools that a downstream table has loaded or reverted, by part number.
+pub(super) struct KnownParts {
     parts: IndexMap<u32, Checksum>,
-    /// When each was written, in milliseconds, if that was known as it was loaded.
+    /// When each part was written, in milliseconds, if that was known when it was loaded.
     written: HashMap<u32, i64>,
     last_number: u32,
 }
 
-pub(super) fn known(table: &TableRef, batches: &[LoadedFile]) -> Known {
-    let mut known = Known { parts: IndexMap::new(), written: HashMap::new(), last_number: 0 };
-    for batch in batches {
+pub(super) fn known(table: &TableRef, batches: &[LoadedFile]) -> KnownParts {
+    let mut known = KnownParts { parts: IndexMap::new(), written: HashMap::new(), last_number: 0 };
+    for loaded_file in batches {
         let Some(number) =
-            own_name(table, batch.path()).and_then(|name| name.strip_prefix(NAME)?.parse().ok())
+            own_name(table, loaded_file.path()).and_then(|name| name.strip_prefix(NAME)?.parse().ok())
         else {
             continue;
         };
         known.last_number = known.last_number.max(number);
-        match batch.checksum.as_deref().and_then(Checksum::parse) {
-            _ if batch.gone == Some(Removal::Replaced) => {}
+        match loaded_file.checksum.as_deref().and_then(Checksum::parse) {
+            _ if loaded_file.gone == Some(Removal::Replaced) => {}
             Some(checksum) if checksum.rows > 0 => {
                 known.parts.insert(number, checksum);
                 known.written.extend(
-                    batch.modified.filter(|&at| at != UNDATED).map(|at| (number, at / NANOS_IN_MILLI)),
+                    loaded_file.modified.filter(|&at| at != UNDATED).map(|at| (number, at / NANOS_IN_MILLI)),
                 );
             }
             _ => {}
@@ -67,37 +67,38 @@ pub(super) struct Upstream<'a> {
     pub stored: &'a Snapshot,
     pub run_log: &'a RunLog,
     pub rows: &'a Arc<DataFrame>,
-    /// None if no other tool has written since the reader last read the table.
+    /// None if no other tool has written since the downstream table last read the table.
     pub audit: Option<&'a Audit>,
 }
 
 impl Upstream<'_> {
-    pub async fn parts(&self, reader: &TableState, known: &Known, config: &ExecConfig) -> Result<Vec<Dated>> {
+    pub async fn parts(&self, downstream: &TableState, known: &KnownParts, config: &ExecConfig) -> Result<Vec<DatedInput>> {
         let part = |number: u32, checksum: Checksum, rows: Arc<DataFrame>, filter: Expr| {
             let rows =
-                lazily(reader.table.plan(), move || Ok(DataFrame::clone(&rows).filter(filter.clone())?));
+                lazily(downstream.table.plan(), move || Ok(DataFrame::clone(&rows).filter(filter.clone())?));
             let mut input =
                 input(format!("{}:{NAME}{number}", self.table), checksum.to_string(), rows, config);
             input.role.is_partial = true;
             input
         };
-        // An overwrite reads them all each time, so it need not tell them apart.
-        if reader.plan().replaces_table() {
+        // An overwrite reads all these rows every time, so one part is enough.
+        if downstream.plan().replaces_table() {
             let total: Checksum = match self.audit {
                 Some(audit) => audit.outside.iter().map(|rows| rows.checksum).sum(),
                 None => known.parts.values().copied().sum(),
             };
-            let live = self.run_log.batches.iter().filter(|batch| batch.has_rows()).map(LoadedFile::own_id);
+            let live = self.run_log.batches.iter().filter(|loaded_file| loaded_file.has_rows()).map(LoadedFile::own_id);
             return Ok(Vec::from_iter(
                 (total.rows > 0).then(|| (None, part(1, total, self.rows.clone(), outside_of(live)))),
             ));
         }
-        let rereads = reader.rebuilding || reader.plan().replaces_partitions();
+        let rereads = downstream.rebuilding || downstream.plan().replaces_partitions();
         let loaded = |(&number, &checksum)| {
             (known.written.get(&number).copied(), part(number, checksum, self.rows.clone(), lit(false)))
         };
         let Some(audit) = self.audit else { return Ok(known.parts.iter().map(loaded).collect()) };
-        let (mut unseen, mut files) = (known.parts.clone(), Vec::new());
+        let mut unseen = known.parts.clone();
+        let mut files = Vec::new();
         for rows in &audit.outside {
             let number =
                 unseen.iter().find(|(_, checksum)| **checksum == rows.checksum).map(|(number, _)| *number);
@@ -107,7 +108,8 @@ impl Upstream<'_> {
         if !rereads && take_compacted(&mut files, unseen.values().copied().sum()) {
             parts.extend(unseen.iter().map(loaded));
         }
-        let (session, mut numbers) = (query::session(config)?, known.last_number + 1..);
+        let session = query::session(config)?;
+        let mut numbers = known.last_number + 1..;
         for (number, rows) in files {
             let file = Arc::new(session.read_table(self.stored.provider_of(&rows.file).await?)?);
             let written = number.map_or_else(|| rows.written(), |number| known.written.get(&number).copied());
@@ -124,7 +126,8 @@ impl Upstream<'_> {
     }
 }
 
-/// Takes out the oldest of the unknown files, if together they hold just the rows of the loaded ones that are gone.
+/// Detects a compaction of loaded parts. Removes the oldest unknown files from `files` if their checksums add up to
+/// `gone`, the checksum of the loaded parts that have disappeared.
 fn take_compacted(files: &mut Vec<(Option<u32>, &OutsideRows)>, gone: Checksum) -> bool {
     let unknown = files.iter().enumerate().filter(|(_, (number, _))| number.is_none());
     let mut sums = unknown.scan(Checksum::default(), |sum, (at, (_, rows))| {
@@ -132,12 +135,12 @@ fn take_compacted(files: &mut Vec<(Option<u32>, &OutsideRows)>, gone: Checksum) 
         Some((at, *sum))
     });
     let Some((last, _)) = sums.find(|(_, sum)| *sum == gone) else { return false };
-    let mut places = 0..;
-    files.retain(|(number, _)| places.next() > Some(last) || number.is_some());
+    let mut positions = 0..;
+    files.retain(|(number, _)| positions.next() > Some(last) || number.is_some());
     true
 }
 
-/// True of the rows that no run wrote into one of these batches.
+/// Builds a predicate for the rows that no run wrote under one of these `_batch_id` values.
 fn outside_of(batches: impl Iterator<Item = String>) -> Expr {
     let batches: Vec<_> = batches.map(lit).collect();
     if batches.is_empty() {
@@ -146,19 +149,19 @@ fn outside_of(batches: impl Iterator<Item = String>) -> Expr {
     ident(BATCH_ID).is_null().or(ident(INGESTION_ID).is_null()).or(ident(BATCH_ID).in_list(batches, true))
 }
 
-/// Puts each outside part after the last batch that was loaded before it was written.
-pub(super) fn interleave(batches: Vec<Dated>, outside: Vec<Dated>) -> Vec<Input> {
-    let place = |written: Option<i64>| {
+/// Inserts each part from another tool after the last file that was loaded before the part was written.
+pub(super) fn interleave(batches: Vec<DatedInput>, outside: Vec<DatedInput>) -> Vec<Input> {
+    let position = |written: Option<i64>| {
         batches.iter().rposition(|(loaded, _)| written.is_some() && *loaded <= written)
     };
     let outside: Vec<_> =
-        outside.into_iter().map(|(written, input)| ((place(written), true), input)).collect();
+        outside.into_iter().map(|(written, input)| ((position(written), true), input)).collect();
     let mut all: Vec<_> = batches
         .into_iter()
         .zip(0..)
         .map(|((_, input), at)| ((Some(at), false), input))
         .chain(outside)
         .collect();
-    all.sort_by_key(|(place, _)| *place);
+    all.sort_by_key(|(position, _)| *position);
     all.into_iter().map(|(_, input)| input).collect()
 }

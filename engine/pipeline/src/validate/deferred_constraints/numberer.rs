@@ -1,6 +1,6 @@
-//! Gives equal keys one number, a bucket at a time: the least position at which an incoming row has the key.
+//! Maps equal keys to one number, a bucket at a time: the least position at which an incoming row has the key.
 //!
-//! So rows that follow each other mostly get numbers that do too, and lists on disk are read in order.
+//! So consecutive rows mostly get consecutive numbers, and spilled lists are read sequentially.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,18 +14,18 @@ use ingestia_common::partitioned_spill::{HashPartitioned, RangePartitioned, numb
 use ingestia_common::resources::ExecResources;
 use ingestia_common::spill::{BatchCoalescer, SpillHandle, pick, unnamed};
 
-/// Positions below this are of incoming rows.
+/// Positions below this belong to incoming rows.
 pub(super) const STORED: u64 = 1 << 32;
 
-/// Each entry has a key, a position and a version.
+/// Collects the entries to number. Each entry has a key, a position and a version.
 #[derive(Default)]
 pub(super) struct Numberer(HashPartitioned<3>);
 
-/// An entry whose key comes in.
+/// A numbered entry, whose key some incoming row has.
 pub struct Entry {
     pub position: u64,
     pub number: u32,
-    /// Its version's place among those of its key.
+    /// The rank of the entry's version among the versions of its key.
     pub rank: u32,
 }
 
@@ -56,8 +56,8 @@ impl Numberer {
     }
 
     pub fn finish(&self, resources: &ExecResources) -> Result<Entries> {
-        let (entries, buckets) =
-            (Entries(RangePartitioned::default()), resources.buckets_for(self.0.bytes()));
+        let entries = Entries(RangePartitioned::default());
+        let buckets = resources.buckets_for(self.0.bytes());
         self.0.spread(resources, buckets)?;
         resources.workers.each(buckets, async |bucket| entries.add(resources, &self.0.remove(bucket)))?;
         Ok(entries)
@@ -65,9 +65,11 @@ impl Numberer {
 }
 
 impl Entries {
-    /// The bucket is read slot by slot, since one key may fill it past any size.
+    /// Numbers one bucket. It is read one spilled batch at a time, since a single key may make it arbitrarily large.
     fn add(&self, resources: &ExecResources, bucket: &[Arc<SpillHandle>]) -> Result<()> {
-        let (mut index, mut least, mut versions) = (KeyIndex::default(), Vec::<u64>::new(), Vec::new());
+        let mut index = KeyIndex::default();
+        let mut least = Vec::<u64>::new();
+        let mut versions = Vec::new();
         for slot in bucket {
             let rows = resources.spill_buffer.get(slot)?;
             for (key, &position) in
@@ -86,10 +88,12 @@ impl Entries {
         let put = |rows: RecordBatch| {
             self.0.put(&resources.spill_buffer, [0, 1, 2].map(|at| rows.column(at).clone()))
         };
-        let mut gathered = BatchCoalescer::up_to(1 << 20, resources.keys() / resources.workers.size / 4);
+        let mut coalescer = BatchCoalescer::up_to(1 << 20, resources.keys() / resources.workers.size / 4);
         for slot in bucket {
             let rows = resources.spill_buffer.get(slot)?;
-            let (mut positions, mut given, mut ranked) = (Vec::new(), Vec::new(), Vec::new());
+            let mut positions = Vec::new();
+            let mut given = Vec::new();
+            let mut ranked = Vec::new();
             for (key, &position) in
                 rows.column(0).as_binary::<i32>().iter().flatten().zip(numbers(rows.column(1)))
             {
@@ -105,17 +109,17 @@ impl Entries {
                 Arc::new(UInt32Array::from(given)),
                 Arc::new(UInt32Array::from(ranked)),
             ];
-            gathered.add(unnamed(columns)?)?.map_or(Ok(()), put)?;
+            coalescer.add(unnamed(columns)?)?.map_or(Ok(()), put)?;
         }
-        gathered.take()?.map_or(Ok(()), put)
+        coalescer.take()?.map_or(Ok(()), put)
     }
 
-    /// In order, and those of incoming rows first.
+    /// Returns the position ranges in order. Those of incoming rows come first.
     pub fn ranges(&self) -> Vec<Range<u64>> {
         self.0.ranges()
     }
 
-    /// In order of position.
+    /// Returns the entries in `range`, in order of position.
     pub fn within(&self, resources: &ExecResources, range: Range<u64>) -> Result<Vec<Entry>> {
         let Some([positions, given, ranks]) = self.0.within(&resources.spill_buffer, range)? else {
             return Ok(Vec::new());

@@ -1,4 +1,4 @@
-//! The keys of a run as lists of plain numbers, which is what the solver takes.
+//! The solver's input: the keys of a run as lists of integers.
 
 use ingestia_common::error::Result;
 use ingestia_common::resources::ExecResources;
@@ -7,7 +7,7 @@ use ingestia_core::plan::{Severity, WriteMode};
 
 use super::bits::Bits;
 use super::numberer::{Entries, STORED};
-use super::numbering::{Keyed, Numbered, Numbering};
+use super::numbering::{NumberedConstraint, NumberedChunk, Numbering};
 use crate::context::Input;
 use crate::validate::rules::Rules;
 
@@ -19,14 +19,15 @@ pub(super) struct Problem<'a> {
     /// The memory that each list may take.
     list_bytes: usize,
     pub rows: u32,
-    /// The stored rows that it would replace: those of its key or partition. NONE in an append.
+    /// Each row's group, which identifies the stored rows that it would replace: those of its key or partition. `NONE`
+    /// in an append.
     pub groups: PagedArray,
     pub files: PagedArray,
-    /// Its version's rank among those of its group.
+    /// The rank of each row's version within its group.
     pub ranks: PagedArray,
-    /// Whether it has passed the other checks.
+    /// Whether each row has passed the other checks.
     pub accepted: Bits,
-    /// Whether it will be superseded whatever happens here.
+    /// Whether each row will be superseded, whatever the solver decides.
     pub outranked: Bits,
     pub constraints: Vec<Constraint>,
     pub replaces: Replaces,
@@ -35,22 +36,22 @@ pub(super) struct Problem<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Replaces {
     Nothing,
-    /// One row of each group lands.
+    /// One row of each group is written.
     Keys,
-    /// Every row lands.
+    /// Every row is written.
     Partitions,
 }
 
 pub(super) struct Constraint {
     pub check: usize,
-    /// False if it only warns.
+    /// Whether a failing row is dropped. False if the constraint only warns.
     pub drops: bool,
     pub kind: Kind,
     /// Each row's value, or NONE if the constraint does not apply to it.
     pub values: PagedArray,
-    /// In a link: what each row offers as a parent.
+    /// For a foreign key: each row's parent key.
     pub offered: PagedArray,
-    /// The values that stored rows hold or offer, and those rows' groups.
+    /// The unique values or parent keys of the stored rows, and those rows' groups.
     stored: (PagedArray, PagedArray),
     stored_rows: u32,
 }
@@ -70,7 +71,8 @@ impl Constraint {
 }
 
 impl Problem<'_> {
-    /// Every pass over the rows begins with a new list, so this is the place to notice a stop.
+    /// Creates a list filled with `blank`. Every pass over the rows begins with a new list, so this also checks for
+    /// cancellation.
     pub fn list(&self, blank: u32) -> Result<PagedArray> {
         self.resources.workers.check().map(|()| PagedArray::new(blank, self.list_bytes))
     }
@@ -78,8 +80,9 @@ impl Problem<'_> {
 
 impl Numbering {
     /// `chunks` are in source order.
-    pub fn problem(&self, chunks: &[Numbered], rules: &Rules) -> Result<Problem<'_>> {
-        let (plan, resources) = (&self.job.table.plan, &*self.job.run.resources);
+    pub fn problem(&self, chunks: &[NumberedChunk], rules: &Rules) -> Result<Problem<'_>> {
+        let plan = &self.load.table.plan;
+        let resources = &*self.load.run.resources;
         self.add_stored(rules)?;
         let list_bytes = resources.keys() / (6 + 5 * self.constraints.len());
         let mut problem = Problem {
@@ -114,8 +117,8 @@ impl Numbering {
         Ok(problem)
     }
 
-    /// Fills in the groups and ranks, and marks the rows that a stored version outranks. After
-    /// snapshots, it gives the groups whose stored rows last.
+    /// Fills in the groups and ranks, and marks the rows that a stored version outranks. If all inputs are complete
+    /// snapshots, returns the groups whose stored rows remain.
     fn rank_rows(&self, problem: &mut Problem, groups: &Entries) -> Result<Option<Bits>> {
         let mut newest = problem.list(0)?;
         for range in groups.ranges() {
@@ -128,14 +131,14 @@ impl Numbering {
                 }
             }
         }
-        let job = &self.job;
+        let load = &self.load;
         let is_whole = |input: &Input| input.role.is_snapshot && input.role.held_keys.is_empty();
-        let lasting = (job.ends_missing_keys && job.inputs.iter().all(is_whole))
+        let lasting = (load.ends_missing_keys && load.inputs.iter().all(is_whole))
             .then(|| {
                 forget_missing(
                     problem,
-                    job.inputs.len() as u32,
-                    job.table.plan.write_mode == WriteMode::Merge,
+                    load.inputs.len() as u32,
+                    load.table.plan.write_mode == WriteMode::Merge,
                 )
             })
             .transpose()?;
@@ -143,8 +146,8 @@ impl Numbering {
             let group = problem.groups.get(row)?;
             if problem.ranks.get(row)? < newest.get(group)?
                 && lasts(lasting.as_ref(), group)
-                && job.mirror().is_none()
-                && !job.reads_database()
+                && load.mirror().is_none()
+                && !load.reads_database()
             {
                 problem.outranked.set(row, true);
             }
@@ -155,17 +158,17 @@ impl Numbering {
     fn constraint(
         &self,
         problem: &Problem,
-        keyed: &Keyed,
+        keyed: &NumberedConstraint,
         groups: &Entries,
         lasting: Option<&Bits>,
     ) -> Result<Constraint> {
-        let check = keyed.claim.check;
+        let check = keyed.constraint.check;
         let mut made = Constraint {
             check,
-            drops: self.job.table.plan.checks[check].severity != Severity::Warn && !self.subject.is_stored(),
+            drops: self.load.table.plan.checks[check].severity != Severity::Warn && !self.subject.is_stored(),
             kind: match keyed.parent {
                 Some(_) => Kind::Link,
-                None if keyed.claim.per_file => Kind::OncePerFile,
+                None if keyed.constraint.per_file => Kind::OncePerFile,
                 None => Kind::Unique,
             },
             values: problem.list(NONE)?,
@@ -202,14 +205,18 @@ fn lasts(lasting: Option<&Bits>, group: u32) -> bool {
     lasting.is_none_or(|lasting| lasting.get(group))
 }
 
-/// A key that the last snapshot lacks will be gone, so none of its rows holds or offers anything.
-/// If `starts_anew`, the same goes for all that a key had before any snapshot that lacks it.
-/// Returns the groups whose stored rows last.
+/// Marks the rows that snapshots will remove, so that they hold no unique value and are no parent. Returns the groups
+/// whose stored rows remain.
+///
+/// A key that the last snapshot lacks loses all its rows. If `starts_anew`, a key also loses the rows from before any
+/// snapshot that lacks it.
 fn forget_missing(problem: &mut Problem, files: u32, starts_anew: bool) -> Result<Bits> {
-    // For each key: the files of its last unbroken presence.
-    let (mut starts, mut ends) = (problem.list(0)?, problem.list(0)?);
+    // For each key: the last unbroken range of files that contain it.
+    let mut starts = problem.list(0)?;
+    let mut ends = problem.list(0)?;
     for row in 0..problem.rows {
-        let (group, file) = (problem.groups.get(row)?, problem.files.get(row)?);
+        let group = problem.groups.get(row)?;
+        let file = problem.files.get(row)?;
         if group != NONE {
             if starts_anew && file > ends.get(group)? {
                 starts.set(group, file)?;
@@ -220,7 +227,8 @@ fn forget_missing(problem: &mut Problem, files: u32, starts_anew: bool) -> Resul
     let mut lasting = Bits::default();
     for row in 0..problem.rows {
         let group = problem.groups.get(row)?;
-        let (start, is_in_last) = (starts.get(group)?, ends.get(group)? == files);
+        let start = starts.get(group)?;
+        let is_in_last = ends.get(group)? == files;
         if !is_in_last || start > problem.files.get(row)? {
             problem.outranked.set(row, true);
         }

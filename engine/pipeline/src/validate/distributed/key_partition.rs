@@ -1,4 +1,4 @@
-//! Decides the keys of slim rows.
+//! Checks the keys of one shuffle partition.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -23,72 +23,75 @@ use crate::validate::uniqueness::UniquenessChecker;
 use crate::validate::validated::{Cause, ValidatedChunk};
 use crate::validate::validator::Subject;
 
+/// Checks the key constraints on the key batches of one shuffle partition.
 pub struct KeyPartitionChecker {
-    job: Arc<LoadContext>,
+    load: Arc<LoadContext>,
     columns: KeyColumns,
-    /// None if it gets all rows, and so reads the stored keys itself.
-    taken: Option<Vec<SeenKeys>>,
+    /// None if this task receives all rows, and so reads the stored keys itself.
+    seen_keys: Option<Vec<SeenKeys>>,
 }
 
 impl KeyPartitionChecker {
-    /// The job has no share: to the arbiter, these rows are all there is.
-    pub fn new(job: Arc<LoadContext>) -> Self {
-        let columns = KeyColumns::of(&job);
-        let taken = || {
-            UniqueConstraint::all(&job.table.plan)
+    /// The load must have no task assignment, so that the uniqueness checker treats these rows as the whole input.
+    pub fn new(load: Arc<LoadContext>) -> Self {
+        let columns = KeyColumns::of(&load);
+        let seen_keys = || {
+            UniqueConstraint::all(&load.table.plan)
                 .into_iter()
-                .map(|claim| SeenKeys::unread(claim, &job))
+                .map(|constraint| SeenKeys::unread(constraint, &load))
                 .collect()
         };
-        Self { taken: (!columns.shared.is_empty()).then(taken), columns, job }
+        Self { seen_keys: (!columns.shared.is_empty()).then(seen_keys), columns, load }
     }
 
-    /// Takes what [`super::StoredKeys`] read.
+    /// Adds the keys that [`super::StoredKeys`] read.
     pub fn add_stored(&mut self, rows: &RecordBatch) -> Result<()> {
-        let Some(taken) = &mut self.taken else { return Ok(()) };
-        let (keys, claims) = (rows.column(0).as_binary::<i32>(), rows.column(1).as_primitive::<UInt32Type>());
+        let Some(seen_keys) = &mut self.seen_keys else { return Ok(()) };
+        let keys = rows.column(0).as_binary::<i32>();
+        let constraints = rows.column(1).as_primitive::<UInt32Type>();
         (0..rows.num_rows())
-            .try_for_each(|row| taken[claims.value(row) as usize].note_stored(keys.value(row)))
+            .try_for_each(|row| seen_keys[constraints.value(row) as usize].note_stored(keys.value(row)))
     }
 
-    /// `rows` are slim ones, in source order. `decided` gets each chunk of them, whose last two columns are
-    /// positions and hashes; the rows that are accepted; and rulings for [`super::KeyFailures::add`].
+    /// Checks `rows`, which are key batches in source order.
+    ///
+    /// `decided` receives each chunk, whose last two columns are positions and hashes; its accepted rows; and its
+    /// failures, for [`super::KeyFailures::add`].
     pub async fn decide(
         self,
         state: &ValidationState,
         rows: impl Iterator<Item = Result<RecordBatch>> + Send,
         mut decided: impl FnMut(&Chunk, &BooleanBuffer, RecordBatch) -> Result<()>,
     ) -> Result<RunFlags> {
-        let Self { job, columns, taken } = self;
-        let (rules, registry) = (
-            Rules::new(job.table.plan.clone(), &job.run.environment)?,
-            CheckRegistry::new(job.table.plan.clone()),
-        );
-        let uniqueness = match taken {
-            Some(taken) => UniquenessChecker::streamed(taken, job.clone(), Subject::Incoming),
-            None => UniquenessChecker::new(job.clone(), state, Subject::Incoming),
+        let Self { load, columns, seen_keys } = self;
+        let rules = Rules::new(load.table.plan.clone(), &load.run.environment)?;
+        let registry = CheckRegistry::new(load.table.plan.clone());
+        let uniqueness = match seen_keys {
+            Some(seen_keys) => UniquenessChecker::streamed(seen_keys, load.clone(), Subject::Incoming),
+            None => UniquenessChecker::new(load.clone(), state, Subject::Incoming),
         };
         let queue = Mutex::new((rows, VecDeque::new(), 0));
         let next = || {
-            let (rows, ready, turn) = &mut *queue.lock();
+            let (rows, ready, sequence) = &mut *queue.lock();
             let validated = loop {
                 match ready.pop_front().ok_or_else(|| rows.next()) {
                     Ok(validated) => break Some(Ok(validated)),
-                    Err(Some(Ok(rows))) => ready.extend(columns.chunks(&job, &rows, *turn)),
+                    Err(Some(Ok(rows))) => ready.extend(columns.chunks(&load, &rows, *sequence)),
                     Err(Some(Err(error))) => break Some(Err(error)),
                     Err(None) => break None,
                 }
             };
-            std::future::ready(validated.map(|validated| (std::mem::replace(turn, *turn + 1), validated)))
+            std::future::ready(validated.map(|validated| (std::mem::replace(sequence, *sequence + 1), validated)))
         };
-        let (mut chunks, mut flags) = (uniqueness.chunks(&rules, &registry, next), RunFlags::default());
+        let mut chunks = uniqueness.chunks(&rules, &registry, next);
+        let mut flags = RunFlags::default();
         while let Some(validated) = chunks.try_next().await? {
-            let fates = validated.failures.iter().map(|failure| validated.fates[failure.row as usize]);
-            flags = fates.map(RunFlags::of_fate).fold(flags, RunFlags::and);
+            let severities = validated.failures.iter().map(|failure| validated.severities[failure.row as usize]);
+            flags = severities.map(RunFlags::of_severity).fold(flags, RunFlags::and);
             decided(
                 &validated.chunk,
                 &validated.accepted(),
-                key_failures(&validated, job.table.plan.columns.len())?,
+                key_failures(&validated, load.table.plan.columns.len())?,
             )?;
         }
         Ok(flags)
@@ -96,7 +99,8 @@ impl KeyPartitionChecker {
 }
 
 fn key_failures(validated: &ValidatedChunk, positions: usize) -> Result<RecordBatch> {
-    let (positions, failures) = (numbers(&validated.chunk.columns[positions]), || validated.failures.iter());
+    let positions = numbers(&validated.chunk.columns[positions]);
+    let failures = || validated.failures.iter();
     let code =
         |cause: &Cause| if let Cause::Taken { by_stored } = cause { 1 + u8::from(*by_stored) } else { 0 };
     let columns: [ArrayRef; 3] = [

@@ -1,4 +1,4 @@
-//! Each violation as one line of JSON, for the log.
+//! Writes each violation to the log as one line of JSON.
 
 use ingestia_common::violations::Violations;
 use ingestia_core::outcome::Sample;
@@ -6,12 +6,12 @@ use ingestia_core::plan::Severity;
 use ingestia_core::report::words::inert_json;
 use serde::Serialize;
 
-use super::Place;
+use super::Locate;
 use crate::context::LoadContext;
 use crate::validate::registry::{Cells, CheckRegistry};
 use crate::validate::validated::ValidatedChunk;
 
-/// A worker hands its lines over whenever it has this many bytes.
+/// A worker flushes its lines whenever it has buffered this many bytes.
 const PIECE_BYTES: usize = 1 << 20;
 
 pub(super) struct Lines {
@@ -31,14 +31,14 @@ struct Line<'a> {
 }
 
 impl Lines {
-    pub fn new(job: &LoadContext) -> Self {
-        Self { violations: job.run.resources.violations.next_pass(), table: job.table.plan.table.to_string() }
+    pub fn new(load: &LoadContext) -> Self {
+        Self { violations: load.run.resources.violations.next_pass(), table: load.table.plan.table.to_string() }
     }
 
-    pub fn write_rows(&self, registry: &CheckRegistry, validated: &ValidatedChunk, place: &impl Place) {
+    pub fn write_rows(&self, registry: &CheckRegistry, validated: &ValidatedChunk, locate: &impl Locate) {
         let samples = validated.failures.iter().map(|failure| {
             let mut sample = Sample::default();
-            (sample.file, sample.line) = place(failure.row as usize);
+            (sample.file, sample.line) = locate(failure.row as usize);
             (sample.message, sample.values) =
                 (registry.violation(failure).1, registry.values(&validated.chunk, failure));
             (failure.check, sample)
@@ -46,7 +46,7 @@ impl Lines {
         self.write(registry, validated.chunk.sequence, samples);
     }
 
-    /// The failures of whole files and of the run follow those of all rows.
+    /// Writes the failures of whole files and of the run, which follow those of all rows.
     pub fn write_noted(&self, registry: &CheckRegistry, noted: Vec<(usize, Sample)>) {
         self.write(registry, u64::MAX, noted.into_iter());
     }
@@ -57,7 +57,8 @@ impl Lines {
         }
         let mut piece = String::new();
         for (check, Sample { file, line, message, values, .. }) in samples {
-            let (table, entry) = (&self.table, &registry.entries[check]);
+            let table = &self.table;
+            let entry = &registry.entries[check];
             let line =
                 Line { table, rule: &entry.name, severity: entry.severity, file, line, message, values };
             piece += &inert_json(&serde_json::to_string(&line).expect("a line has only string keys"));

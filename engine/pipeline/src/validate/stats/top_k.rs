@@ -1,8 +1,8 @@
 //! The values that fail each check most often, found in bounded memory.
 //!
-//! A worker counts every failing value of its chunk. The chunks are then added in source order to a list
-//! of candidates, so the result is the same at any thread count. A value's count is exact if it has been
-//! on that list since before any value was turned away.
+//! A worker counts every failing value of its chunk. The chunks are then added in source order to a list of candidates,
+//! so the result is the same at any thread count. A value's count is exact if it has been on that list since before the
+//! list first overflowed.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -23,34 +23,35 @@ use crate::validate::validated::{Cause, Failure};
 
 const CANDIDATES: usize = 256;
 const SHOWN: usize = 10;
-/// The values of a check that looks at more columns hardly ever repeat.
+/// The values of a check that reads more columns hardly ever repeat.
 const MOST_COLUMNS: usize = 4;
 
-/// A hash of a value's whole text, of which only the start is kept.
+/// A hash of a value's full text. Only a prefix of the text itself is kept.
 type Identity = u128;
 
 #[derive(Default)]
 pub(super) struct TopK {
-    lists: BTreeMap<usize, List>,
-    /// The chunks that came before their turn.
+    lists: BTreeMap<usize, CandidateList>,
+    /// The chunks that arrived out of order, by sequence number.
     early: BTreeMap<u64, ChunkValues>,
-    turn: u64,
+    next_sequence: u64,
 }
 
-/// What failed each check in one chunk.
-pub(super) type ChunkValues = Vec<(usize, Seen)>;
+/// The values that failed each check in one chunk.
+pub(super) type ChunkValues = Vec<(usize, ValueCounts)>;
 
-pub(super) struct Seen {
-    /// For every value: how often it failed, and at which of the failures first.
+pub(super) struct ValueCounts {
+    /// For every value: how often it failed, and the index of its first failure.
     counts: HashMap<Identity, (u64, usize)>,
-    /// The commonest of them.
+    /// The most frequent values.
     leaders: Vec<(Identity, Cells)>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct List {
-    /// Commonest first, and among equals the one that was there first.
+pub(super) struct CandidateList {
+    /// Most frequent first. Ties keep their insertion order.
     candidates: Vec<(Identity, CommonValue)>,
+    /// Whether the list has overflowed, so that some values were dropped.
     has_turned_away: bool,
 }
 
@@ -59,7 +60,7 @@ pub(super) fn of_chunk(registry: &CheckRegistry, chunk: &Chunk, by_check: &ByChe
         let columns = registry.open_columns(check);
         (1..=MOST_COLUMNS).contains(&columns.len()).then(|| {
             let identities = identities(chunk, &columns, failures);
-            (check, Seen::new(identities, |at| registry.cells(chunk, failures[at], &columns)))
+            (check, ValueCounts::new(identities, |at| registry.cells(chunk, failures[at], &columns)))
         })
     };
     by_check.iter().filter_map(seen).collect()
@@ -71,12 +72,13 @@ fn identities<'a>(
     failures: &'a [&Failure],
 ) -> impl Iterator<Item = Identity> + use<'a> {
     const PLAIN: FormatOptions = FormatOptions::new();
-    // Arrow's formatter is quick, but writes some different nested values alike.
+    // Arrow's formatter is fast, but formats some distinct nested values identically.
     let writer = |&column: &usize| {
         let array: &dyn Array = &chunk.columns[column];
         (array, ArrayFormatter::try_new(array, &PLAIN).ok().filter(|_| !array.data_type().is_nested()))
     };
-    let (writers, mut text) = (columns.iter().map(writer).collect::<Vec<_>>(), String::new());
+    let writers = columns.iter().map(writer).collect::<Vec<_>>();
+    let mut text = String::new();
     failures.iter().map(move |failure| {
         let row = failure.row as usize;
         text.clear();
@@ -96,7 +98,7 @@ fn identities<'a>(
     })
 }
 
-impl Seen {
+impl ValueCounts {
     fn new(identities: impl Iterator<Item = Identity>, show: impl Fn(usize) -> Cells) -> Self {
         let mut counts = HashMap::new();
         identities.enumerate().for_each(|(at, identity)| counts.entry(identity).or_insert((0, at)).0 += 1);
@@ -115,13 +117,13 @@ impl Seen {
 }
 
 impl TopK {
-    /// Gives back the chunks that it is done with.
+    /// Adds one chunk's values. Returns the values that it has consumed, for the caller to drop.
     pub fn add(&mut self, chunk: u64, values: ChunkValues) -> Vec<ChunkValues> {
         self.early.insert(chunk, values);
         let mut spent = Vec::new();
-        while let Some(values) = self.early.remove(&self.turn) {
+        while let Some(values) = self.early.remove(&self.next_sequence) {
             spent.push(self.fold(values));
-            self.turn += 1;
+            self.next_sequence += 1;
         }
         spent
     }
@@ -131,37 +133,37 @@ impl TopK {
         values
     }
 
-    /// After a failure some chunk never comes.
+    /// Adds the chunks that are still waiting. After a failure, an earlier chunk may never arrive.
     fn fold_rest(&mut self) {
         std::mem::take(&mut self.early).into_values().for_each(|values| drop(self.fold(values)));
     }
 
-    pub fn take_lists(&mut self) -> Vec<(usize, List)> {
+    pub fn take_lists(&mut self) -> Vec<(usize, CandidateList)> {
         self.fold_rest();
         Vec::from_iter(std::mem::take(&mut self.lists))
     }
 
     /// Adds the lists of the rows that follow.
-    pub fn absorb(&mut self, lists: Vec<(usize, List)>) {
+    pub fn absorb(&mut self, lists: Vec<(usize, CandidateList)>) {
         lists.into_iter().for_each(|(check, list)| self.lists.entry(check).or_default().absorb(list));
     }
 
-    /// The commonest values if any repeats, and how many different ones there are if that is known.
+    /// Returns the most frequent values if any value repeats, and the number of distinct values if it is known.
     pub fn of(&mut self, check: usize) -> (Vec<CommonValue>, Option<u64>) {
         self.fold_rest();
-        let Some(List { candidates, has_turned_away }) = self.lists.get(&check) else {
+        let Some(CandidateList { candidates, has_turned_away }) = self.lists.get(&check) else {
             return Default::default();
         };
         let repeats = candidates.first().is_some_and(|(_, common)| common.count > 1);
         let shown = candidates.iter().take(if repeats { SHOWN } else { 0 }).map(|(_, common)| common.clone());
-        // Among too many values to count, one that was seen once says nothing.
+        // After an overflow, a count of one is not meaningful.
         let shown = shown.filter(|common| common.count > 1 || !has_turned_away);
         (shown.collect(), (!has_turned_away).then_some(candidates.len() as u64))
     }
 }
 
-impl List {
-    fn add(&mut self, seen: &mut Seen) {
+impl CandidateList {
+    fn add(&mut self, seen: &mut ValueCounts) {
         for (identity, common) in &mut self.candidates {
             common.count += seen.counts.remove(&*identity).map_or(0, |(count, _)| count);
         }
@@ -197,11 +199,11 @@ impl List {
 mod tests {
     use super::*;
 
-    fn tallied(chunks: &[Vec<u128>], order: &[usize]) -> (Vec<CommonValue>, Option<u64>) {
+    fn most_frequent(chunks: &[Vec<u128>], order: &[usize]) -> (Vec<CommonValue>, Option<u64>) {
         let mut commonest = TopK::default();
         for &chunk in order {
             let show = |at: usize| Cells::from([(chunks[chunk][at].to_string(), None)]);
-            commonest.add(chunk as u64, vec![(0, Seen::new(chunks[chunk].iter().copied(), show))]);
+            commonest.add(chunk as u64, vec![(0, ValueCounts::new(chunks[chunk].iter().copied(), show))]);
         }
         commonest.of(0)
     }
@@ -219,9 +221,9 @@ mod tests {
                 (0..8).map(|chunk| (0..500).map(|_| value(chunk)).collect()).collect();
             chunks[0].push(1_000_000);
             let mut order: Vec<_> = (0..chunks.len()).collect();
-            let (values, distinct) = tallied(&chunks, &order);
+            let (values, distinct) = most_frequent(&chunks, &order);
             random.shuffle(&mut order);
-            assert_eq!(tallied(&chunks, &order), (values.clone(), distinct), "seed {seed}");
+            assert_eq!(most_frequent(&chunks, &order), (values.clone(), distinct), "seed {seed}");
 
             let mut truth = BTreeMap::<String, u64>::new();
             chunks.iter().flatten().for_each(|value| *truth.entry(value.to_string()).or_default() += 1);

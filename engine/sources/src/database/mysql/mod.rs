@@ -1,4 +1,4 @@
-//! MySQL and MariaDB, read by a prepared statement, whose binary rows keep every digit of a float.
+//! Reads MySQL and MariaDB. It uses prepared statements, because their binary rows keep every digit of a float.
 
 mod catalog;
 mod values;
@@ -12,27 +12,29 @@ use ingestia_project::connection::{Connection, DbErrorKind, Mode, Tls};
 use mysql_async::prelude::Queryable;
 use mysql_async::{ClientIdentity, Conn, DriverError, OptsBuilder, Params, Row, SslOpts, Value};
 
-use super::blocking::{BlockingConnection, Failure, KEEPALIVE};
+use super::blocking::{BlockingConnection, ClassifyError, KEEPALIVE};
 use super::catalog::Texts;
 use super::column::Rows;
 use super::{Block, Clock, DatabaseSession, Field, LowerBound, Order, ReadRequest, Select, sql};
 
-/// TIMESTAMP values then come in UTC, and the server waits while a run is busy with the rows that it has.
+/// With these settings, TIMESTAMP values arrive in UTC, and the server waits while a run is busy with earlier rows.
 ///
-/// One statement reads all rows, as a transaction of its own, so it locks its tables before it takes its snapshot.
+/// With autocommit, the one statement that reads all rows is its own transaction, so it locks its tables before it
+/// takes its snapshot.
 const SETTINGS: [&str; 2] = [
     "SET time_zone = '+00:00', net_write_timeout = 3600, autocommit = 1",
     "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
 ];
 
-/// It takes the PROCESS privilege. A transaction's id may change when it first writes, but its start does not.
+/// Needs the PROCESS privilege. A transaction is identified by its thread and start time, because its id may change
+/// when it first writes.
 const OPEN_TRANSACTIONS: &str =
     "SELECT CONCAT(trx_mysql_thread_id, ' ', trx_started) FROM information_schema.innodb_trx
     WHERE trx_rows_modified > 0 OR trx_lock_structs > 0 ORDER BY 1";
 
 pub(super) struct Mysql {
     client: Conn,
-    line: BlockingConnection,
+    blocking: BlockingConnection,
     lacks_tls: bool,
     /// The time in UTC and in the server's zone, from before the session's zone was set.
     times: Option<(String, String)>,
@@ -40,7 +42,8 @@ pub(super) struct Mysql {
 
 impl Mysql {
     pub fn open(connection: &Connection) -> Result<Self> {
-        let (line, address) = (BlockingConnection::new(connection)?, &connection.address);
+        let blocking = BlockingConnection::new(connection)?;
+        let address = &connection.address;
         let socket = Some(&address.host).filter(|host| host.starts_with('/'));
         let options = OptsBuilder::default()
             .ip_or_hostname(&address.host)
@@ -55,7 +58,7 @@ impl Mysql {
             .then(|| ssl(&connection.tls))
             .transpose()?;
         let mut lacks_tls = false;
-        let (client, times) = line.connect(async {
+        let (client, times) = blocking.connect(async {
             let mut client = match Conn::new(options.clone().ssl_opts(tls)).await {
                 Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer))
                     if connection.tls.mode == Mode::Prefer =>
@@ -72,21 +75,22 @@ impl Mysql {
             }
             Ok::<_, mysql_async::Error>((client, times))
         })?;
-        Ok(Self { client, line, lacks_tls, times })
+        Ok(Self { client, blocking, lacks_tls, times })
     }
 
-    /// Names the columns, since `*` leaves out the invisible ones and fails under grants on single columns.
-    fn whole_table(&mut self, name: &str) -> Result<String> {
+    /// Builds a `SELECT` that names each readable column. `*` would omit invisible columns, and fail under column-level
+    /// grants.
+    fn select_all_columns(&mut self, name: &str) -> Result<String> {
         let columns = self.texts::<8>(&format!("SHOW FULL COLUMNS FROM {name}"), &[])?;
         let readable = columns.iter().filter(|[.., privileges]| privileges.contains("select"));
         let names = Vec::from_iter(readable.map(|[name, ..]| sql::quoted(Engine::Mysql, name)));
         Ok(format!("SELECT {} FROM {name}", if names.is_empty() { "*".to_owned() } else { names.join(", ") }))
     }
 
-    /// Every column of the query is text.
+    /// Runs a query whose columns are all text.
     fn texts<const N: usize>(&mut self, sql: &str, values: &[&str]) -> Result<Vec<Texts<N>>> {
         let values = if values.is_empty() { Params::Empty } else { values.to_vec().into() };
-        let rows: Vec<Row> = self.line.wait(self.client.exec(sql, values))?;
+        let rows: Vec<Row> = self.blocking.wait(self.client.exec(sql, values))?;
         let text = |row: &Row, at| match row.as_ref(at) {
             Some(Value::Bytes(bytes)) => String::from_utf8_lossy(bytes).into_owned(),
             _ => String::new(),
@@ -96,7 +100,7 @@ impl Mysql {
 }
 
 fn ssl(tls: &Tls) -> Result<SslOpts> {
-    // The driver takes the process's default, and two providers are linked in. One that is set already stays.
+    // The driver uses the process's default crypto provider, and two are linked in. An existing default is kept.
     _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let identity = tls.identity.clone().map(|(chain, key)| ClientIdentity::new(chain.into(), key.into()));
     let roots: Vec<_> = tls.roots()?.into_iter().map(|root| root.to_vec().into()).collect();
@@ -106,7 +110,8 @@ fn ssl(tls: &Tls) -> Result<SslOpts> {
         .with_client_identity(identity)
         .with_danger_accept_invalid_certs(tls.mode < Mode::VerifyCa)
         .with_danger_skip_domain_validation(tls.mode < Mode::VerifyFull)
-        // The driver forgives a wrong name only if the error has this word, which rustls shows only as the name.
+        // The driver ignores a host name mismatch only if the error contains this word, and rustls prints it only if
+        // it is the host name.
         .with_danger_tls_hostname_override((tls.mode == Mode::VerifyCa).then_some("NotValidForName")))
 }
 
@@ -119,7 +124,7 @@ impl DatabaseSession for Mysql {
         let time = |text: &str| NaiveDateTime::parse_from_str(text, "%F %T%.f").ok();
         let clock =
             self.times.as_ref().and_then(|(utc, local)| Some(Clock { utc: time(utc)?, local: time(local)? }));
-        clock.ok_or_else(|| Error::internal("the database told no time"))
+        clock.ok_or_else(|| Error::internal("the database did not return its time"))
     }
 
     fn open_transactions(&mut self, _: Order) -> Result<Option<Vec<String>>> {
@@ -134,46 +139,46 @@ impl DatabaseSession for Mysql {
     }
 
     fn fields(&mut self, select: &Select) -> Result<Vec<Field>> {
-        let whole = match select {
-            Select::Table(name) => self.whole_table(name)?,
+        let query_text = match select {
+            Select::Table(name) => self.select_all_columns(name)?,
             Select::Query(query) => query.clone(),
         };
-        let statement = self.line.wait(self.client.prep(whole))?;
+        let statement = self.blocking.wait(self.client.prep(query_text))?;
         if statement.num_columns() == 0 || statement.num_params() > 0 {
             return Err(self
-                .line
+                .blocking
                 .connection
                 .fault(DbErrorKind::Statement, "it gives no rows, or has a parameter"));
         }
         Ok(statement.columns().iter().map(values::field).collect())
     }
 
-    fn read(&mut self, reading: &ReadRequest, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
-        let since = reading
+    fn read(&mut self, request: &ReadRequest, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
+        let since = request
             .since
             .as_ref()
-            .map(|(at, least)| condition(&sql::quoted(Engine::Mysql, &reading.fields[*at].name), least));
-        let values = since.as_ref().map_or(Params::Empty, |(_, least)| vec![least.clone()].into());
-        let (statement, places) =
-            sql::statement(Engine::Mysql, reading, since.map(|(condition, _)| condition));
-        let mut answer = self.line.wait(self.client.exec_iter(statement, values))?;
-        let fields: Vec<_> = reading.wanted().collect();
+            .map(|(at, lower_bound)| condition(&sql::quoted(Engine::Mysql, &request.fields[*at].name), lower_bound));
+        let values = since.as_ref().map_or(Params::Empty, |(_, lower_bound)| vec![lower_bound.clone()].into());
+        let (statement, positions) =
+            sql::statement(Engine::Mysql, request, since.map(|(condition, _)| condition));
+        let mut result_set = self.blocking.wait(self.client.exec_iter(statement, values))?;
+        let fields: Vec<_> = request.projected().collect();
         let is_in_place = |(field, &at): (&&Field, &usize)| {
-            answer
+            result_set
                 .columns_ref()
                 .get(at)
                 .is_some_and(|column| column.name_str().eq_ignore_ascii_case(&field.name))
         };
-        if !fields.iter().zip(&places).all(is_in_place) {
-            return Err(self.line.connection.altered());
+        if !fields.iter().zip(&positions).all(is_in_place) {
+            return Err(self.blocking.connection.altered());
         }
         let mut has_ended = false;
         while !has_ended {
-            let mut rows = Rows::new(reading.wanted());
-            has_ended = self.line.wait(async {
-                while rows.bytes() < reading.block_bytes {
-                    let Some(row) = answer.next().await? else { return Ok(Ok(true)) };
-                    if let Err(error) = rows.push(|at| Ok(values::value(row.as_ref(places[at]), fields[at])))
+            let mut rows = Rows::new(request.projected());
+            has_ended = self.blocking.wait(async {
+                while rows.bytes() < request.block_bytes {
+                    let Some(row) = result_set.next().await? else { return Ok(Ok(true)) };
+                    if let Err(error) = rows.push(|at| Ok(values::value(row.as_ref(positions[at]), fields[at])))
                     {
                         return Ok(Err(error));
                     }
@@ -186,35 +191,35 @@ impl DatabaseSession for Mysql {
     }
 
     fn close(self: Box<Self>, has_failed: bool) {
-        let Self { client, line, .. } = *self;
+        let Self { client, blocking, .. } = *self;
         if has_failed {
-            line.farewell(async {
+            blocking.run_final(async {
                 let mut other = Conn::new(client.opts().clone()).await?;
                 other.query_drop(format!("KILL {}", client.id())).await?;
                 other.disconnect().await
             });
         } else {
-            line.farewell(client.disconnect());
+            blocking.run_final(client.disconnect());
         }
     }
 }
 
-/// The condition on a column, and its one value. The casts keep the comparison exact.
-fn condition(name: &str, least: &LowerBound) -> (String, String) {
-    let (test, value) = match least {
-        LowerBound::Number(least) => (format!("{name} >= CAST(? AS DECIMAL(65))"), least.to_string()),
-        LowerBound::Time(least) => {
-            (format!("{name} >= CAST(? AS DATETIME(6)) OR {name} < '1000-01-01'"), least.to_string())
+/// Returns the filter on the version column, and the value of its one parameter. The casts keep the comparison exact.
+fn condition(name: &str, lower_bound: &LowerBound) -> (String, String) {
+    let (test, value) = match lower_bound {
+        LowerBound::Number(lower_bound) => (format!("{name} >= CAST(? AS DECIMAL(65))"), lower_bound.to_string()),
+        LowerBound::Time(lower_bound) => {
+            (format!("{name} >= CAST(? AS DATETIME(6)) OR {name} < '1000-01-01'"), lower_bound.to_string())
         }
-        LowerBound::Text(least) => {
-            (format!("CAST(CONVERT({name} USING utf8mb4) AS BINARY) >= CAST(? AS BINARY)"), least.clone())
+        LowerBound::Text(lower_bound) => {
+            (format!("CAST(CONVERT({name} USING utf8mb4) AS BINARY) >= CAST(? AS BINARY)"), lower_bound.clone())
         }
     };
     (format!("{test} OR {name} IS NULL"), value)
 }
 
-impl Failure for mysql_async::Error {
-    fn tell(&self, usual: DbErrorKind) -> (DbErrorKind, String) {
+impl ClassifyError for mysql_async::Error {
+    fn classify(&self, network_kind: DbErrorKind) -> (DbErrorKind, String) {
         let Self::Server(error) = self else {
             let cause = root_cause(self);
             if matches!(
@@ -223,27 +228,27 @@ impl Failure for mysql_async::Error {
             ) {
                 return (DbErrorKind::LoginMethod, cause);
             }
-            // A packet that is out of place may hold data.
+            // An unexpected packet may contain row data, so it is not quoted.
             let cause = if matches!(self, Self::Driver(DriverError::UnexpectedPacket { .. })) {
                 "an unexpected packet".to_owned()
             } else {
                 cause
             };
-            return (DbErrorKind::of_line(&cause, usual), cause);
+            return (DbErrorKind::of_line(&cause, network_kind), cause);
         };
-        let trouble = match (error.code, error.state.get(..2).unwrap_or_default()) {
+        let kind = match (error.code, error.state.get(..2).unwrap_or_default()) {
             (1045 | 1130 | 1698, _) => DbErrorKind::Login,
             (3159, _) => DbErrorKind::Tls,
             (1046 | 1049, _) => DbErrorKind::NoDatabase,
             (1044 | 1142 | 1143 | 1227 | 1370, _) => DbErrorKind::NoGrant,
             (1146, _) => DbErrorKind::NoTable,
             (1114 | 1205 | 1213 | 1412 | 1615 | 1969 | 3024, _) => DbErrorKind::Conflict,
-            (1053 | 1317 | 1927, _) | (_, "08") => usual,
-            // Its message may quote a sensitive value.
+            (1053 | 1317 | 1927, _) | (_, "08") => network_kind,
+            // The server's message may quote a sensitive value.
             (code, "21" | "22") => return (DbErrorKind::Value, format!("error {code}")),
             (1052 | 1792, _) | (_, "42") => DbErrorKind::Statement,
             _ => DbErrorKind::Other,
         };
-        (trouble, error.message.clone())
+        (kind, error.message.clone())
     }
 }

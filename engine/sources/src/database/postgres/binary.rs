@@ -11,38 +11,36 @@ use crate::database::{Field, Order};
 
 pub(super) const TRAILER: &[u8] = &[0xFF, 0xFF];
 
-/// PostgreSQL counts from the year 2000.
+/// PostgreSQL's epoch is 2000-01-01.
 const EPOCH_DAYS: i64 = 10_957;
 const EPOCH_MICROS: i64 = EPOCH_DAYS * 86_400_000_000;
 
-const MOST_DIMENSIONS: i32 = 6;
+const MAX_DIMENSIONS: i32 = 6;
 
-/// The header is a signature and flags, and then an extension with its length.
+/// Skips the `COPY` header: a signature, flags, and a length-prefixed extension.
 pub(super) fn after_header(message: &[u8]) -> &[u8] {
     let mut rest = Bytes(message.get(15..).unwrap_or_default());
     rest.value().map_or(message, |_| rest.0)
 }
 
-/// A numeric that no decimal can hold is held as text.
+/// Maps the type modifier of a `numeric` to a decimal type, or to a string if no decimal is wide enough.
 pub(super) fn numeric_type(modifier: i32) -> DataType {
-    let (precision, scale) = ((modifier - 4) >> 16, (modifier - 4) & 0x7FF);
-    match (1..=i32::from(DataType::MAX_PRECISION)).contains(&precision) && scale <= precision {
-        true => DataType::Decimal { precision: precision as u8, scale: scale as u8 },
-        false => DataType::String,
-    }
+    let precision = (modifier - 4) >> 16;
+    let scale = (modifier - 4) & 0x7FF;
+    if (1..=i32::from(DataType::MAX_PRECISION)).contains(&precision) && scale <= precision { DataType::Decimal { precision: precision as u8, scale: scale as u8 } } else { DataType::String }
 }
 
 pub(super) fn decode(bytes: &[u8], rows: usize, fields: &[Field]) -> Result<Vec<Column>> {
-    let mut builders: Vec<_> = fields.iter().map(|field| Builder::new(&field.held, rows)).collect();
-    let (mut rest, garbled) =
-        (Bytes(bytes), || Error::internal("PostgreSQL sent a row that is not in its binary format"));
+    let mut builders: Vec<_> = fields.iter().map(|field| Builder::new(&field.data_type, rows)).collect();
+    let mut rest = Bytes(bytes);
+    let garbled = || Error::internal("PostgreSQL sent a row that is not in its binary format");
     for _ in 0..rows {
         rest.take()
             .map(u16::from_be_bytes)
             .filter(|&count| usize::from(count) == fields.len())
             .ok_or_else(garbled)?;
         for (builder, field) in builders.iter_mut().zip(fields) {
-            let read = rest.value().and_then(|bytes| value(bytes, &field.held, field.order));
+            let read = rest.value().and_then(|bytes| value(bytes, &field.data_type, field.order));
             builder.push(read.ok_or_else(garbled)?)?;
         }
     }
@@ -59,7 +57,7 @@ impl<'a> Bytes<'a> {
         Some(*first)
     }
 
-    /// A length, and that many bytes. The inner None is NULL.
+    /// Reads a length-prefixed value. The inner None is NULL.
     #[inline(always)]
     fn value(&mut self) -> Option<Option<&'a [u8]>> {
         let Ok(length) = usize::try_from(i32::from_be_bytes(self.take()?)) else { return Some(None) };
@@ -68,26 +66,26 @@ impl<'a> Bytes<'a> {
 }
 
 #[inline(always)]
-fn value<'a>(bytes: Option<&'a [u8]>, held: &DataType, order: Order) -> Option<Value<'a>> {
+fn value<'a>(bytes: Option<&'a [u8]>, data_type: &DataType, order: Order) -> Option<Value<'a>> {
     let Some(bytes) = bytes else { return Some(Value::Null) };
-    let endless =
-        |is_late: bool| Value::unfit(Misfit::YearRange, if is_late { "infinity" } else { "-infinity" });
-    Some(match held {
+    let infinite =
+        |is_late: bool| Value::invalid(Misfit::YearRange, if is_late { "infinity" } else { "-infinity" });
+    Some(match data_type {
         DataType::Boolean => Value::Boolean(*bytes.first()? != 0),
-        DataType::SmallInt => Value::Whole(i16::from_be_bytes(bytes.try_into().ok()?).into()),
-        DataType::Int => Value::Whole(i32::from_be_bytes(bytes.try_into().ok()?).into()),
-        DataType::BigInt => Value::Whole(i64::from_be_bytes(bytes.try_into().ok()?)),
+        DataType::SmallInt => Value::Integer(i16::from_be_bytes(bytes.try_into().ok()?).into()),
+        DataType::Int => Value::Integer(i32::from_be_bytes(bytes.try_into().ok()?).into()),
+        DataType::BigInt => Value::Integer(i64::from_be_bytes(bytes.try_into().ok()?)),
         DataType::Float => Value::Float(f32::from_be_bytes(bytes.try_into().ok()?).into()),
         DataType::Double => Value::Float(f64::from_be_bytes(bytes.try_into().ok()?)),
         DataType::Decimal { scale, .. } => Numeric::read(bytes)?.value(Some(*scale)),
         DataType::String if order == Order::Number => Numeric::read(bytes)?.value(None),
         DataType::Date => match i32::from_be_bytes(bytes.try_into().ok()?) {
-            days @ (i32::MIN | i32::MAX) => endless(days > 0),
-            days => Value::Whole(i64::from(days) + EPOCH_DAYS),
+            days @ (i32::MIN | i32::MAX) => infinite(days > 0),
+            days => Value::Integer(i64::from(days) + EPOCH_DAYS),
         },
         DataType::Timestamp | DataType::TimestampNtz => match i64::from_be_bytes(bytes.try_into().ok()?) {
-            micros @ (i64::MIN | i64::MAX) => endless(micros > 0),
-            micros => Value::Whole(micros.saturating_add(EPOCH_MICROS)),
+            micros @ (i64::MIN | i64::MAX) => infinite(micros > 0),
+            micros => Value::Integer(micros.saturating_add(EPOCH_MICROS)),
         },
         DataType::Binary => Value::Bytes(bytes),
         DataType::Array(item) => array(bytes, item, order)?,
@@ -95,7 +93,7 @@ fn value<'a>(bytes: Option<&'a [u8]>, held: &DataType, order: Order) -> Option<V
     })
 }
 
-/// Digits in base 10,000, of which the first counts 10,000 to the power of `weight`.
+/// A binary `numeric`: digits in base 10,000, of which the first is multiplied by 10,000 to the power of `weight`.
 struct Numeric<'a> {
     digits: &'a [[u8; 2]],
     weight: i32,
@@ -107,7 +105,8 @@ impl<'a> Numeric<'a> {
     #[inline(always)]
     fn read(bytes: &'a [u8]) -> Option<Self> {
         let [_, weight, sign, decimals, digits @ ..] = bytes.as_chunks().0 else { return None };
-        let (sign, decimals) = (u16::from_be_bytes(*sign), u16::from_be_bytes(*decimals).into());
+        let sign = u16::from_be_bytes(*sign);
+        let decimals = u16::from_be_bytes(*decimals).into();
         Some(Self { digits, weight: i16::from_be_bytes(*weight).into(), sign, decimals })
     }
 
@@ -123,7 +122,8 @@ impl<'a> Numeric<'a> {
         }
     }
 
-    /// None if it is too long for the quick way, or has more decimals.
+    /// Returns the unscaled value at `scale`. None if there are too many digits for this fast path, or more decimals
+    /// than `scale`.
     #[inline(always)]
     fn scaled(&self, scale: u8) -> Option<i128> {
         let digits = self.digits.iter().try_fold(0_u64, |sum, digit| {
@@ -163,11 +163,11 @@ impl<'a> Numeric<'a> {
     }
 }
 
-/// One with more dimensions, or with an item that is no plain value, becomes JSON.
+/// Decodes an array. It becomes JSON if it has several dimensions or an unconverted item.
 #[inline(never)]
 fn array<'a>(bytes: &'a [u8], item: &DataType, order: Order) -> Option<Value<'a>> {
     let mut rest = Bytes(bytes);
-    let dimensions = i32::from_be_bytes(rest.take()?).min(MOST_DIMENSIONS);
+    let dimensions = i32::from_be_bytes(rest.take()?).min(MAX_DIMENSIONS);
     rest.take::<8>()?;
     let length = |_| rest.take::<8>().map(|[a, b, c, d, ..]| u32::from_be_bytes([a, b, c, d]) as usize);
     let lengths: Vec<_> = (0..dimensions).map(length).collect::<Option<_>>()?;
@@ -175,7 +175,7 @@ fn array<'a>(bytes: &'a [u8], item: &DataType, order: Order) -> Option<Value<'a>
     while !rest.0.is_empty() {
         items.push(value(rest.value()?, item, order)?);
     }
-    if lengths.len() <= 1 && !items.iter().any(|item| matches!(item, Value::Stray(_))) {
+    if lengths.len() <= 1 && !items.iter().any(|item| matches!(item, Value::Unconverted(_))) {
         return Some(Value::List(items));
     }
     let mut builder = Builder::new(item, items.len());
@@ -185,9 +185,9 @@ fn array<'a>(bytes: &'a [u8], item: &DataType, order: Order) -> Option<Value<'a>
     for length in lengths.into_iter().rev() {
         texts = texts.chunks(length.max(1)).map(|items| format!("[{}]", items.join(","))).collect();
     }
-    // JSON would spell bytes as text, which is another value.
+    // JSON would turn the bytes into text, which is a different value.
     Some(if *item == DataType::Binary {
-        Value::unfit(Misfit::WrongKind, texts.concat())
+        Value::invalid(Misfit::WrongKind, texts.concat())
     } else {
         Value::cell(Kind::Json, texts.concat())
     })
@@ -223,11 +223,11 @@ mod tests {
     fn bytes_that_are_no_rows_are_an_error() {
         let mut random = fastrand::Rng::with_seed(2);
         let types = ["array<decimal(9,2)>", "decimal(38,30)", "timestamp", "array<string>"];
-        for held in types.repeat(2000) {
+        for data_type in types.repeat(2000) {
             let value: Vec<_> =
                 (0..random.usize(..40)).map(|_| random.choice([0, 0, 0, 1, 2, 255]).unwrap()).collect();
             let row = [&[0, 1][..], &(value.len() as u32).to_be_bytes(), &value].concat();
-            let fields = [Field::new("c", held.parse().unwrap())];
+            let fields = [Field::new("c", data_type.parse().unwrap())];
             assert!(decode(&row, 1, &fields).ok().is_none_or(|columns| columns[0].values.len() == 1));
             assert!(decode(&row[..row.len() - 1], 1, &fields).is_err());
         }

@@ -1,4 +1,4 @@
-//! PostgreSQL's catalog. `information_schema` would hide the keys from a user who may only read.
+//! PostgreSQL's catalog. It avoids `information_schema`, which hides the keys from a read-only user.
 
 use ingestia_common::error::Result;
 use ingestia_core::check::database::Engine;
@@ -13,7 +13,7 @@ use crate::database::{DatabaseSession, Order, Select};
 const DATABASES: &str = "SELECT datname::text FROM pg_database
     WHERE datallowconn AND NOT datistemplate AND has_database_privilege(oid, 'CONNECT') ORDER BY 1";
 
-/// Partitions are read through their parent, and an extension's tables are its own business.
+/// Excludes partitions, which are read through their parent, and tables that belong to an extension.
 const TABLES: &str = r"SELECT n.nspname::text, c.relname::text FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT c.relispartition
       AND n.nspname <> 'information_schema' AND n.nspname !~ '^pg_'
@@ -23,7 +23,8 @@ const COLUMNS: &str = "SELECT format_type(atttypid, atttypmod), attnotnull::text
         attndims::text, has_column_privilege(attrelid, attnum, 'SELECT')::text, obj_description(attrelid, 'pg_class')
     FROM pg_attribute WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
 
-/// Unique indexes count as keys, unless they are partial or on an expression, or heirs add rows to the table.
+/// Unique indexes count as keys, unless they are partial or on an expression, or inheriting tables add rows to the
+/// table.
 const KEYS: &str = "SELECT name, kind, col, to_schema, to_table, to_col FROM (
     SELECT c.relname::text AS name, CASE WHEN i.indisprimary THEN 'p' ELSE 'u' END AS kind, a.attname::text AS col,
         NULL AS to_schema, NULL AS to_table, NULL AS to_col, k.place
@@ -60,20 +61,20 @@ impl Catalog for Postgres {
         if self.texts::<1>(IS_POPULATED, &[&name])?.concat() == ["false"] {
             return Ok(Shape { is_unpopulated: true, ..Shape::default() });
         }
-        let (fields, rows) =
-            (self.fields(&Select::Table(name.clone()))?, self.texts::<6>(COLUMNS, &[&name])?);
+        let fields = self.fields(&Select::Table(name.clone()))?;
+        let rows = self.texts::<6>(COLUMNS, &[&name])?;
         if rows.iter().all(|row| row[4] == "false") {
-            // The server's own refusal tells which grant is missing.
+            // Provoke the server's own error, which names the missing grant.
             self.texts::<0>(&format!("SELECT FROM {name} LIMIT 0"), &[])?;
         }
         let mut shape =
             Shape { comment: rows.first().map(|row| row[5].clone()).unwrap_or_default(), ..Shape::default() };
         for (field, [native, not_null, comment, dimensions, may_read, _]) in fields.into_iter().zip(rows) {
             let is_wide = field.order == Order::Number && matches!(native.as_str(), "numeric" | "numeric[]");
-            let held =
-                if native == "money" { DataType::Decimal { precision: 21, scale: 4 } } else { field.held };
-            let more = if held.is_nested() { dimensions.parse().unwrap_or(1_usize).clamp(1, 6) } else { 1 };
-            let data_type = (1..more).fold(held, |item, _| DataType::Array(Box::new(item)));
+            let base_type =
+                if native == "money" { DataType::Decimal { precision: 21, scale: 4 } } else { field.data_type };
+            let depth = if base_type.is_nested() { dimensions.parse().unwrap_or(1_usize).clamp(1, 6) } else { 1 };
+            let data_type = (1..depth).fold(base_type, |item, _| DataType::Array(Box::new(item)));
             let note = is_wide.then(|| {
                 "A numeric of any size is kept as text. Declare a decimal if its values fit one.".to_owned()
             });
@@ -93,6 +94,6 @@ impl Catalog for Postgres {
             .texts::<3>(RESOLVE, &[&quoted_name(Engine::Postgres, &name[name.len().saturating_sub(2)..])])?
             .pop();
         let found = found.filter(|[database, ..]| name.len() < 3 || name[0] == *database);
-        Ok(found.map(|parts| (self.line.connection.address.namespace(), parts.into())))
+        Ok(found.map(|parts| (self.blocking.connection.address.namespace(), parts.into())))
     }
 }

@@ -1,4 +1,4 @@
-//! PostgreSQL, read by `COPY` in its binary format.
+//! Reads PostgreSQL with `COPY` in binary format.
 
 mod binary;
 mod catalog;
@@ -19,23 +19,25 @@ use tokio_postgres::types::{Kind, ToSql, Type};
 use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::blocking::{BlockingConnection, Failure, KEEPALIVE};
+use super::blocking::{BlockingConnection, ClassifyError, KEEPALIVE};
 use super::catalog::Texts;
 use super::{Block, Clock, DatabaseSession, Field, LowerBound, Order, ReadRequest, Select};
 
-/// Text forms do not depend on the server's settings, and a scan starts at a table's first row.
+/// Makes text output independent of the server's settings, and makes each scan start at the table's first row.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL DateStyle = 'ISO'; \
     SET LOCAL IntervalStyle = 'postgres'; SET LOCAL extra_float_digits = 3; SET LOCAL synchronize_seqscans = off";
 
-/// A statement takes its snapshot before it gets its locks. A table that was truncated, rewritten or swapped in between
-/// would read as empty. It shows in that the snapshot's catalog differs from the present one.
+/// Detects a stale snapshot. A statement takes its snapshot before it gets its locks, so a table that was truncated,
+/// rewritten or swapped in between would read as empty. In that case, the snapshot's catalog differs from the current
+/// one.
 const IS_STALE: &str = "SELECT EXISTS (SELECT FROM pg_locks l LEFT JOIN pg_class c ON c.oid = l.relation
     WHERE l.pid = pg_backend_pid() AND l.locktype = 'relation'
       AND (c.oid IS NULL OR c.relfilenode NOT IN (0, pg_relation_filenode(l.relation))
            OR c.relname::text <> (parse_ident(l.relation::regclass::text))[cardinality(parse_ident(l.relation::regclass::text))]))::text";
 
-/// Any user may see the locks, of which each transaction holds one from its start. A number is taken under a lock
-/// that writes, whereas `now()` is fixed before any. Autovacuum has no user, and a prepared transaction no process.
+/// Lists open transactions from `pg_locks`, which any user may read, and in which each transaction holds a lock from
+/// its start. For numeric versions (`$1`) only writers count, since a number is drawn under a write lock, whereas
+/// `now()` is fixed before any such lock. Autovacuum has no user, and a prepared transaction has no process.
 const OPEN_TRANSACTIONS: &str = "SELECT DISTINCT l.virtualtransaction FROM pg_locks l LEFT JOIN pg_stat_activity a USING (pid)
     WHERE (l.pid IS NULL OR a.datname = current_database() AND a.usesysid IS NOT NULL AND l.pid <> pg_backend_pid()
            AND a.application_name IS DISTINCT FROM 'ingestia')
@@ -46,13 +48,14 @@ pub(super) struct Postgres {
     client: Client,
     tls: MakeRustlsConnect,
     lacks_tls: bool,
-    line: BlockingConnection,
+    blocking: BlockingConnection,
 }
 
 impl Postgres {
     pub fn open(connection: &Connection) -> Result<Self> {
-        let (line, address, mut config) =
-            (BlockingConnection::new(connection)?, &connection.address, Config::new());
+        let blocking = BlockingConnection::new(connection)?;
+        let address = &connection.address;
+        let mut config = Config::new();
         config.host(&address.host).port(address.port).application_name(&connection.application);
         config.keepalives_idle(KEEPALIVE).keepalives_interval(KEEPALIVE / 2).keepalives_retries(4);
         config.ssl_mode(match connection.tls.mode {
@@ -72,20 +75,20 @@ impl Postgres {
         address.database.iter().for_each(|name| _ = config.dbname(name));
         let has_tls = Arc::<AtomicBool>::default();
         let tls = MakeRustlsConnect::new(connection.tls.config(has_tls.clone())?);
-        let (client, driver) = line.connect(config.connect(tls.clone()))?;
-        line.runtime.spawn(driver);
-        line.connect(client.batch_execute(&begin(connection)))?;
+        let (client, driver) = blocking.connect(config.connect(tls.clone()))?;
+        blocking.runtime.spawn(driver);
+        blocking.connect(client.batch_execute(&begin(connection)))?;
         let lacks_tls = config.get_ssl_mode() == SslMode::Prefer && !has_tls.load(Relaxed);
-        Ok(Self { client, tls, lacks_tls, line })
+        Ok(Self { client, tls, lacks_tls, blocking })
     }
 
     fn is_stale(&self) -> Result<bool> {
         Ok(self.texts::<1>(IS_STALE, &[])?.concat() == ["true"])
     }
 
-    /// Every column of the query is text.
+    /// Runs a query whose columns are all text.
     fn texts<const N: usize>(&self, sql: &str, values: &[&(dyn ToSql + Sync)]) -> Result<Vec<Texts<N>>> {
-        let rows = self.line.wait(self.client.query(sql, values))?;
+        let rows = self.blocking.wait(self.client.query(sql, values))?;
         let text = |row: &tokio_postgres::Row, at| {
             row.try_get::<_, Option<String>>(at).ok().flatten().unwrap_or_default()
         };
@@ -109,7 +112,7 @@ impl DatabaseSession for Postgres {
         time(0)
             .zip(time(1))
             .map(|(utc, local)| Clock { utc, local })
-            .ok_or_else(|| Error::internal("the database told no time"))
+            .ok_or_else(|| Error::internal("the database did not return its time"))
     }
 
     fn open_transactions(&mut self, order: Order) -> Result<Option<Vec<String>>> {
@@ -120,7 +123,7 @@ impl DatabaseSession for Postgres {
     }
 
     fn fields(&mut self, select: &Select) -> Result<Vec<Field>> {
-        let statement = self.line.wait(self.client.prepare(&format!("SELECT * FROM {}", select.source())))?;
+        let statement = self.blocking.wait(self.client.prepare(&format!("SELECT * FROM {}", select.source())))?;
         Ok(statement
             .columns()
             .iter()
@@ -129,27 +132,30 @@ impl DatabaseSession for Postgres {
     }
 
     fn take_snapshot(&mut self, select: &Select, fields: &[Field]) -> Result<bool> {
-        // Planning it locks every table, view and partition that it reads. A table may be granted by the column.
+        // Planning the statement locks every table, view and partition that it reads. For a table it selects no
+        // columns, since grants may be per column.
         let columns = if matches!(select, Select::Query(_)) { "*" } else { "" };
-        let begin = begin(&self.line.connection);
+        let begin = begin(&self.blocking.connection);
         let lock = format!("COMMIT; {begin}; SELECT {columns} FROM {} LIMIT 0", select.source());
-        self.line.wait(self.client.batch_execute(&lock))?;
+        self.blocking.wait(self.client.batch_execute(&lock))?;
         Ok(!self.is_stale()? && self.fields(select)? == fields)
     }
 
-    fn read(&mut self, reading: &ReadRequest, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
-        let fields: Arc<[Field]> = reading.wanted().cloned().collect();
+    fn read(&mut self, request: &ReadRequest, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
+        let fields: Arc<[Field]> = request.projected().cloned().collect();
         if fields.iter().any(|field| field.shows_zone) {
-            self.line.wait(self.client.batch_execute("SET LOCAL TimeZone = 'UTC'"))?;
+            self.blocking.wait(self.client.batch_execute("SET LOCAL TimeZone = 'UTC'"))?;
         }
-        let copy = format!("COPY ({}) TO STDOUT (FORMAT binary)", statement(reading));
-        let mut messages = pin!(self.line.wait(self.client.copy_out(&copy))?);
-        let (mut is_first, mut has_ended) = (true, false);
+        let copy = format!("COPY ({}) TO STDOUT (FORMAT binary)", statement(request));
+        let mut messages = pin!(self.blocking.wait(self.client.copy_out(&copy))?);
+        let mut is_first = true;
+        let mut has_ended = false;
         while !has_ended {
-            // The server sends each row as one message, and the first with the format's header before it.
-            let (mut bytes, mut rows) = (Vec::with_capacity(reading.block_bytes / 8 * 9), 0);
-            has_ended = self.line.wait(async {
-                while bytes.len() < reading.block_bytes {
+            // The server sends one message for each row. The first message starts with the format's header.
+            let mut bytes = Vec::with_capacity(request.block_bytes / 8 * 9);
+            let mut rows = 0;
+            has_ended = self.blocking.wait(async {
+                while bytes.len() < request.block_bytes {
                     let Some(message) = messages.try_next().await? else { return Ok(true) };
                     let row =
                         if std::mem::take(&mut is_first) { binary::after_header(&message) } else { &message };
@@ -163,43 +169,44 @@ impl DatabaseSession for Postgres {
             let fields = fields.clone();
             send(Block { rows, decode: Box::new(move || binary::decode(&bytes, rows, &fields)) })?;
         }
-        // What a function reads is locked only as it runs.
-        if self.is_stale()? { Err(self.line.connection.altered()) } else { Ok(()) }
+        // Check again, because the tables that a function reads are locked only when it runs.
+        if self.is_stale()? { Err(self.blocking.connection.altered()) } else { Ok(()) }
     }
 
     fn close(self: Box<Self>, has_failed: bool) {
         if has_failed {
-            self.line.farewell(self.client.cancel_token().cancel_query(self.tls));
+            self.blocking.run_final(self.client.cancel_token().cancel_query(self.tls));
         } else {
-            self.line.farewell(self.client.batch_execute("COMMIT"));
+            self.blocking.run_final(self.client.batch_execute("COMMIT"));
         }
     }
 }
 
-/// The fields get names of ours, so no name of the database's stands in the statement but the table's.
-fn statement(reading: &ReadRequest) -> String {
-    let names: Vec<_> = (0..reading.fields.len()).map(|at| format!("c{at}")).collect();
-    let wanted: Vec<_> =
-        reading.wanted.iter().map(|&at| reading.fields[at].cast.replace("{}", &names[at])).collect();
+/// Builds the `SELECT`. Fields get positional aliases, so the statement contains no column name from the database.
+fn statement(request: &ReadRequest) -> String {
+    let names: Vec<_> = (0..request.fields.len()).map(|at| format!("c{at}")).collect();
+    let projected: Vec<_> =
+        request.projected.iter().map(|&at| request.fields[at].cast.replace("{}", &names[at])).collect();
     // COPY takes no parameters.
-    let condition = reading.since.as_ref().map(|(at, least)| {
-        let (name, zone) =
-            (&names[*at], if reading.fields[*at].order == Order::Instant { ("+00", "tz") } else { ("", "") });
+    let condition = request.since.as_ref().map(|(at, lower_bound)| {
+        let name = &names[*at];
+        let zone = if request.fields[*at].order == Order::Instant { ("+00", "tz") } else { ("", "") };
         let time = |text: &dyn std::fmt::Display| format!("'{text}{}'::timestamp{}", zone.0, zone.1);
-        let test = match least {
-            LowerBound::Number(least) => format!("{name} >= {least}"),
-            LowerBound::Time(least) => {
-                format!("{name} >= {} OR {name} < {}", time(least), time(&"0001-01-01 00:00:00"))
+        let test = match lower_bound {
+            LowerBound::Number(lower_bound) => format!("{name} >= {lower_bound}"),
+            LowerBound::Time(lower_bound) => {
+                format!("{name} >= {} OR {name} < {}", time(lower_bound), time(&"0001-01-01 00:00:00"))
             }
-            LowerBound::Text(least) => format!(
+            LowerBound::Text(lower_bound) => format!(
                 r#"{name}::text COLLATE "C" >= E'{}'"#,
-                least.replace('\\', "\\\\").replace('\'', "''")
+                lower_bound.replace('\\', "\\\\").replace('\'', "''")
             ),
         };
         format!(" WHERE {test} OR {name} IS NULL")
     });
-    let (source, condition) = (reading.select.source(), condition.unwrap_or_default());
-    format!("SELECT {} FROM {source}({}){condition}", wanted.join(", "), names.join(", "))
+    let source = request.select.source();
+    let condition = condition.unwrap_or_default();
+    format!("SELECT {} FROM {source}({}){condition}", projected.join(", "), names.join(", "))
 }
 
 fn holds_instants(kind: &Type) -> bool {
@@ -213,17 +220,17 @@ fn holds_instants(kind: &Type) -> bool {
 }
 
 fn field(name: &str, kind: &Type, modifier: i32) -> Field {
-    let plain = |held| Field::new(name, held);
+    let plain = |data_type| Field::new(name, data_type);
     let cast =
-        |held, cast| Field { cast, order: Order::Unknown, shows_zone: holds_instants(kind), ..plain(held) };
+        |data_type, cast| Field { cast, order: Order::Unknown, shows_zone: holds_instants(kind), ..plain(data_type) };
     match (kind, kind.kind()) {
         (_, Kind::Domain(base)) => field(name, base, modifier),
         (_, Kind::Array(item)) if !matches!(*kind, Type::INT2_VECTOR | Type::OID_VECTOR) => {
             match field(name, item, modifier) {
-                Field { held, cast: "{}", order, .. } if !held.is_nested() => {
-                    Field { order, ..plain(DataType::Array(Box::new(held))) }
+                Field { data_type, cast: "{}", order, .. } if !data_type.is_nested() => {
+                    Field { order, ..plain(DataType::Array(Box::new(data_type))) }
                 }
-                // Cast one by one, addresses would gain `/32`.
+                // Casting each address separately would append `/32`.
                 Field { cast: "abbrev({})", .. } => {
                     cast(DataType::Array(Box::new(DataType::String)), "{}::text::text[]")
                 }
@@ -250,8 +257,8 @@ fn field(name: &str, kind: &Type, modifier: i32) -> Field {
     }
 }
 
-impl Failure for tokio_postgres::Error {
-    fn tell(&self, usual: DbErrorKind) -> (DbErrorKind, String) {
+impl ClassifyError for tokio_postgres::Error {
+    fn classify(&self, network_kind: DbErrorKind) -> (DbErrorKind, String) {
         let Some(error) = self.as_db_error() else {
             let cause = root_cause(self);
             let lacks_password = cause.contains("password missing");
@@ -259,12 +266,12 @@ impl Failure for tokio_postgres::Error {
                 if lacks_password {
                     DbErrorKind::Login
                 } else {
-                    DbErrorKind::of_line(&format!("{self} {cause}"), usual)
+                    DbErrorKind::of_line(&format!("{self} {cause}"), network_kind)
                 },
                 cause,
             );
         };
-        let trouble = match error.code().code() {
+        let kind = match error.code().code() {
             "42501" if error.routine() == Some("check_enable_rls") => DbErrorKind::RowSecurity,
             "42501" => DbErrorKind::NoGrant,
             "55P03" => DbErrorKind::Conflict,
@@ -274,13 +281,13 @@ impl Failure for tokio_postgres::Error {
             code => match code.get(..2).unwrap_or_default() {
                 "28" => DbErrorKind::Login,
                 "42" | "0A" => DbErrorKind::Statement,
-                // Its message may quote a sensitive value.
+                // The server's message may quote a sensitive value.
                 "21" | "22" | "P0" => return (DbErrorKind::Value, format!("SQLSTATE {code}")),
-                "08" | "57" => usual,
+                "08" | "57" => network_kind,
                 "40" | "53" | "58" => DbErrorKind::Conflict,
                 _ => DbErrorKind::Other,
             },
         };
-        (trouble, error.message().to_owned())
+        (kind, error.message().to_owned())
     }
 }

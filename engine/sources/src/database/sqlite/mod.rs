@@ -1,4 +1,4 @@
-//! SQLite, in which a column's type is only a wish and each value has its own.
+//! Reads SQLite, where a column's declared type is only a hint and each value has its own type.
 
 mod catalog;
 
@@ -17,7 +17,7 @@ use super::catalog::Texts;
 use super::column::{Rows, UnconvertedValue, Value};
 use super::{Block, Clock, DatabaseSession, Field, LowerBound, Order, ReadRequest, Select, sql};
 
-/// How long a writer's lock is waited for.
+/// How long to wait for a writer's lock.
 const LOCK_WAIT: Duration = Duration::from_secs(20);
 
 pub(super) struct Sqlite {
@@ -39,12 +39,12 @@ impl Sqlite {
             for (name, path) in attached {
                 file.execute("ATTACH ? AS ?", [&*path.to_string_lossy(), name])?;
             }
-            // The first read takes the snapshot, and finds out whether this is a database at all.
+            // The first read takes the snapshot, and fails if the file is not a database.
             file.execute_batch("PRAGMA query_only = true; BEGIN")?;
             file.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(()))?;
             Ok(file)
         };
-        let file = open().map_err(|error| fault(connection, &error))?;
+        let file = open().map_err(|error| map_error(connection, &error))?;
         Ok(Self {
             file,
             connection: connection.clone(),
@@ -60,7 +60,7 @@ impl Sqlite {
                 .query_map(params_from_iter(values), |row| Ok(std::array::from_fn(|at| text(row, at))))?
                 .collect()
         });
-        read.map_err(|error| fault(&self.connection, &error))
+        read.map_err(|error| map_error(&self.connection, &error))
     }
 }
 
@@ -70,17 +70,17 @@ impl DatabaseSession for Sqlite {
         Ok(Clock { utc, local: utc })
     }
 
-    /// Writers take turns, so versions are given in the order of their commits.
+    /// SQLite serializes writers, so versions are assigned in commit order.
     fn open_transactions(&mut self, _: Order) -> Result<Option<Vec<String>>> {
         Ok(Some(Vec::new()))
     }
 
     fn fields(&mut self, select: &Select) -> Result<Vec<Field>> {
-        let whole = match select {
+        let query_text = match select {
             Select::Table(name) => format!("SELECT * FROM {name}"),
             Select::Query(query) => query.clone(),
         };
-        let statement = self.file.prepare(&whole).map_err(|error| fault(&self.connection, &error))?;
+        let statement = self.file.prepare(&query_text).map_err(|error| map_error(&self.connection, &error))?;
         if !statement.readonly() || statement.column_count() == 0 || statement.parameter_count() > 0 {
             return Err(self
                 .connection
@@ -93,34 +93,35 @@ impl DatabaseSession for Sqlite {
         Ok(statement.columns().map(field).collect())
     }
 
-    fn read(&mut self, reading: &ReadRequest, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
-        let failed = |error| fault(&self.connection, &error);
-        let since = reading
+    fn read(&mut self, request: &ReadRequest, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
+        let failed = |error| map_error(&self.connection, &error);
+        let since = request
             .since
             .as_ref()
-            .map(|(at, least)| condition(&sql::quoted(Engine::Sqlite, &reading.fields[*at].name), least));
-        let (condition, least) = since.unzip();
-        let (statement, places) = sql::statement(Engine::Sqlite, reading, condition);
+            .map(|(at, lower_bound)| condition(&sql::quoted(Engine::Sqlite, &request.fields[*at].name), lower_bound));
+        let (condition, lower_bound) = since.unzip();
+        let (statement, positions) = sql::statement(Engine::Sqlite, request, condition);
         let mut statement = self.file.prepare(&statement).map_err(failed)?;
         let is_timed = |column: rusqlite::Column| {
-            column.decl_type().is_some_and(|declared| catalog::drafted(declared).is_time())
+            column.decl_type().is_some_and(|declared| catalog::guess_type(declared).is_time())
         };
         let timed: Vec<_> = statement.columns().map(is_timed).collect();
-        let mut answer = statement.query(params_from_iter(least)).map_err(failed)?;
-        let (fields, mut rows) = (Vec::from_iter(reading.wanted()), Rows::new(reading.wanted()));
-        while let Some(row) = answer.next().map_err(failed)? {
+        let mut result_set = statement.query(params_from_iter(lower_bound)).map_err(failed)?;
+        let fields = Vec::from_iter(request.projected());
+        let mut rows = Rows::new(request.projected());
+        while let Some(row) = result_set.next().map_err(failed)? {
             rows.push(|at| {
-                Ok(value(row.get_ref(places[at]).map_err(failed)?, &fields[at].held, timed[places[at]]))
+                Ok(value(row.get_ref(positions[at]).map_err(failed)?, &fields[at].data_type, timed[positions[at]]))
             })?;
-            if rows.bytes() >= reading.block_bytes {
-                send(std::mem::replace(&mut rows, Rows::new(reading.wanted())).into_block())?;
+            if rows.bytes() >= request.block_bytes {
+                send(std::mem::replace(&mut rows, Rows::new(request.projected())).into_block())?;
             }
         }
         send(rows.into_block())
     }
 }
 
-/// By SQLite's own rules. A column that takes both numbers and text is held as text.
+/// Maps a declared type by SQLite's affinity rules. A column that accepts both numbers and text is read as text.
 fn affinity(declared: &str) -> DataType {
     let has = |words: &[&str]| words.iter().any(|word| declared.to_ascii_uppercase().contains(word));
     match () {
@@ -132,49 +133,50 @@ fn affinity(declared: &str) -> DataType {
     }
 }
 
-fn value<'a>(sent: ValueRef<'a>, held: &DataType, is_timed: bool) -> Value<'a> {
-    match (sent, held) {
+fn value<'a>(source_value: ValueRef<'a>, data_type: &DataType, is_timed: bool) -> Value<'a> {
+    match (source_value, data_type) {
         (ValueRef::Null, _) => Value::Null,
-        (ValueRef::Integer(number), DataType::BigInt) => Value::Whole(number),
+        (ValueRef::Integer(number), DataType::BigInt) => Value::Integer(number),
         (ValueRef::Real(number), DataType::Double) => Value::Float(number),
         (ValueRef::Blob(bytes) | ValueRef::Text(bytes), DataType::Binary) => Value::Bytes(bytes),
-        (ValueRef::Text([]), _) if is_timed => Value::unfit(Misfit::NotDate, ""),
+        (ValueRef::Text([]), _) if is_timed => Value::invalid(Misfit::NotDate, ""),
         (ValueRef::Text(text), DataType::String) => Value::text(text),
         (ValueRef::Integer(number), _) => Value::cell(Kind::Number, number.to_string()),
         (ValueRef::Real(number), _) => Value::cell(Kind::Float, ingestia_common::cast::float(number)),
-        // SQLite itself would have made a number of it, if it were one.
-        (ValueRef::Text(text), _) => Value::unfit(Misfit::NotNumber, String::from_utf8_lossy(text)),
+        // If the text were a number, SQLite would have stored it as one.
+        (ValueRef::Text(text), _) => Value::invalid(Misfit::NotNumber, String::from_utf8_lossy(text)),
         (ValueRef::Blob(bytes), _) => {
-            Value::Stray(UnconvertedValue::Bytes(Misfit::WrongKind, bytes.to_vec()))
+            Value::Unconverted(UnconvertedValue::Bytes(Misfit::WrongKind, bytes.to_vec()))
         }
     }
 }
 
-/// The condition on a column, and its one value. What SQLite cannot compare is read each time.
-fn condition(name: &str, least: &LowerBound) -> (String, Bound) {
-    match least {
-        LowerBound::Number(least) => {
-            let least = (*least).clamp(i64::MIN.into(), i64::MAX.into()) as i64;
-            (format!("typeof({name}) NOT IN ('integer', 'real') OR {name} >= ?"), least.into())
+/// Returns the filter on the version column, and the value of its one parameter. Values that SQLite cannot compare are
+/// read on every run.
+fn condition(name: &str, lower_bound: &LowerBound) -> (String, Bound) {
+    match lower_bound {
+        LowerBound::Number(lower_bound) => {
+            let lower_bound = (*lower_bound).clamp(i64::MIN.into(), i64::MAX.into()) as i64;
+            (format!("typeof({name}) NOT IN ('integer', 'real') OR {name} >= ?"), lower_bound.into())
         }
-        // Its times are rounded to milliseconds, which keeps their order.
-        LowerBound::Time(least) => (
+        // `julianday` rounds to milliseconds, which preserves the order.
+        LowerBound::Time(lower_bound) => (
             format!("typeof({name}) <> 'text' OR IFNULL(julianday({name}) >= julianday(?), 1)"),
-            least.to_string().into(),
+            lower_bound.to_string().into(),
         ),
-        LowerBound::Text(least) => (
+        LowerBound::Text(lower_bound) => (
             format!("typeof({name}) <> 'text' OR CAST({name} AS TEXT) COLLATE BINARY >= ?"),
-            least.clone().into(),
+            lower_bound.clone().into(),
         ),
     }
 }
 
-fn fault(connection: &Connection, error: &rusqlite::Error) -> Error {
+fn map_error(connection: &Connection, error: &rusqlite::Error) -> Error {
     let (code, cause) = match error {
         rusqlite::Error::SqlInputError { error, msg, .. } => (Some(error.code), msg.clone()),
         other => (other.sqlite_error_code(), other.to_string()),
     };
-    let trouble = match code {
+    let kind = match code {
         Some(ErrorCode::CannotOpen | ErrorCode::NotADatabase) => DbErrorKind::NoDatabase,
         Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => DbErrorKind::Lost,
         _ if cause.starts_with("no such table") => DbErrorKind::NoTable,
@@ -182,5 +184,5 @@ fn fault(connection: &Connection, error: &rusqlite::Error) -> Error {
         Some(ErrorCode::Unknown) | None => DbErrorKind::Statement,
         Some(_) => DbErrorKind::Other,
     };
-    connection.fault(trouble, &cause)
+    connection.fault(kind, &cause)
 }

@@ -1,4 +1,4 @@
-//! The records of delimited text that are not one sound row each.
+//! Detects malformed records and repeated headers in delimited text.
 
 use std::sync::Arc;
 
@@ -15,13 +15,15 @@ use crate::reader::{TopRow, is_value};
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Ending {
     Closed,
-    /// Without a line ending, so that it may have been cut off.
+    /// There is no line ending, so the record may be truncated.
     Open,
 }
 
-/// The records, less those that repeat the header. Fails if one holds several rows, or is another header.
+/// Returns the records without repeated headers. Fails if a record seems to contain several rows, or is a different
+/// header.
 pub(super) fn rows_among(records: &Records, first_line: u64, layout: &Layout) -> Result<Vec<Record>> {
-    let (all, header) = (records.records(), &layout.header);
+    let all = records.records();
+    let header = &layout.header;
     let mut rows = Vec::with_capacity(all.len());
     for (at, record) in all.iter().enumerate() {
         let may_span = all.get(at + 1).is_none_or(|next| next.line > record.line + 1);
@@ -36,7 +38,7 @@ pub(super) fn rows_among(records: &Records, first_line: u64, layout: &Layout) ->
         }
         let may_be_header = (0..2).any(|field| header.may_be_name(records.text_of(record, field)));
         if !may_be_header
-            || !header.is_repeated_by(&layout.request, &TopRow::of(records, record, first_line))?
+            || !header.is_repeated_by(&layout.read_options, &TopRow::of(records, record, first_line))?
         {
             rows.push(*record);
         }
@@ -44,28 +46,28 @@ pub(super) fn rows_among(records: &Records, first_line: u64, layout: &Layout) ->
     Ok(rows)
 }
 
-/// Whether a record's quotes may be stray ones, since its lines read as whole records without them.
-fn swallows_records(record: &str, Layout { request, dialect, header, .. }: &Layout) -> bool {
-    let is_undecided = request.wanted.options.quote.is_none() && header.names.len() > 1;
+/// Whether a record's quotes may be accidental, because each of its lines parses as a full record without them.
+fn swallows_records(record: &str, Layout { read_options, dialect, header, .. }: &Layout) -> bool {
+    let is_undecided = read_options.projection.options.quote.is_none() && header.names.len() > 1;
     if !is_undecided || !record.contains(['\n', '\r']) {
         return false;
     }
-    // For a line that is a record: whether it has a number, a date or the like.
+    // None if the line is not a record. Otherwise, whether it has a typed value such as a number or a date.
     let as_record = |line: &str| {
         let cells = Vec::from_iter(line.split(&dialect.delimiter).map(|cell| cell.trim_matches('"')));
         let has_width = cells.len() >= header.named_width
             && cells.iter().skip(header.names.len()).all(|cell| cell.is_empty());
-        let typed = has_width.then(|| header.typed_values(&request.wanted, &cells)).flatten()?;
+        let typed = has_width.then(|| header.typed_values(&read_options.projection, &cells)).flatten()?;
         Some(typed > 0 || is_value(cells[0]))
     };
     let lines =
         Vec::from_iter(record.split(['\r', '\n']).filter(|line| !line.trim().is_empty()).map(as_record));
-    // Lines of prose often have a comma each, so without values they need more of a likeness.
+    // Lines of prose often have one comma each, so without typed values more evidence is needed.
     matches!(lines[..], [Some(true), .., Some(true)])
         || (lines.len() > 2 && record.matches('"').count() == 2 && lines.iter().all(Option::is_some))
 }
 
-/// Whether a record's last field is only the delimiter with which all rows end.
+/// Whether a record's last field exists only because every row ends with a delimiter.
 pub(super) fn has_spare_field(record: &Record, records: &Records, layout: &Layout) -> bool {
     let width = layout.header.names.len();
     layout.ends_in_delimiter
@@ -73,9 +75,9 @@ pub(super) fn has_spare_field(record: &Record, records: &Records, layout: &Layou
         && records.cell(record, width).kind == Kind::Null
 }
 
-/// Why a record is malformed. `ending` is that of the file's last one.
+/// Returns why a record is malformed, or None if it is valid. `ending` is set only for the file's last record.
 #[inline]
-pub(super) fn of(
+pub(super) fn malformed_reason(
     record: &Record,
     records: &Records,
     ending: Option<Ending>,
@@ -90,14 +92,16 @@ pub(super) fn of(
 }
 
 fn explain(record: &Record, records: &Records, ending: Option<Ending>, layout: &Layout) -> Option<String> {
-    let (header, count) = (&layout.header, record.fields as usize);
+    let header = &layout.header;
+    let count = record.fields as usize;
     let ends_in_delimiter = layout.ends_in_delimiter && records.cell(record, count - 1).kind == Kind::Null;
-    let (fields, width) = (count - usize::from(ends_in_delimiter), header.names.len());
-    let cure = match record.flaw {
+    let fields = count - usize::from(ends_in_delimiter);
+    let width = header.names.len();
+    let hint = match record.flaw {
         Some(Flaw::StrayQuote) => {
-            let cure =
+            let hint =
                 r#"set `source.quote: ""` if quotes are plain text, or `source.escape` if one escapes them"#;
-            return Some(format!("has text after a closing quote; {cure}"));
+            return Some(format!("has text after a closing quote; {hint}"));
         }
         Some(Flaw::LoneCr) => {
             return Some("has a CR inside its line; remove it, or quote the value".to_owned());
@@ -118,5 +122,5 @@ fn explain(record: &Record, records: &Records, ending: Option<Ending>, layout: &
         }
         None => return None,
     };
-    Some(format!("has {fields} field{} instead of {width}; {cure}", if fields == 1 { "" } else { "s" }))
+    Some(format!("has {fields} field{} instead of {width}; {hint}", if fields == 1 { "" } else { "s" }))
 }

@@ -1,4 +1,4 @@
-//! A sheet's filled cells, as text that says what kind of value each was.
+//! Stores a sheet's filled cells as text, each with the kind of its value.
 
 use std::fmt::Write;
 use std::ops::Range;
@@ -16,26 +16,26 @@ use crate::limits;
 use crate::problems::{check_width, too_large};
 use crate::reader::TopRow;
 
-/// What a formula without a result is shown as.
+/// The text for a formula that has no cached result.
 const UNCALCULATED: &str = "#FORMULA";
 
-/// Rows without a value are left out.
+/// A sheet in memory. Empty rows are omitted.
 pub struct Sheet {
     text: Arc<Text>,
-    /// By row, then column.
-    cells: Vec<Filled>,
+    /// Sorted by row, then by column.
+    cells: Vec<FilledCell>,
     rows: Vec<Range<usize>>,
     /// The column of field 0.
     left: u32,
 }
 
 #[derive(Clone)]
-struct Filled {
+struct FilledCell {
     row: u32,
     column: u32,
     kind: Kind,
     is_formula: bool,
-    /// Whether it is a merged cell's value in a further column. A title or a name counts once.
+    /// Whether this is a copy of a merged cell's value in a later column. A title or a column name counts only once.
     is_spread: bool,
     span: Range<u32>,
 }
@@ -45,8 +45,8 @@ pub(super) struct SheetBuilder<'a> {
     options: &'a Source,
     rows_left: usize,
     text: String,
-    cells: Vec<Filled>,
-    /// Whether some number is past those that a float holds whole.
+    cells: Vec<FilledCell>,
+    /// Whether some number is beyond the range of integers that a float represents exactly.
     pub has_long_numbers: bool,
 }
 
@@ -62,7 +62,7 @@ impl<'a> SheetBuilder<'a> {
         }
     }
 
-    /// Whether more cells are wanted.
+    /// Adds a cell. Returns false once no more cells should be added.
     pub fn add(&mut self, (row, column): (u32, u32), value: &Data, has_formula: bool) -> bool {
         let is_empty = matches!(value, Data::Empty) && !has_formula;
         if is_empty || matches!(value, Data::String(text) if text.is_empty()) {
@@ -75,7 +75,7 @@ impl<'a> SheetBuilder<'a> {
         let start = self.text.len() as u32;
         let kind = self.write(value);
         self.has_long_numbers |= matches!(value, Data::Float(number) if number.abs() >= (1_u64 << 53) as f64);
-        self.cells.push(Filled {
+        self.cells.push(FilledCell {
             row,
             column,
             kind,
@@ -126,19 +126,20 @@ impl<'a> SheetBuilder<'a> {
         self.cells.sort_by_key(|cell| (cell.row, cell.column));
         self.spread(&markup.merged)?;
         let is_within =
-            |area: &Area, cell: &Filled| area.rows.contains(&cell.row) && area.columns.contains(&cell.column);
-        // Only now, since a merged range may start in a row that is skipped.
+            |area: &Area, cell: &FilledCell| area.rows.contains(&cell.row) && area.columns.contains(&cell.column);
+        // Skip rows only now, since a merged range may start in a skipped row.
         self.cells.retain(|cell| u64::from(cell.row) >= self.options.skip_rows);
         self.cells.retain(|cell| !markup.totals.iter().any(|area| is_within(area, cell)));
         Ok(())
     }
 
-    /// Gives each cell of a merged range its value, in the rows that have some value of their own.
+    /// Copies the value of each merged range to all of its cells, in the rows that have some value of their own.
     fn spread(&mut self, merged: &[Area]) -> Result<()> {
         let mut rows =
             Vec::from_iter(self.cells.iter().take_while(|_| !merged.is_empty()).map(|cell| cell.row));
         rows.dedup();
-        let (right, mut copies) = (self.cells.iter().map(|cell| cell.column).max().unwrap_or(0), Vec::new());
+        let right = self.cells.iter().map(|cell| cell.column).max().unwrap_or(0);
+        let mut copies = Vec::new();
         for area in merged {
             let first = (*area.rows.start(), *area.columns.start());
             let Ok(at) = self.cells.binary_search_by_key(&first, |cell| (cell.row, cell.column)) else {
@@ -149,9 +150,9 @@ impl<'a> SheetBuilder<'a> {
                 .take_while(|row| area.rows.contains(row))
             {
                 let copy =
-                    |column| Filled { row, column, is_spread: column > first.1, ..self.cells[at].clone() };
+                    |column| FilledCell { row, column, is_spread: column > first.1, ..self.cells[at].clone() };
                 copies.extend((first.1..=right.min(*area.columns.end())).map(copy));
-                check_size(copies.len() * size_of::<Filled>())?;
+                check_size(copies.len() * size_of::<FilledCell>())?;
             }
         }
         if !copies.is_empty() {
@@ -166,10 +167,10 @@ impl<'a> SheetBuilder<'a> {
         check_size(self.text.len())?;
         self.apply(markup)?;
         let columns = || self.cells.iter().map(|cell| cell.column);
-        // By position, an empty first column must not shift the others.
+        // When columns bind by position, an empty first column must not shift the others.
         let left = columns().min().filter(|_| self.options.header != Some(false)).unwrap_or(0);
         check_width(columns().max().map_or(0, |right| (right - left) as usize + 1))?;
-        let is_comment = |cell: &Filled| {
+        let is_comment = |cell: &FilledCell| {
             let text = &self.text[cell.span.start as usize..cell.span.end as usize];
             cell.kind == Kind::Text
                 && self.options.comment.as_ref().is_some_and(|mark| text.starts_with(mark))
@@ -195,12 +196,13 @@ fn check_size(bytes: usize) -> Result<()> {
     ))
 }
 
-/// A cell that is formatted as a date, a time of day or a duration, as it would be shown.
+/// Formats a date, time-of-day or duration cell as the spreadsheet would show it.
 fn moment(time: &ExcelDateTime, epoch: Epoch) -> Option<String> {
     let days = time.as_f64();
     if time.is_duration() || (0.0..1.0).contains(&days) {
         let millis = (days.abs() * 86_400_000.0).round() as u64;
-        let (sign, seconds) = (if days < 0.0 { "-" } else { "" }, millis / 1000);
+        let sign = if days < 0.0 { "-" } else { "" };
+        let seconds = millis / 1000;
         let fraction =
             if millis.is_multiple_of(1000) { String::new() } else { format!(".{:03}", millis % 1000) };
         return Some(format!(
@@ -232,7 +234,7 @@ impl Sheet {
         self.find(row, field).map_or(Cell::NULL, |cell| Cell::new(cell.kind, self.text_of(cell)))
     }
 
-    fn find(&self, row: usize, field: usize) -> Option<&Filled> {
+    fn find(&self, row: usize, field: usize) -> Option<&FilledCell> {
         let cells = &self.cells[self.rows[row].clone()];
         cells
             .binary_search_by_key(&field, |cell| (cell.column - self.left) as usize)
@@ -240,20 +242,20 @@ impl Sheet {
             .map(|at| &cells[at])
     }
 
-    fn text_of(&self, cell: &Filled) -> &str {
+    fn text_of(&self, cell: &FilledCell) -> &str {
         &self.text.as_str()[cell.span.start as usize..cell.span.end as usize]
     }
 
-    /// Keeps the rows from `first` on only if they pass.
+    /// Filters the rows from `first` on with the predicate `passes`.
     pub fn retain_rows(&mut self, first: usize, passes: impl Fn(&Self, usize) -> Result<bool>) -> Result<()> {
-        let actions =
+        let keep =
             (0..self.len()).map(|row| Ok(row < first || passes(self, row)?)).collect::<Result<Vec<_>>>()?;
-        let mut actions = actions.into_iter();
-        self.rows.retain(|_| actions.next() == Some(true));
+        let mut keep = keep.into_iter();
+        self.rows.retain(|_| keep.next() == Some(true));
         Ok(())
     }
 
-    /// Of its cells alone, so that a change to another sheet leaves it as it is.
+    /// Hashes only this sheet's cells, so that a change to another sheet does not change the hash.
     pub fn hash(&self) -> u128 {
         let mut hasher = Xxh3::new();
         for cell in &self.cells {
@@ -266,7 +268,7 @@ impl Sheet {
         hasher.digest128()
     }
 
-    /// One row as text, at least this wide.
+    /// Returns one row as text, padded to `least_width` cells.
     pub fn top_row(&self, row: usize, least_width: usize) -> TopRow {
         let width = self.filled(row).last().map_or(0, |last| last + 1).max(least_width);
         let text = |field| {
@@ -276,7 +278,7 @@ impl Sheet {
     }
 
     /// Whether a merged range reaches down from this row into the next.
-    pub fn goes_on(&self, row: usize) -> bool {
+    pub fn merges_into_next_row(&self, row: usize) -> bool {
         let span = |row, field| self.find(row, field).map(|cell| &cell.span);
         row + 1 < self.len() && self.filled(row).any(|field| span(row, field) == span(row + 1, field))
     }
@@ -286,7 +288,7 @@ impl Sheet {
         self.cells[self.rows[row].clone()].iter().map(|cell| (cell.column - self.left) as usize)
     }
 
-    /// The rows that may be the header, all equally wide.
+    /// Returns the candidates for the header, padded to the same width.
     pub fn top_rows(&self, least_width: usize) -> Vec<TopRow> {
         let rows = 0..self.len().min(limits::HEADER_SEARCH);
         let width = rows.clone().flat_map(|row| self.filled(row)).max().map_or(0, |last| last + 1);

@@ -8,33 +8,33 @@ use ingestia_core::diagnostic::Code;
 use ingestia_core::text::json::{self, Extent, is_space};
 use ingestia_core::text::{Text, below, fold};
 
-use super::Found;
+use super::RawRecords;
 use crate::limits;
 use crate::problems::{at_line, names, record_too_long, rejection, unreadable};
 
-/// Ends each copied record. JSON has no place for it.
+/// Terminates each copied record. This byte cannot occur in valid JSON.
 const SEPARATOR: u8 = 0;
 
-/// One or more documents. Each is a record or an array of records, or holds such an array at `path`.
+/// A stream of one or more JSON documents. Each is a record or an array of records, or holds such an array at `path`.
 pub(super) struct Document<R> {
     input: R,
     line: u64,
     path: Option<String>,
     /// The arrays and objects that are open, outermost first.
-    open: Vec<Open>,
-    /// Whether this document has shown its records.
+    open: Vec<OpenContainer>,
+    /// Whether the current document's array of records has been found.
     found: bool,
 }
 
-struct Open {
-    /// For an object: what is left of the path. None for the array of records.
+struct OpenContainer {
+    /// For an object, the rest of the path. None for the array of records.
     path: Option<String>,
     is_empty: bool,
 }
 
-/// The text of some records.
+/// The text of some records, and the line on which each starts.
 #[derive(Default)]
-pub(super) struct Copied {
+pub(super) struct RecordBuffer {
     bytes: Vec<u8>,
     lines: Vec<u64>,
 }
@@ -45,21 +45,22 @@ impl<R: BufRead> Document<R> {
         Self { input, line: 1, path, open: Vec::new(), found: false }
     }
 
-    /// About `size` bytes of records.
-    pub fn records(&mut self, size: usize) -> Result<Option<Copied>> {
-        let mut copied = Copied::default();
+    /// Copies about `size` bytes of records.
+    pub fn records(&mut self, size: usize) -> Result<Option<RecordBuffer>> {
+        let mut copied = RecordBuffer::default();
         while copied.bytes.len() < size && self.copy_record(&mut copied)? {}
         Ok((!copied.lines.is_empty()).then_some(copied))
     }
 
-    fn copy_record(&mut self, copied: &mut Copied) -> Result<bool> {
+    fn copy_record(&mut self, copied: &mut RecordBuffer) -> Result<bool> {
         if !self.find_record()? {
             return Ok(false);
         }
-        let (line, start) = (self.line, copied.bytes.len());
+        let line = self.line;
+        let start = copied.bytes.len();
         self.value(Some(&mut copied.bytes))?;
         if memchr::memchr(SEPARATOR, &copied.bytes[start..]).is_some() {
-            return Err(broken(line));
+            return Err(invalid_json(line));
         }
         copied.bytes.push(SEPARATOR);
         copied.lines.push(line);
@@ -77,11 +78,12 @@ impl<R: BufRead> Document<R> {
                     (Some(b'{'), path) => self.enter(path),
                     (Some(b'['), None) => self.enter(None),
                     (Some(b'['), Some(_)) => return Err(self.no_records()),
-                    _ => return Err(broken(self.line)),
+                    _ => return Err(invalid_json(self.line)),
                 }
                 continue;
             };
-            let (path, was_empty) = (open.path.clone(), std::mem::take(&mut open.is_empty));
+            let path = open.path.clone();
+            let was_empty = std::mem::take(&mut open.is_empty);
             if next == Some(if path.is_some() { b'}' } else { b']' }) {
                 self.leave()?;
                 continue;
@@ -96,7 +98,7 @@ impl<R: BufRead> Document<R> {
         }
     }
 
-    /// Enters a member that is on the path, and passes over any other.
+    /// Enters an object member that is on the path, and skips any other.
     fn member(&mut self, path: &str) -> Result<()> {
         let mut key = Vec::new();
         if self.peek()? != Some(b'"') {
@@ -104,7 +106,7 @@ impl<R: BufRead> Document<R> {
         }
         self.value(Some(&mut key))?;
         let key = String::from_utf8_lossy(&key);
-        let key = fold(&json::key(json::value(&key).map_err(|_| broken(self.line))?));
+        let key = fold(&json::key(json::value(&key).map_err(|_| invalid_json(self.line))?));
         self.expect(b':')?;
         match (self.peek()?, below(path, &key)) {
             (Some(b'['), _) if key == path => self.enter(None),
@@ -117,7 +119,7 @@ impl<R: BufRead> Document<R> {
     fn enter(&mut self, path: Option<String>) {
         self.input.consume(1);
         self.found = (self.found && !self.open.is_empty()) || path.is_none();
-        self.open.push(Open { path, is_empty: true });
+        self.open.push(OpenContainer { path, is_empty: true });
     }
 
     fn leave(&mut self) -> Result<()> {
@@ -126,9 +128,11 @@ impl<R: BufRead> Document<R> {
         if self.open.is_empty() && !self.found { Err(self.no_records()) } else { Ok(()) }
     }
 
-    /// Reads past one value, and copies it if asked.
+    /// Consumes one value, and appends it to `copy` if that is given.
     fn value(&mut self, mut copy: Option<&mut Vec<u8>>) -> Result<()> {
-        let (mut extent, mut length, first_line) = (Extent::default(), 0, self.line);
+        let mut extent = Extent::default();
+        let mut length = 0;
+        let first_line = self.line;
         loop {
             let bytes = self.input.fill_buf().map_err(unreadable)?;
             let end = extent.feed(bytes);
@@ -159,7 +163,7 @@ impl<R: BufRead> Document<R> {
         Ok(())
     }
 
-    /// The next byte after any white space.
+    /// Skips white space, and returns the next byte without consuming it.
     fn peek(&mut self) -> Result<Option<u8>> {
         loop {
             match self.input.fill_buf().map_err(unreadable)?.first().copied() {
@@ -172,7 +176,7 @@ impl<R: BufRead> Document<R> {
 
     fn unexpected(&mut self) -> Error {
         match self.peek() {
-            Ok(Some(_)) => broken(self.line),
+            Ok(Some(_)) => invalid_json(self.line),
             Ok(None) => cut_off(self.line),
             Err(error) => error,
         }
@@ -184,17 +188,17 @@ impl<R: BufRead> Document<R> {
     }
 }
 
-impl Copied {
-    pub fn into_found(self) -> Found {
+impl RecordBuffer {
+    pub fn into_raw_records(self) -> RawRecords {
         let text = Text::new(self.bytes);
         let ends = memchr::memchr_iter(SEPARATOR, text.as_str().as_bytes());
         let spans = ends.scan(0, |start, end| Some(std::mem::replace(start, end + 1)..end));
-        Found { records: spans.zip(self.lines).collect(), text: Arc::new(text), sound_until: 0 }
+        RawRecords { records: spans.zip(self.lines).collect(), text: Arc::new(text), recoverable_until: 0 }
     }
 }
 
-pub(super) fn broken(line: u64) -> Error {
-    let help = "mend it, or get the file again if it is cut off; JSON has no comments and no trailing commas";
+pub(super) fn invalid_json(line: u64) -> Error {
+    let help = "fix it, or get the file again if it is cut off; JSON has no comments and no trailing commas";
     at_line(rejection(Code::CorruptFile, "the file is not valid JSON here", help), line)
 }
 

@@ -1,4 +1,7 @@
-//! Reads JSON and JSON Lines: records are found in order, then parsed and converted on any thread.
+//! Reads JSON and JSON Lines.
+//!
+//! The reader finds record boundaries in order, by line or with `document`. `decode` then parses and casts each part on
+//! any thread.
 
 mod arrays;
 mod decode;
@@ -26,12 +29,12 @@ use crate::reader::{Decode, Header, OpenFile, ReadOptions, Reader, Rows};
 /// JSON documents and JSON Lines.
 pub(super) struct Json {
     format: Format,
-    endings: &'static [&'static str],
+    extensions: &'static [&'static str],
 }
 
 impl Json {
-    pub const DOCUMENTS: Self = Self { format: Format::Json, endings: &["json"] };
-    pub const LINES: Self = Self { format: Format::Jsonl, endings: &["jsonl", "ndjson"] };
+    pub const DOCUMENTS: Self = Self { format: Format::Json, extensions: &["json"] };
+    pub const LINES: Self = Self { format: Format::Jsonl, extensions: &["jsonl", "ndjson"] };
 }
 
 impl FileFormat for Json {
@@ -39,8 +42,8 @@ impl FileFormat for Json {
         Some(self.format)
     }
 
-    fn endings(&self) -> &'static [&'static str] {
-        self.endings
+    fn extensions(&self) -> &'static [&'static str] {
+        self.extensions
     }
 
     fn family(&self) -> FormatFamily {
@@ -51,27 +54,28 @@ impl FileFormat for Json {
         true
     }
 
-    fn open(&self, file: FileBytes<'_>, request: &ReadOptions) -> Result<OpenFile> {
-        open_text(file.window, request, |window| open(window, self.format == Format::Jsonl, request))
+    fn open(&self, file: FileBytes<'_>, read_options: &ReadOptions) -> Result<OpenFile> {
+        open_text(file.window, read_options, |window| open(window, self.format == Format::Jsonl, read_options))
     }
 }
 
-/// What the parts of one file share.
+/// The state that all parts of one file share.
 struct Layout {
-    request: ReadOptions,
-    /// If its records are arrays.
+    read_options: ReadOptions,
+    /// Set if the records are arrays.
     header: Option<Header>,
-    /// For quarantined rows: the formats whose kinds of cells they get back.
-    held_from: Option<FormatFamily>,
+    /// For quarantined rows, the format family of the original file, whose cell kinds are restored.
+    original_family: Option<FormatFamily>,
 }
 
-/// Records that are found but not yet checked.
-struct Found {
+/// Records that have been delimited but not yet parsed.
+struct RawRecords {
     text: Arc<Text>,
-    /// Where each lies in the text, and its line.
+    /// The span of each record in `text`, and its line.
     records: Vec<(Range<usize>, u64)>,
-    /// A broken record costs only its row when a line ending follows it.
-    sound_until: usize,
+    /// The offset of the last line ending. An invalid record before it fails only its own row, and a later one rejects
+    /// the file.
+    recoverable_until: usize,
 }
 
 enum Records {
@@ -84,19 +88,16 @@ struct JsonReader {
     layout: Arc<Layout>,
 }
 
-pub(super) fn open(mut window: Window, named_lines: bool, request: &ReadOptions) -> Result<OpenFile> {
-    let path = request.wanted.options.records.as_deref();
+pub(super) fn open(mut window: Window, named_lines: bool, read_options: &ReadOptions) -> Result<OpenFile> {
+    let path = read_options.projection.options.records.as_deref();
     let (head, is_all) = window.peek(limits::HEAD)?;
     if is_all && head.iter().all(|byte| is_space(*byte)) {
         return Ok(OpenFile::empty());
     }
     let ending = if !head.contains(&b'\n') && head.contains(&b'\r') { b'\r' } else { b'\n' };
     let by_lines = path.is_none() && has_lines(head, ending, named_lines);
-    let first = match by_lines {
-        true => lines(Piece { bytes: head[..first_line_end(head, ending)].to_vec(), line: 1 }, ending),
-        false => Document::new(head, path).records(1).ok().flatten().unwrap_or_default().into_found(),
-    };
-    let mut header = arrays::header(&first, request)?;
+    let first = if by_lines { lines(Piece { bytes: head[..first_line_end(head, ending)].to_vec(), line: 1 }, ending) } else { Document::new(head, path).records(1).ok().flatten().unwrap_or_default().into_raw_records() };
+    let mut header = arrays::header(&first, read_options)?;
     let skips_first = header.as_ref().is_some_and(|header| header.rows_above > 0);
     let records = if by_lines {
         let cut = Cut {
@@ -111,34 +112,34 @@ pub(super) fn open(mut window: Window, named_lines: bool, request: &ReadOptions)
         Records::Document(document)
     };
     let top = header.as_mut().and_then(|header| header.top.take());
-    let layout = Arc::new(Layout { request: request.clone(), header, held_from: None });
+    let layout = Arc::new(Layout { read_options: read_options.clone(), header, original_family: None });
     Ok(OpenFile {
-        form: SourceFormatInfo::of(FormatFamily::Json),
+        format_info: SourceFormatInfo::of(FormatFamily::Json),
         top,
         ..OpenFile::new(JsonReader { records, layout }, Vec::new())
     })
 }
 
-/// Just past the first line that is not blank.
+/// Returns the offset just past the first line that is not blank.
 fn first_line_end(head: &[u8], ending: u8) -> usize {
     let start = head.len() - head.trim_ascii_start().len();
     memchr::memchr(ending, &head[start..]).map_or(head.len(), |end| start + end + 1)
 }
 
 /// Reads quarantined rows.
-pub fn read_held(
+pub fn read_quarantined(
     records: impl Iterator<Item = Vec<u8>>,
     family: FormatFamily,
-    request: &ReadOptions,
+    read_options: &ReadOptions,
 ) -> Result<Rows> {
-    // No JSON has this byte, while a record may span lines.
+    // This byte cannot occur in JSON. A newline would not do, since a record may span lines.
     const ENDING: u8 = 0;
     let bytes: Vec<_> = records.flat_map(|record| record.into_iter().chain([ENDING])).collect();
-    let layout = Layout { request: request.clone(), header: None, held_from: Some(family) };
+    let layout = Layout { read_options: read_options.clone(), header: None, original_family: Some(family) };
     decode::rows(lines(Piece { bytes, line: 1 }, ENDING), &layout)
 }
 
-/// Whether each line is a record. Files are often named for the one form and hold the other.
+/// Detects JSON Lines from the content, because files often have the extension of one form and hold the other.
 fn has_lines(head: &[u8], ending: u8, named_lines: bool) -> bool {
     let head = head.trim_ascii_start();
     let mut lines = head.split(|byte| *byte == ending).map(<[u8]>::trim_ascii);
@@ -148,7 +149,7 @@ fn has_lines(head: &[u8], ending: u8, named_lines: bool) -> bool {
         Some(b'[') => {
             named_lines && !matches!(head[1..].trim_ascii_start().first(), Some(b'{' | b'[' | b']'))
         }
-        // Objects that are glued together may make a line of any length.
+        // Concatenated objects can make a line of any length.
         _ if named_lines => {
             first != b"{" && (is_object(first) || lines.next().is_some() || head.len() < limits::HEAD / 2)
         }
@@ -158,7 +159,8 @@ fn has_lines(head: &[u8], ending: u8, named_lines: bool) -> bool {
 
 impl Reader for JsonReader {
     fn next(&mut self) -> Result<Option<Decode>> {
-        let (layout, size) = (self.layout.clone(), self.layout.request.part_size);
+        let layout = self.layout.clone();
+        let size = self.layout.read_options.part_size;
         Ok(match &mut self.records {
             Records::Lines { window, ending } => {
                 let ending = *ending;
@@ -170,7 +172,7 @@ impl Reader for JsonReader {
             }
             Records::Document(document) => {
                 let copied = document.records(size)?;
-                copied.map(|copied| Box::new(move || decode::rows(copied.into_found(), &layout)) as Decode)
+                copied.map(|copied| Box::new(move || decode::rows(copied.into_raw_records(), &layout)) as Decode)
             }
         })
     }
@@ -180,22 +182,23 @@ impl Reader for JsonReader {
     }
 }
 
-/// Each line that is not blank is a record.
-fn lines(piece: Piece, ending: u8) -> Found {
+/// Makes a record of each line that is not blank.
+fn lines(piece: Piece, ending: u8) -> RawRecords {
     let text = Text::new(piece.bytes);
     let bytes = text.as_str().as_bytes();
-    let (mut records, mut start) = (Vec::new(), 0);
+    let mut records = Vec::new();
+    let mut start = 0;
     for (end, line) in memchr::memchr_iter(ending, bytes).chain([bytes.len()]).zip(piece.line..) {
         if !bytes[start..end].iter().all(|byte| is_space(*byte)) {
             records.push((start..end, line));
         }
         start = end + 1;
     }
-    let sound_until = memchr::memrchr(ending, bytes).unwrap_or(0);
-    Found { text: Arc::new(text), records, sound_until }
+    let recoverable_until = memchr::memrchr(ending, bytes).unwrap_or(0);
+    RawRecords { text: Arc::new(text), records, recoverable_until }
 }
 
-/// Unlike a header such as `[id],[name]`.
+/// Whether the text starts like JSON. A CSV header such as `[id],[name]` does not.
 pub(super) fn looks_like_json(head: &[u8]) -> bool {
     let mut bytes = head.iter().filter(|byte| !is_space(**byte));
     matches!(

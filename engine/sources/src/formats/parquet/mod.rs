@@ -1,4 +1,4 @@
-//! Reads a Parquet file: only the wanted columns, a batch of rows for each part.
+//! Reads a Parquet file. Only the projected columns are decoded, with one record batch for each part.
 
 mod lanes;
 mod shared_file;
@@ -19,7 +19,7 @@ use parquet::file::reader::Length;
 use self::lanes::Lanes;
 use self::shared_file::SharedFile;
 use super::{FileBytes, FileFormat};
-use crate::bytes::Raw;
+use crate::bytes::HashingReader;
 use crate::problems::{corrupt, decoding, unreadable};
 use crate::reader::{Decode, Layout, OpenFile, ReadOptions, Reader, Rows};
 
@@ -30,7 +30,7 @@ impl FileFormat for Parquet {
         Some(Format::Parquet)
     }
 
-    fn endings(&self) -> &'static [&'static str] {
+    fn extensions(&self) -> &'static [&'static str] {
         &["parquet", "parq", "pq"]
     }
 
@@ -42,15 +42,15 @@ impl FileFormat for Parquet {
         FormatFamily::Typed
     }
 
-    fn open(&self, file: FileBytes<'_>, request: &ReadOptions) -> Result<OpenFile> {
+    fn open(&self, file: FileBytes<'_>, read_options: &ReadOptions) -> Result<OpenFile> {
         let stored = file.stored;
-        open(file.into_file()?, stored, request)
+        open(file.into_file()?, stored, read_options)
     }
 }
 
 struct ParquetReader {
     file: Arc<ParquetFile>,
-    raw: Raw,
+    raw: HashingReader,
     next_batch: usize,
 }
 
@@ -62,35 +62,38 @@ struct ParquetFile {
     starts: Vec<usize>,
     batch_rows: usize,
     used: Lanes,
-    /// The INT96 columns in nanoseconds, and where they are among the used ones.
-    finer: (Lanes, Vec<usize>),
+    /// Decoders of the INT96 columns at nanosecond precision, and the positions of those columns among the used ones.
+    nanos_lanes: (Lanes, Vec<usize>),
 }
 
-pub fn open(file: File, raw: &Raw, request: &ReadOptions) -> Result<OpenFile> {
+pub fn open(file: File, raw: &HashingReader, read_options: &ReadOptions) -> Result<OpenFile> {
     let bytes = SharedFile::new(file).map_err(unreadable)?;
     let found = decoding("Parquet", || ArrowReaderMetadata::load(&bytes, reading()))?;
     let metadata = decoding("Parquet", || preferred(&found, TimeUnit::Microsecond))?;
     let in_nanos = decoding("Parquet", || preferred(&found, TimeUnit::Nanosecond))?;
-    let layout = Arc::new(Layout::new(metadata.schema().fields(), request)?);
-    let (starts, batch_rows) = measure(&metadata, request.part_size)?;
+    let layout = Arc::new(Layout::new(metadata.schema().fields(), read_options)?);
+    let (starts, batch_rows) = measure(&metadata, read_options.part_size)?;
     let lanes = |metadata, columns: &[usize]| {
         Lanes::new(columns, |columns| {
             decoding("Parquet", || decoder(&bytes, metadata, columns).with_batch_size(batch_rows).build())
         })
     };
-    let (places, int96): (Vec<_>, Vec<_>) = int96_columns(&found)
+    let (positions, int96): (Vec<_>, Vec<_>) = int96_columns(&found)
         .into_iter()
         .filter_map(|column| Some((layout.used.binary_search(&column).ok()?, column)))
         .unzip();
-    let (used, finer) = (lanes(&metadata, &layout.used)?, (lanes(&in_nanos, &int96)?, places));
-    let (extra, form) = (layout.extra(), layout.form());
-    let file = Arc::new(ParquetFile { bytes, metadata, layout, starts, batch_rows, used, finer });
-    Ok(OpenFile { form, ..OpenFile::new(ParquetReader { file, raw: raw.clone(), next_batch: 0 }, extra) })
+    let used = lanes(&metadata, &layout.used)?;
+    let nanos_lanes = (lanes(&in_nanos, &int96)?, positions);
+    let extra = layout.extra();
+    let format_info = layout.format_info();
+    let file = Arc::new(ParquetFile { bytes, metadata, layout, starts, batch_rows, used, nanos_lanes });
+    Ok(OpenFile { format_info, ..OpenFile::new(ParquetReader { file, raw: raw.clone(), next_batch: 0 }, extra) })
 }
 
-/// Where the row groups start, and how many rows make a part.
+/// Returns the first row of each row group followed by the total, and the number of rows in a part.
 fn measure(metadata: &ArrowReaderMetadata, part_size: usize) -> Result<(Vec<usize>, usize)> {
-    let (mut starts, mut rows) = (vec![0], 0_usize);
+    let mut starts = vec![0];
+    let mut rows = 0_usize;
     let mut row_size = 8 * metadata.parquet_schema().num_columns().max(4);
     for group in metadata.metadata().row_groups() {
         let count = usize::try_from(group.num_rows()).ok().filter(|count| rows.checked_add(*count).is_some());
@@ -117,14 +120,16 @@ fn decoder(
 
 impl Reader for ParquetReader {
     fn next(&mut self) -> Result<Option<Decode>> {
-        let (file, batch) = (self.file.clone(), self.next_batch);
-        let (start, total) = (batch * file.batch_rows, file.starts[file.starts.len() - 1]);
+        let file = self.file.clone();
+        let batch = self.next_batch;
+        let start = batch * file.batch_rows;
+        let total = file.starts[file.starts.len() - 1];
         if start >= total {
             return Ok(None);
         }
         let count = file.batch_rows.min(total - start);
         self.next_batch += 1;
-        // The hash keeps step with the rows, so that no worker waits for all of it.
+        // Hash the file in step with the rows, so that no worker waits for the whole hash.
         self.raw
             .advance_to((u128::from(file.bytes.len()) * (start + count) as u128 / total as u128) as u64)?;
         Ok(Some(Box::new(move || file.rows(batch, start, count))))
@@ -134,7 +139,7 @@ impl Reader for ParquetReader {
 impl ParquetFile {
     fn rows(&self, batch: usize, start: usize, count: usize) -> Result<Rows> {
         let mut used = self.used.take(batch, count)?;
-        for (nanos, &at) in self.finer.0.take(batch, count)?.iter().zip(&self.finer.1) {
+        for (nanos, &at) in self.nanos_lanes.0.take(batch, count)?.iter().zip(&self.nanos_lanes.1) {
             used[at] = decoding("Parquet", || without_loss(&used[at], nanos))?;
         }
         let calendar = Calendar::of(self.metadata.metadata().file_metadata());
@@ -156,7 +161,7 @@ impl ParquetFile {
     }
 }
 
-/// A column that the table does not use never rejects a file, so damage here only leaves them out.
+/// Decodes unused columns. They never reject a file, so damaged ones are simply left out.
 fn one_batch(decoder: ParquetRecordBatchReaderBuilder<SharedFile>, rows: usize) -> Option<Vec<ArrayRef>> {
     let batch = decoding("Parquet", || decoder.build()?.next().transpose()).ok()??;
     (batch.num_rows() == rows).then(|| batch.into_parts().1)

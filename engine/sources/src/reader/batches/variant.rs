@@ -1,4 +1,4 @@
-//! A `variant` is stored as a struct of two binary fields, and is read as its JSON text.
+//! Reads `variant` columns as JSON text. A variant is stored as a struct of two binary fields.
 
 use std::sync::Arc;
 
@@ -14,10 +14,10 @@ use parquet_variant_json::VariantToJson;
 
 use crate::problems::{decoding, rejection};
 
-/// The values, with each variant among them as text, unless `to` asks for its two fields.
+/// Replaces each variant in `values` with its JSON text, unless the type `to` asks for the binary fields.
 pub(super) fn as_json(values: ArrayRef, to: Option<&DataType>) -> Result<ArrayRef> {
-    if holds_variant(values.data_type()) && !to.is_some_and(names_parts) {
-        spelled(&values)
+    if holds_variant(values.data_type()) && !to.is_some_and(has_variant_fields) {
+        variants_to_text(&values)
     } else {
         Ok(values)
     }
@@ -44,19 +44,19 @@ fn holds_variant(kind: &Arrow) -> bool {
     }
 }
 
-fn names_parts(to: &DataType) -> bool {
+fn has_variant_fields(to: &DataType) -> bool {
     match to {
         DataType::Struct(fields) => fields
             .iter()
-            .any(|(name, kind)| (name == "metadata" && *kind == DataType::Binary) || names_parts(kind)),
-        DataType::Array(item) | DataType::Map(_, item) => names_parts(item),
+            .any(|(name, kind)| (name == "metadata" && *kind == DataType::Binary) || has_variant_fields(kind)),
+        DataType::Array(item) | DataType::Map(_, item) => has_variant_fields(item),
         _ => false,
     }
 }
 
-fn spelled(values: &ArrayRef) -> Result<ArrayRef> {
+fn variants_to_text(values: &ArrayRef) -> Result<ArrayRef> {
     let inner = |field: &Field, values: &ArrayRef| {
-        let values = spelled(values)?;
+        let values = variants_to_text(values)?;
         Result::<_>::Ok((
             Arc::new(Field::new(field.name(), values.data_type().clone(), field.is_nullable())),
             values,
@@ -76,8 +76,8 @@ fn spelled(values: &ArrayRef) -> Result<ArrayRef> {
             )?)
         }
         Arrow::List(item) => {
-            let (list, (item, items)) =
-                (values.as_list::<i32>(), inner(item, values.as_list::<i32>().values())?);
+            let list = values.as_list::<i32>();
+            let (item, items) = inner(item, values.as_list::<i32>().values())?;
             Arc::new(ListArray::try_new(item, list.offsets().clone(), items, list.nulls().cloned())?)
         }
         Arrow::Map(entry, sorted) => {
@@ -101,7 +101,8 @@ fn texts(variants: &StructArray) -> Result<StringViewArray> {
             help,
         ));
     };
-    let (metadata, values) = (cast(metadata, &Arrow::BinaryView)?, cast(values, &Arrow::BinaryView)?);
+    let metadata = cast(metadata, &Arrow::BinaryView)?;
+    let values = cast(values, &Arrow::BinaryView)?;
     let rows = metadata.as_binary_view().iter().zip(values.as_binary_view()).enumerate();
     let texts = rows.map(|(row, (metadata, value))| {
         let parts = metadata.zip(value).filter(|_| variants.is_valid(row));

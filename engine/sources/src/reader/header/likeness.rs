@@ -1,4 +1,4 @@
-//! Tells records from titles, footers and further headers, by what their cells hold.
+//! Distinguishes data records from titles, footers and repeated headers, by the contents of their cells.
 
 use ingestia_common::cast::from_cells;
 use ingestia_common::error::Result;
@@ -11,7 +11,8 @@ use crate::problems::{at_line, rejection};
 use crate::reader::ReadOptions;
 use crate::reader::projection::Projection;
 
-/// For each first byte of some names in lower case, a mask of their lengths. It spares most records a comparison.
+/// A prefilter for column names. For each lower-case first byte, it has a bitmask of the names' lengths. It saves a
+/// full comparison for most records.
 #[derive(Debug)]
 pub(super) struct Initials(Box<[u64; 256]>);
 
@@ -34,16 +35,16 @@ impl Initials {
 }
 
 impl Header {
-    /// None if some cell does not fit its column's type. Else how many hold a value that is more than text.
-    pub fn typed_values(&self, wanted: &Projection, cells: &[impl AsRef<str>]) -> Option<usize> {
+    /// Counts the cells that hold a value of a non-string column. None if some cell does not fit its column's type.
+    pub fn typed_values(&self, projection: &Projection, cells: &[impl AsRef<str>]) -> Option<usize> {
         let mut count = 0;
-        for read in &wanted.reads {
+        for read in &projection.reads {
             let to = read.to.as_ref().filter(|to| **to != DataType::String);
             let text = self.fields[read.input].and_then(|field| cells.get(field)).map(AsRef::as_ref);
             let (Some(to), Some(text)) = (to, text.filter(|text| !text.is_empty())) else { continue };
-            // A sheet's numbers and dates do not follow the source's spelling.
+            // A sheet's numbers and dates do not follow the source's parse options.
             let readings = [Kind::Text, Kind::Number, Kind::Moment].map(|kind| Cell::new(kind, text));
-            let converted = from_cells(&readings, to, &read.spelling).ok()?;
+            let converted = from_cells(&readings, to, &read.parse_options).ok()?;
             if converted.misfits.len() == readings.len() {
                 return None;
             }
@@ -52,10 +53,11 @@ impl Header {
         Some(count)
     }
 
-    /// Titles are passed over, but a record above the header would be lost. Warns of a row that may be a bad one.
+    /// Checks the rows above the header. Titles are skipped, but a data record there would be lost, so it rejects the
+    /// file. A row that may be an invalid record gets a warning.
     pub(super) fn check_above(
         &self,
-        wanted: &Projection,
+        projection: &Projection,
         above: &[TopRow],
         line: u64,
     ) -> Result<Option<Diagnostic>> {
@@ -64,19 +66,19 @@ impl Header {
         let is_record = |row: &&TopRow| {
             let is_typed =
                 |count| count > 0 && row.filled() >= named.min(2) && row.cells.len() >= self.least_width;
-            self.typed_values(wanted, &row.cells).is_some_and(|count| is_typed(count) || is_full(row))
+            self.typed_values(projection, &row.cells).is_some_and(|count| is_typed(count) || is_full(row))
         };
         let below_names = |pair: &&[TopRow]| {
-            wanted.bind(&pair[0].cells).found() >= 2
+            projection.bind(&pair[0].cells).found() >= 2
                 && pair[0].cells.len() == pair[1].cells.len()
                 && pair[1].filled() > 1
         };
         let record = above.iter().find(is_record).or(above.windows(2).find(below_names).map(|pair| &pair[1]));
         let help = format!(
-            "if it is no data, pass over it with `source.skip_rows: {}`; if files were joined, load them one by one",
+            "if it is not data, skip it with `source.skip_rows: {}`; if files were joined, load them one by one",
             line - 1
         );
-        if let Some(row) = record.filter(|_| !wanted.inputs.is_empty()) {
+        if let Some(row) = record.filter(|_| !projection.inputs.is_empty()) {
             let message = format!("this reads as a record, but is above the header on line {line}");
             return Err(at_line(rejection(Code::RowAboveHeader, message, help), row.line));
         }
@@ -87,39 +89,40 @@ impl Header {
         }))
     }
 
-    /// Whether a record that has this cell among its first two may be a header.
+    /// Whether a record with this text in one of its first two cells could be a header.
     #[inline]
     pub fn may_be_name(&self, text: &str) -> bool {
         self.initials.as_ref().is_some_and(|initials| initials.may_have(text))
     }
 
-    /// Whether a record is this header again, as in files that were joined. Another header rejects the file.
-    pub fn is_repeated_by(&self, request: &ReadOptions, row: &TopRow) -> Result<bool> {
+    /// Whether a record repeats this header, as in concatenated files. A different header rejects the file.
+    pub fn is_repeated_by(&self, read_options: &ReadOptions, row: &TopRow) -> Result<bool> {
         // A byte order mark hides the quote that follows it.
         let cells = Vec::from_iter(row.cells.iter().map(|cell| fold(fold(cell).trim_matches('"'))));
         let is_own = |(field, name): (usize, &String)| {
             let cell = cells.get(field).map_or("", String::as_str);
-            let name = name.strip_suffix(&super::spare_name(field)).unwrap_or(name);
+            let name = name.strip_suffix(&super::default_name(field)).unwrap_or(name);
             cell == fold(name)
         };
         let is_same = self.names.iter().enumerate().all(is_own)
             && cells.iter().skip(self.names.len()).all(String::is_empty);
-        let (wanted, refuse) = (&request.wanted, |message, help: String| {
+        let projection = &read_options.projection;
+        let refuse = |message, help: String| {
             Err(at_line(rejection(Code::SecondHeader, message, help), row.line))
-        });
+        };
         if is_same
             && self.names.len() == 1
-            && self.typed_values(wanted, &cells).is_some()
-            && !wanted.inputs.is_empty()
+            && self.typed_values(projection, &cells).is_some()
+            && !projection.inputs.is_empty()
         {
-            let help = "if it is a value, set `source.header: false` and pass over the header with `source.skip_rows`; else remove it";
+            let help = "if it is a value, set `source.header: false` and skip the header with `source.skip_rows`; else remove it";
             return refuse(
                 "this may be the header again, or a value that equals the column's name",
                 help.to_owned(),
             );
         }
-        let binding = wanted.bind(&cells);
-        let has_all = wanted.missing(&request.folders, |input| binding.columns[input].is_some()).is_empty();
+        let binding = projection.bind(&cells);
+        let has_all = projection.missing(&read_options.folders, |input| binding.columns[input].is_some()).is_empty();
         let has_most = binding.found() * 4 >= self.fields.iter().flatten().count() * 3
             && !cells.iter().any(|cell| is_value(cell));
         if !is_same && binding.found() >= 2 && (has_all || has_most) {
@@ -138,11 +141,11 @@ impl TopRow {
     }
 }
 
-/// Whether a text is a number or a date, in one reading or several.
+/// Whether a text parses as a number or a date, even ambiguously.
 pub fn is_value(text: &str) -> bool {
     let is_number = match Numbers::default().float::<f64>(text) {
         Ok(number) => number.is_finite(),
-        Err(misfit) => matches!(misfit, Misfit::AmbiguousComma | Misfit::Inexact),
+        Err(cast_error) => matches!(cast_error, Misfit::AmbiguousComma | Misfit::Inexact),
     };
     is_number
         || matches!(

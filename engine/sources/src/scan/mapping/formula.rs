@@ -1,7 +1,7 @@
-//! Evaluates one `transform_expr`, `delete_when` or `snapshot_time`, and converts its results.
+//! Evaluates one `transform_expr`, `delete_when` or `snapshot_time`, and casts its results.
 //!
-//! A value of JSON or a sheet has a type of its own. The rows of a part are grouped by those types, and each group
-//! is run apart, so that no result depends on another record.
+//! Each JSON or sheet value has its own type. The rows of a part are grouped by those types, and each group is
+//! evaluated separately, so that no result depends on another record.
 
 use std::sync::Arc;
 
@@ -20,24 +20,25 @@ use super::typing::{OperandType, SOURCE_FILE, Signature, Typer, Typing, UNSEEN};
 use crate::problems::at_line;
 use crate::reader::{Fractions, Shape, Values};
 
-/// A quotient has only as many decimals as its operands suggest. With these it is as precise as a double.
+/// The scale of a decimal quotient follows from its operands. With this scale it is as precise as a double.
 const DIVIDEND_SCALE: u8 = 16;
 
+/// An expression, with its inputs and the type of its result.
 pub(super) struct Computation {
     pub columns: Vec<usize>,
-    /// The reads that hold its source columns.
+    /// The reads that supply the expression's source columns.
     pub reads: Vec<usize>,
     typer: Typer,
-    /// For each operand, whether its text is all that is used.
+    /// For each operand, whether the expression uses only its text.
     is_textual: Vec<bool>,
     fractions: Fractions,
     reads_identity: bool,
     to: DataType,
-    spelling: ParseOptions,
+    parse_options: ParseOptions,
     has_decimal_commas: bool,
 }
 
-/// What a computation reads of one part.
+/// The inputs of a computation for one part.
 pub(super) struct Part<'a> {
     pub columns: &'a [ArrayRef],
     pub values: &'a [Values],
@@ -45,20 +46,20 @@ pub(super) struct Part<'a> {
     pub lines: &'a [i64],
 }
 
-pub(super) struct Computed {
+pub(super) struct ComputedValues {
     pub array: ArrayRef,
     /// The rows that raised an error. A row may be listed twice.
     pub errors: Reasons,
-    /// The rows whose result does not fit, each with the reason and that result.
-    pub misfits: Vec<(u32, Arc<str>, Option<String>)>,
+    /// The rows whose result failed the cast, each with the reason and that result.
+    pub cast_errors: Vec<(u32, Arc<str>, Option<String>)>,
     pub marks: Marks,
 }
 
-/// For each operand, its value in every row. Empty if its file gives the whole column one type.
+/// For each operand, its value in every row. The list is empty if the file gives the whole column one type.
 type Operands<'a> = [Vec<Value<'a>>];
 
 impl Computation {
-    /// Its results become the type `to`, and those that are text are read by `spelling`. Without them it is a condition.
+    /// `to` is the result type, with the options for parsing text results. Without it, the expression is a condition.
     pub fn new(
         plan: &Plan,
         formula: &Formula,
@@ -67,9 +68,9 @@ impl Computation {
         to: Option<(DataType, ParseOptions)>,
     ) -> Self {
         let typer = Typer::new(plan, formula, environment, to.is_none());
-        let (to, spelling) = to.unwrap_or((DataType::Boolean, ParseOptions::default()));
+        let (to, parse_options) = to.unwrap_or((DataType::Boolean, ParseOptions::default()));
         let fractions = match Vec::from_iter(formula.ast.divisors()) {
-            // A wide decimal as the divisor leaves a quotient only six decimals, so there a double is the more exact.
+            // Dividing by a wide decimal leaves only six decimals in the quotient, so a double is more precise there.
             divisors if to.is_float() || divisors.iter().any(|divisor| !divisor.names().is_empty()) => {
                 Fractions::Double
             }
@@ -91,52 +92,54 @@ impl Computation {
             has_decimal_commas: to.is_number()
                 && (plan.source.decimal == Some(',') || plan.source.thousands == Some('.')),
             to,
-            spelling,
+            parse_options,
         }
     }
 
-    pub fn run(&self, part: &Part) -> Result<Computed> {
-        let held = |column: usize| &part.values[self.reads[column]];
-        let of_operand = |operand: &super::operand::Operand| match held(operand.column) {
+    pub fn run(&self, part: &Part) -> Result<ComputedValues> {
+        let source_values = |column: usize| &part.values[self.reads[column]];
+        let of_operand = |operand: &super::operand::Operand| match source_values(operand.column) {
             values if values.kinds.is_empty() => Vec::new(),
             values => operand.values(values),
         };
         let operands = Vec::from_iter(self.typer.operands.iter().map(of_operand));
         let array = new_empty_array(&to_arrow(&self.to));
         let mut computed =
-            Computed { array, errors: Vec::new(), misfits: Vec::new(), marks: Marks::default() };
-        let (mut arrays, mut places) = (Vec::new(), vec![(0, 0); part.lines.len()]);
+            ComputedValues { array, errors: Vec::new(), cast_errors: Vec::new(), marks: Marks::default() };
+        let mut arrays = Vec::new();
+        let mut positions = vec![(0, 0); part.lines.len()];
         for (typing, rows) in self.groups(part, &operands, (0..part.lines.len() as u32).collect(), false)? {
-            rows.iter().enumerate().for_each(|(at, &row)| places[row as usize] = (arrays.len(), at));
+            rows.iter().enumerate().for_each(|(at, &row)| positions[row as usize] = (arrays.len(), at));
             arrays.push(self.run_group(part, &operands, &typing, &rows, &mut computed)?);
         }
         computed.array = match &arrays[..] {
             [] => computed.array,
             [only] => only.clone(),
-            several => interleave(&Vec::from_iter(several.iter().map(AsRef::as_ref)), &places)?,
+            several => interleave(&Vec::from_iter(several.iter().map(AsRef::as_ref)), &positions)?,
         };
         Ok(computed)
     }
 
-    /// Arrays and objects are JSON text, unless the expression does not bind so. Only then are they `opened`.
+    /// Groups rows by their operand types, and compiles the expression for each group. Arrays and objects are first
+    /// treated as JSON text. If the expression does not bind that way, they get nested types (`as_nested`).
     fn groups(
         &self,
         part: &Part,
         operands: &Operands,
         rows: Vec<u32>,
-        opened: bool,
+        as_nested: bool,
     ) -> Result<Vec<(Arc<Typing>, Vec<u32>)>> {
-        let held = self.reads.iter().map(|&read| &part.values[read]);
+        let source_values = self.reads.iter().map(|&read| &part.values[read]);
         let columns =
-            Vec::from_iter(held.map(|values| values.kinds.is_empty().then(|| values.data_type.clone())));
+            Vec::from_iter(source_values.map(|values| values.kinds.is_empty().then(|| values.data_type.clone())));
         let mut groups = Vec::new();
-        for (types, rows) in self.by_types(operands, rows, opened) {
+        for (types, rows) in self.by_types(operands, rows, as_nested) {
             let is_nested = |values: &Vec<Value>| {
                 !values.is_empty() && rows.iter().any(|&row| values[row as usize].kind == Kind::Json)
             };
             match self.typer.typing(&Signature { columns: columns.clone(), operands: types }) {
                 Ok(typing) => groups.push((typing, rows)),
-                Err(_) if !opened && operands.iter().any(is_nested) => {
+                Err(_) if !as_nested && operands.iter().any(is_nested) => {
                     groups.extend(self.groups(part, operands, rows, true)?)
                 }
                 Err(error) => return Err(at_line(error, part.lines[rows[0] as usize] as u64)),
@@ -149,7 +152,7 @@ impl Computation {
         &self,
         operands: &Operands,
         rows: Vec<u32>,
-        opened: bool,
+        as_nested: bool,
     ) -> Vec<(Vec<OperandType>, Vec<u32>)> {
         if operands.iter().all(Vec::is_empty) {
             return Vec::from_iter(
@@ -159,14 +162,14 @@ impl Computation {
         let type_of =
             |value: Option<&Value>, is_textual: bool| match value.map(|value| (value.kind, value.cell())) {
                 Some((Kind::OnPath, _)) => OperandType::Unreachable,
-                Some((kind, _)) if !opened && (is_textual || kind == Kind::Json) => {
+                Some((kind, _)) if !as_nested && (is_textual || kind == Kind::Json) => {
                     OperandType::Of(DataType::String)
                 }
                 None | Some((Kind::Null, _)) => OperandType::Null,
                 Some((_, cell)) => OperandType::Of(Shape::of(cell).data_type(self.fractions, &UNSEEN)),
             };
-        let (mut groups, mut types) =
-            (IndexMap::<_, Vec<_>, foldhash::fast::RandomState>::default(), Vec::new());
+        let mut groups = IndexMap::<_, Vec<_>, foldhash::fast::RandomState>::default();
+        let mut types = Vec::new();
         for row in rows {
             types.clear();
             types.extend(
@@ -183,14 +186,14 @@ impl Computation {
         groups.into_iter().collect()
     }
 
-    /// Gives the results of some rows, and adds their faults to `computed`.
+    /// Evaluates one group of rows, and adds their errors to `computed`.
     fn run_group(
         &self,
         part: &Part,
         operands: &Operands,
         typing: &Typing,
         rows: &[u32],
-        computed: &mut Computed,
+        computed: &mut ComputedValues,
     ) -> Result<ArrayRef> {
         let picked = (rows.len() < part.lines.len()).then(|| UInt32Array::from(rows.to_vec()));
         let pick = |array: &ArrayRef| {
@@ -222,8 +225,8 @@ impl Computation {
                 if is_unreachable { Misfit::NoObject.reason(&self.to).into() } else { reason },
             )
         }));
-        // A text result is read as the source spells numbers. A number that was only passed on needs that spelling,
-        // or 1.234 would become 1234.
+        // A text result is parsed with the source's decimal separator. A number that was merely passed through must
+        // use that separator too, or 1.234 would become 1234.
         let respell = |(text, at): (Option<&str>, u32)| {
             let is_passed_on =
                 in_row(at).any(|value| value.kind == Kind::Number && Some(value.cell().text) == text);
@@ -233,9 +236,9 @@ impl Computation {
             Some(texts) => Arc::new(StringViewArray::from_iter(texts.iter().zip(0..).map(respell))),
             None => evaluated.values,
         };
-        let converted = cast::from_array(&results, &self.to, &self.spelling)?;
-        let misfit = |(at, reason): (u32, _)| (rows[at as usize], reason, cast::text(&results, at as usize));
-        computed.misfits.extend(converted.reasons(&self.to).into_iter().map(misfit));
+        let converted = cast::from_array(&results, &self.to, &self.parse_options)?;
+        let cast_error = |(at, reason): (u32, _)| (rows[at as usize], reason, cast::text(&results, at as usize));
+        computed.cast_errors.extend(converted.reasons(&self.to).into_iter().map(cast_error));
         computed.marks.add(converted.marks);
         Ok(converted.array)
     }

@@ -1,4 +1,7 @@
-//! How a plan's columns come from a source's: some are read, and some computed from others.
+//! Maps source columns to the plan's columns.
+//!
+//! A `ColumnMapping` derives the `Projection` that the readers need. It then turns each part's rows into a chunk: some
+//! columns are read directly, and the others are evaluated by a `Computation`.
 
 mod assemble;
 mod formula;
@@ -16,21 +19,23 @@ use ingestia_core::plan::{Column, Formula, Plan, Value};
 use ingestia_core::text::fold;
 use ingestia_eval::Environment;
 
-pub use self::assemble::Place;
+pub use self::assemble::PartContext;
 use self::formula::Computation;
 pub use self::time::NameReader;
 use crate::reader::Projection;
 
+/// How each of the plan's columns is read or computed.
 pub(super) struct ColumnMapping {
-    pub wanted: Arc<Projection>,
+    pub projection: Arc<Projection>,
     plan: Arc<Plan>,
-    /// The columns that are read, each with its read.
+    /// The columns that are read directly, each with the index of its read.
     read: Vec<(usize, usize)>,
-    /// The columns that are computed, each after those that it needs.
+    /// The computed columns, in dependency order.
     computed: Vec<(usize, Computation)>,
     delete_when: Option<Computation>,
     snapshot_time: Option<Computation>,
-    /// For each read, whether a sensitive column comes from its input. Another column's fault must not show it.
+    /// For each read, whether a sensitive column is derived from its input. An error in another column must not show
+    /// that value.
     sensitive: Vec<bool>,
 }
 
@@ -41,12 +46,14 @@ impl ColumnMapping {
         for (index, column) in
             plan.columns.iter().enumerate().filter(|(_, column)| column.value == Value::Read)
         {
-            let (input, spelling) = (inputs.declared(index), ParseOptions::of(column, &plan.source)?);
-            read.push((index, inputs.wanted.add_read(input, Some(column.data_type.clone()), spelling)));
+            let input = inputs.declared(index);
+            let parse_options = ParseOptions::of(column, &plan.source)?;
+            read.push((index, inputs.projection.add_read(input, Some(column.data_type.clone()), parse_options)));
         }
         let mut computed = Vec::new();
         for (index, formula) in in_dependency_order(&plan.columns)? {
-            let (reads, column) = (inputs.reads_of(formula, Some(index)), &plan.columns[index]);
+            let reads = inputs.reads_of(formula, Some(index));
+            let column = &plan.columns[index];
             let to = (column.data_type.clone(), ParseOptions::of(column, &plan.source)?);
             computed.push((index, Computation::new(&plan, formula, reads, environment, Some(to))));
         }
@@ -58,49 +65,50 @@ impl ColumnMapping {
             .snapshot_time
             .as_ref()
             .map(|time| of_rows(&time.formula, Some((time.data_type.clone(), ParseOptions::default()))));
-        let mut wanted = inputs.finish();
-        wanted.inputs.iter_mut().for_each(|input| input.sensitive = plan.hides_source(&input.name));
-        let sensitive = wanted.reads.iter().map(|read| wanted.inputs[read.input].sensitive).collect();
-        Ok(Self { wanted: Arc::new(wanted), plan, read, computed, delete_when, snapshot_time, sensitive })
+        let mut projection = inputs.finish();
+        projection.inputs.iter_mut().for_each(|input| input.sensitive = plan.hides_source(&input.name));
+        let sensitive = projection.reads.iter().map(|read| projection.inputs[read.input].sensitive).collect();
+        Ok(Self { projection: Arc::new(projection), plan, read, computed, delete_when, snapshot_time, sensitive })
     }
 }
 
-/// Gathers the source columns that a plan names, each once.
+/// Collects the distinct source columns that a plan refers to.
 struct Inputs<'a> {
     columns: &'a [Column],
-    wanted: Projection,
-    /// For each of the plan's columns, the input of its key, if something reads that.
+    projection: Projection,
+    /// For each of the plan's columns, the input for its declared source name, if anything reads it.
     declared: Vec<Option<usize>>,
     undeclared: HashMap<String, usize>,
-    /// For an input, and whether it is only cast: its read as the source holds it.
-    held: HashMap<(usize, bool), usize>,
+    /// The uncast read of each input, keyed by the input and by whether the expression only casts it.
+    uncast_reads: HashMap<(usize, bool), usize>,
 }
 
 impl<'a> Inputs<'a> {
     fn new(plan: &'a Plan) -> Self {
         Self {
             columns: &plan.columns,
-            wanted: Projection::new(plan.source.clone()),
+            projection: Projection::new(plan.source.clone()),
             declared: vec![None; plan.columns.len()],
             undeclared: HashMap::default(),
-            held: HashMap::default(),
+            uncast_reads: HashMap::default(),
         }
     }
 
     fn declared(&mut self, column: usize) -> usize {
         *self.declared[column]
-            .get_or_insert_with(|| self.wanted.add_declared(&self.columns[column].source, None))
+            .get_or_insert_with(|| self.projection.add_declared(&self.columns[column].source, None))
     }
 
-    /// The reads of the source columns that the expression of column `own` names.
+    /// Returns the reads for the source columns of an expression. `own` is the column that it computes, if any.
     fn reads_of(&mut self, formula: &Formula, own: Option<usize>) -> Vec<usize> {
         let read = |name: &String| {
-            let (input, drops_nanos) = (self.input(name, own), formula.ast.only_casts(name));
-            let spelling = ParseOptions { drops_nanos, ..ParseOptions::default() };
+            let input = self.input(name, own);
+            let drops_nanos = formula.ast.only_casts(name);
+            let parse_options = ParseOptions { drops_nanos, ..ParseOptions::default() };
             *self
-                .held
+                .uncast_reads
                 .entry((input, drops_nanos))
-                .or_insert_with(|| self.wanted.add_read(input, None, spelling))
+                .or_insert_with(|| self.projection.add_read(input, None, parse_options))
         };
         formula.source_columns.iter().map(read).collect()
     }
@@ -113,9 +121,10 @@ impl<'a> Inputs<'a> {
         };
         match (own.into_iter().chain(0..self.columns.len()).find(is_named), own) {
             (Some(column), _) => self.declared(column),
-            // A column's own target name means its key, unless the source has that very name.
+            // A column's own target name refers to its source column, unless the source has a column with that very
+            // name.
             (None, Some(own)) if fold(&self.columns[own].name) == folded => {
-                let input = self.wanted.add_declared(&self.columns[own].source, Some(name));
+                let input = self.projection.add_declared(&self.columns[own].source, Some(name));
                 self.declared[own].get_or_insert(input);
                 input
             }
@@ -123,8 +132,8 @@ impl<'a> Inputs<'a> {
                 let input = *self
                     .undeclared
                     .entry(folded)
-                    .or_insert_with(|| self.wanted.add_input(name, true, &[&[name]]));
-                self.wanted.inputs[input].optional &=
+                    .or_insert_with(|| self.projection.add_input(name, true, &[&[name]]));
+                self.projection.inputs[input].optional &=
                     own.is_some_and(|own| self.columns[own].source.optional);
                 input
             }
@@ -132,8 +141,8 @@ impl<'a> Inputs<'a> {
     }
 
     fn finish(mut self) -> Projection {
-        self.wanted.positions = self.declared.into_iter().flatten().collect();
-        self.wanted
+        self.projection.positions = self.declared.into_iter().flatten().collect();
+        self.projection
     }
 }
 

@@ -1,4 +1,4 @@
-//! The time of a snapshot: from its rows, or from its name alone.
+//! Determines a snapshot's time, from its rows or from its file name alone.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,15 +11,15 @@ use ingestia_eval::Environment;
 use parking_lot::Mutex;
 
 use super::ColumnMapping;
-use super::assemble::Place;
+use super::assemble::PartContext;
 use crate::reader::{Rows, SourceRecords};
 use crate::scan::findings::Findings;
 use crate::split::folders_of;
 
-/// Works out what a file's name says of its time, without reading the file.
+/// Evaluates a file's time from its name, without reading the file.
 pub struct NameReader {
     mapping: ColumnMapping,
-    /// The reads that the time is worked out from.
+    /// The reads that the time depends on.
     reads: BTreeSet<usize>,
 }
 
@@ -43,7 +43,8 @@ impl NameReader {
         Ok(Self { mapping, reads })
     }
 
-    /// `snapshot_time`, or else the version, as the name and its folders give it. None if it takes a row's values.
+    /// Evaluates `snapshot_time`, or else the version, from the name and its partition folders. None if it depends on
+    /// row values.
     pub fn time_of(&self, identity: &str) -> Option<String> {
         struct NoValues;
         impl SourceRecords for NoValues {
@@ -51,22 +52,23 @@ impl NameReader {
                 Vec::new()
             }
         }
-        let (mapping, findings) = (&self.mapping, Mutex::<Findings>::default());
+        let mapping = &self.mapping;
+        let findings = Mutex::<Findings>::default();
         let folders = &Arc::from(folders_of(identity));
-        let in_folders = mapping.wanted.in_folders(folders);
-        if self.reads.iter().any(|&read| in_folders[mapping.wanted.reads[read].input].is_none()) {
+        let in_folders = mapping.projection.in_folders(folders);
+        if self.reads.iter().any(|&read| in_folders[mapping.projection.reads[read].input].is_none()) {
             return None;
         }
         let row = Rows {
             lines: vec![1],
-            values: mapping.wanted.reads.iter().map(|_| None).collect(),
+            values: mapping.projection.reads.iter().map(|_| None).collect(),
             malformed: Vec::new(),
             extra: Vec::new(),
             seen: None,
-            sent: Arc::new(NoValues),
+            source_records: Arc::new(NoValues),
         };
         let chunk = mapping
-            .chunk(row, &Place { sequence: 0, file: 0, identity, folders, findings: &findings })
+            .chunk(row, &PartContext { sequence: 0, file: 0, identity, folders, findings: &findings })
             .ok()?;
         match mapping.snapshot_time {
             Some(_) => findings.lock().snapshot_time(),
@@ -75,8 +77,8 @@ impl NameReader {
     }
 }
 
-/// Each different time among a part's rows, with the first line that has it. None stands for a row that has
-/// no time and is not invalid anyway.
+/// Returns the first two distinct times in a part, each with its first line. None stands for an otherwise valid row
+/// that has no time.
 pub(super) fn times_by_line(
     times: &dyn Array,
     lines: &[i64],
