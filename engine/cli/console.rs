@@ -122,7 +122,9 @@ impl Console {
         if let Mode::Json(object) = &mut self.mode {
             return object.diagnostics.extend_from_slice(diagnostics);
         }
-        for diagnostic in diagnostics.iter().filter(|diagnostic| !self.quiet || diagnostic.level == Level::Error) {
+        for diagnostic in
+            diagnostics.iter().filter(|diagnostic| !self.quiet || diagnostic.level == Level::Error)
+        {
             // A failed write to standard error cannot be reported anywhere.
             let _ = writeln!(anstream::stderr(), "{}\n", render::diagnostic(diagnostic));
             if let Mode::Markdown(comment) = &mut self.mode {
@@ -166,7 +168,8 @@ impl Console {
         if let Mode::Markdown(comment) = std::mem::replace(&mut self.mode, Mode::Text) {
             self.write(&comment.finish());
         }
-        if let Some(error) = self.write_error.take().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+        if let Some(error) = self.write_error.take().filter(|error| error.kind() != io::ErrorKind::BrokenPipe)
+        {
             self.fail(Failure::new(
                 Exit::Environment,
                 Code::Output,
@@ -178,7 +181,11 @@ impl Console {
 
     fn open_field(&mut self, name: &str, start: &str, end: &'static str) {
         let Mode::Json(object) = &mut self.mode else { return };
-        let before = if std::mem::replace(&mut object.opened, true) { object.closing_delimiter.to_owned() } else { format!("{{\"format_version\":{FORMAT_VERSION}") };
+        let before = if std::mem::replace(&mut object.opened, true) {
+            object.closing_delimiter.to_owned()
+        } else {
+            format!("{{\"format_version\":{FORMAT_VERSION}")
+        };
         object.closing_delimiter = end;
         self.items(&format!("{before},\"{name}\":{start}"));
     }

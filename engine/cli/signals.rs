@@ -39,7 +39,8 @@ pub fn listen() -> io::Result<()> {
     std::thread::Builder::new().spawn(move || runtime.block_on(watch)).map(drop)
 }
 
-const FORCED_EXIT_MESSAGE: &str = "error[interrupted]: ended at once by a second signal; `history` shows what was committed";
+const FORCED_EXIT_MESSAGE: &str =
+    "error[interrupted]: ended at once by a second signal; `history` shows what was committed";
 
 #[cfg(unix)]
 struct Signals([tokio::signal::unix::Signal; 2]);

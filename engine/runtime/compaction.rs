@@ -73,26 +73,41 @@ async fn compact_into(
         config.stop.check()?;
         let table_state = TableState::open(table, &session.storage).await?;
         let resources = session.resources()?;
-        let Some((reader, definition)) = table_state.stored.as_ref().zip(table_state.stored_definition.as_ref()) else {
+        let Some((reader, definition)) =
+            table_state.stored.as_ref().zip(table_state.stored_metadata.as_ref())
+        else {
             results.push(MaintenanceResult::new(table.name(), None, config.dry_run));
             return Ok(Some(()));
         };
         table_state.catch_up(&resources).await?;
         if results.is_empty() {
-            let rewrite =
-                Rewrite { reader, layout: stored_layout(&table_state)?, definition, resources: &resources, mode };
+            let rewrite = Rewrite {
+                reader,
+                layout: stored_layout(&table_state)?,
+                definition,
+                resources: &resources,
+                mode,
+            };
             results.extend(
-                rewrite.run(MaintenanceResult::new(table.name(), table_state.version(), config.dry_run)).await?,
+                rewrite
+                    .run(MaintenanceResult::new(table.name(), table_state.version(), config.dry_run))
+                    .await?,
             );
         }
         if !results.is_empty() {
             let Some(reader) = quarantine::open(&table_state.quarantine).await? else { return Ok(Some(())) };
             let name = table.plan().table.quarantine().to_string();
-            let definition = &reader.stored.definition()?;
-            let rewrite =
-                Rewrite { layout: schema::layout(), definition, reader: &reader, resources: &resources, mode };
-            if let Some(result) =
-                rewrite.run(MaintenanceResult::new(name, Some(reader.stored.version()), config.dry_run)).await?
+            let definition = &reader.snapshot.writable_metadata()?;
+            let rewrite = Rewrite {
+                layout: schema::layout(),
+                definition,
+                reader: &reader,
+                resources: &resources,
+                mode,
+            };
+            if let Some(result) = rewrite
+                .run(MaintenanceResult::new(name, Some(reader.snapshot.version()), config.dry_run))
+                .await?
             {
                 results.push(result);
                 return Ok(Some(()));
@@ -106,15 +121,17 @@ async fn compact_into(
 /// Returns the dictionary's layout. Fails unless the stored table has the same columns and partitions.
 pub(crate) fn stored_layout(table_state: &TableState) -> Result<Layout> {
     let evolution = &table_state.evolution;
-    let is_new = evolution.origins.iter().any(|(_, origin)| *origin == ColumnSource::Null);
+    let is_new = evolution.column_sources.iter().any(|(_, origin)| *origin == ColumnSource::Null);
     if is_new || evolution.changes.iter().any(|change| change.class >= ChangeClass::Rewrite) {
-        let message =
-            format!("{} does not have the columns, key or partitions of its dictionary", table_state.table.name());
+        let message = format!(
+            "{} does not have the columns, key or partitions of its dictionary",
+            table_state.table.name()
+        );
         let help = "`plan` shows the changes; apply them first";
         return Err(Error::usage(Diagnostic::error(Code::NeedsApply, message).with_help(help)));
     }
     let mut layout = table_state.layout.clone();
-    evolution.trial.columns.iter().for_each(|&unchecked| layout.fields[unchecked].nullable = true);
+    evolution.backfill.columns.iter().for_each(|&unchecked| layout.fields[unchecked].nullable = true);
     Ok(layout)
 }
 
@@ -143,7 +160,7 @@ impl Rewrite<'_> {
                 Ok(Some(result))
             }
             Ok(CommitResult::Conflict) => Ok(None),
-            Err(error) if is_overtaken(&self.reader.stored.place, result.version, &error).await => Ok(None),
+            Err(error) if is_overtaken(&self.reader.snapshot.store, result.version, &error).await => Ok(None),
             Err(error) => Err(error),
         }
     }
@@ -157,7 +174,10 @@ impl Rewrite<'_> {
                 .push((at, file));
         }
         let target = target_file_size(self.definition);
-        partitions.into_values().flat_map(|files| files_to_rewrite(files, &self.layout, target, self.mode)).collect()
+        partitions
+            .into_values()
+            .flat_map(|files| files_to_rewrite(files, &self.layout, target, self.mode))
+            .collect()
     }
 
     async fn commit(
@@ -167,7 +187,7 @@ impl Rewrite<'_> {
         result: &mut MaintenanceResult,
     ) -> Result<CommitResult> {
         let reader = self.reader;
-        let store = &self.reader.stored.place;
+        let store = &self.reader.snapshot.store;
         let sink = Sink::new(
             self.resources.clone(),
             staging.clone(),
@@ -183,17 +203,17 @@ impl Rewrite<'_> {
             predicate: None,
             target_size: target_file_size(self.definition) as i64,
         };
-        let base = Some(&reader.stored);
+        let base = Some(&reader.snapshot);
         Commit {
-            place: store,
+            store: store,
             base,
-            definition: None,
+            metadata: None,
             operation,
             add,
             remove,
-            effect: None,
+            row_metrics: None,
             changes: Vec::new(),
-            marker: None,
+            txn: None,
         }
         .commit(staging)
         .await
@@ -238,12 +258,17 @@ pub(crate) async fn copy_rows(
     if rows_in(&add) + excluded == before {
         Ok((add, excluded))
     } else {
-            Err(Error::internal(format!("{before} rows would become {}, with {excluded} gone", rows_in(&add))))
-        }
+        Err(Error::internal(format!("{before} rows would become {}, with {excluded} gone", rows_in(&add))))
+    }
 }
 
 /// Selects the files of one partition that are worth rewriting together. After the rewrite, it selects none.
-fn files_to_rewrite(files: Vec<(usize, &DataFile)>, layout: &Layout, target: u64, mode: CompactionMode) -> Vec<usize> {
+fn files_to_rewrite(
+    files: Vec<(usize, &DataFile)>,
+    layout: &Layout,
+    target: u64,
+    mode: CompactionMode,
+) -> Vec<usize> {
     let is_small = |file: &DataFile| file.size() < target / 2;
     let has_deletes = |file: &DataFile| file.add.deletion_vector.is_some();
     let indexes = |files: Vec<(usize, &DataFile)>| files.into_iter().map(|(at, _)| at).collect();
@@ -256,7 +281,9 @@ fn files_to_rewrite(files: Vec<(usize, &DataFile)>, layout: &Layout, target: u64
     let is_unclustered = |cube: &Result<&str, usize>| cube.is_err() && !layout.z_order.is_empty();
     cubes.retain(|cube, files| match mode {
         CompactionMode::Auto => files.len() == 1 && is_small(files[0].1),
-        CompactionMode::Full if is_unclustered(cube) || files.iter().any(|(_, file)| has_deletes(file)) => true,
+        CompactionMode::Full if is_unclustered(cube) || files.iter().any(|(_, file)| has_deletes(file)) => {
+            true
+        }
         CompactionMode::Full if cube.is_ok() => {
             files.iter().map(|(_, file)| file.size()).sum::<u64>() < STABLE_CUBE_BYTES
         }

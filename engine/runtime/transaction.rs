@@ -16,7 +16,7 @@ use ingestia_common::resources::ExecResources;
 use ingestia_common::workers::off_runtime;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::{ChangeClass, Status};
-use ingestia_metadata::lineage::{End, Start, Written};
+use ingestia_metadata::lineage::{RunEnd, RunStart, WriteStats};
 use ingestia_pipeline::context::{Input, LoadContext, RunContext, TableContext};
 use ingestia_pipeline::exec::{self, Pipeline, StagedChanges};
 use ingestia_pipeline::quarantine;
@@ -27,7 +27,7 @@ use ingestia_project::project::{self, Table};
 use ingestia_table::delta::{
     Commit, CommitResult, RowMetrics, Storage, is_overtaken, lost_race, retry_conflicts,
 };
-use ingestia_table::run_log::{self, NOTE, RunRecord, RunState, RunSummary, is_claim};
+use ingestia_table::run_log::{self, NOTE, RunRecord, RunState, RunSummary, is_unique_constraint};
 use tracing::{Instrument, info_span};
 
 use crate::cluster::Driver;
@@ -94,7 +94,7 @@ pub(crate) struct PreparedCommit {
 impl PreparedCommit {
     /// Builds a commit that keeps the stored table metadata.
     pub fn for_repair(table_state: &TableState, staged: StagedChanges, state: RunState) -> Self {
-        Self { table: table_state.standing_context(), staged, state, replaces_metadata: false, operation: None }
+        Self { table: table_state.repair_context(), staged, state, replaces_metadata: false, operation: None }
     }
 }
 
@@ -116,7 +116,7 @@ pub(crate) struct Run {
     has_read_stream: Cell<bool>,
     on_cluster: Cell<bool>,
     /// The number and size of the committed data files, for the lineage event.
-    written: Cell<Written>,
+    written: Cell<WriteStats>,
 }
 
 /// Runs `operation` on a table and commits the result, retrying on conflicts.
@@ -166,7 +166,7 @@ impl Run {
         let Some(emitter) = self.options.lineage.as_ref().filter(|_| !self.options.dry_run) else {
             return self.execute(operation).await;
         };
-        let start = Start {
+        let start = RunStart {
             id: self.id.clone(),
             at: self.started,
             operation: self.operation.map(str::to_owned),
@@ -178,7 +178,7 @@ impl Run {
         let marked = project::with_stored_marks(&self.table, &self.session.storage).await;
         emitter.started(marked.as_ref().unwrap_or(&self.table), self.options.source.clone(), start);
         let outcome = self.execute(operation).await;
-        emitter.ended(&self.id, End::now(&outcome, self.written.get()));
+        emitter.ended(&self.id, RunEnd::now(&outcome, self.written.get()));
         outcome
     }
 
@@ -201,27 +201,34 @@ impl Run {
     /// Opens the table, prepares and commits once. Returns None if another writer committed first.
     async fn attempt(&self, operation: &impl Operation, outcome: &mut Outcome) -> Result<Option<()>> {
         let context = RunContext::new(self.id.clone(), self.clock(), self.session.resources()?);
-        let table_state = operation.open(&self.table, &self.session.storage).instrument(info_span!("open")).await?;
+        let table_state =
+            operation.open(&self.table, &self.session.storage).instrument(info_span!("open")).await?;
         outcome.version = table_state.version();
         match table_state.catch_up(&context.resources).await {
             Err(error)
-                if operation.resets_quarantine() && error.diagnostics().iter().all(quarantine::is_out_of_step) =>
+                if operation.resets_quarantine()
+                    && error.diagnostics().iter().all(quarantine::is_out_of_step) =>
             {
                 let warnings = error.warnings().into_iter();
-                outcome.diagnostics.extend(warnings.map(|diagnostic| diagnostic.with_help("this run fixes that")));
+                outcome
+                    .diagnostics
+                    .extend(warnings.map(|diagnostic| diagnostic.with_help("this run fixes that")));
             }
             caught_up => outcome.diagnostics.extend(caught_up?),
         }
-        let result =
-            match operation.prepare(self, &table_state, &context, outcome).instrument(info_span!("prepare")).await {
-                Ok(prepared) => self.commit_prepared(prepared, &table_state, &context, outcome).await,
-                Err(error) => Err(error),
-            };
+        let result = match operation
+            .prepare(self, &table_state, &context, outcome)
+            .instrument(info_span!("prepare"))
+            .await
+        {
+            Ok(prepared) => self.commit_prepared(prepared, &table_state, &context, outcome).await,
+            Err(error) => Err(error),
+        };
         context.staging.discard().await;
         let result = match result {
             Err(error)
                 if !self.has_read_stream.get()
-                    && is_overtaken(&table_state.place, table_state.version(), &error).await =>
+                    && is_overtaken(&table_state.store, table_state.version(), &error).await =>
             {
                 None
             }
@@ -279,10 +286,10 @@ impl Run {
             None => ValidationState::load(table_state, load).await?,
         };
         let (failed, diagnostics) = match cluster {
-            Some(cluster) if validate::is_trial_due(load, &table_state.evolution.trial) => {
+            Some(cluster) if validate::needs_backfill(load, &table_state.evolution.backfill) => {
                 cluster.check_stored().await?
             }
-            _ => validate::check_stored(load, &table_state.evolution.trial)?,
+            _ => validate::check_stored(load, &table_state.evolution.backfill)?,
         };
         if diagnostics.iter().any(Diagnostic::is_error) {
             outcome.rules = failed;
@@ -313,7 +320,7 @@ impl Run {
         outcome: &mut Outcome,
     ) -> Result<Option<()>> {
         let PreparedCommit { table, staged, mut state, replaces_metadata, operation } = prepared;
-        if table.definition.append_only() && !staged.remove.is_empty() {
+        if table.metadata.append_only() && !staged.remove.is_empty() {
             let message = "the table has `delta.appendOnly`, and this run would change or remove stored rows";
             let help = "set `delta.appendOnly: \"false\"` under `table_properties` and apply that, or send only new rows";
             return Err(Error::rejected(Diagnostic::error(Code::AppendOnly, message).with_help(help)));
@@ -324,14 +331,15 @@ impl Run {
         summary.operation = operation.map_or(summary.operation, str::to_owned);
         state.quarantine.base =
             Some(quarantine::current_position(&table.quarantine, table_state.run_log.head.as_ref()).await?);
-        let (record, marker) = table_state.run_log.append(&table.place, &context.staging, summary, state).await?;
+        let (record, marker) =
+            table_state.run_log.append(&table.store, &context.staging, summary, state).await?;
         let stored = table.stored.as_deref();
         let written =
-            Written { files: staged.add.len(), bytes: staged.add.iter().map(|file| file.size).sum() };
+            WriteStats { files: staged.add.len(), bytes: staged.add.iter().map(|file| file.size).sum() };
         let commit = Commit {
-            place: &table.place,
-            base: stored.map(|reader| &reader.stored),
-            definition: replaces_metadata.then_some((table.plan.table.name.as_str(), &table.definition)),
+            store: &table.store,
+            base: stored.map(|reader| &reader.snapshot),
+            metadata: replaces_metadata.then_some((table.plan.table.name.as_str(), &table.metadata)),
             operation: match self.operation {
                 Some(run_log::ERASE) => DeltaOperation::Delete { predicate: None },
                 _ => exec::operation(&table, &staged),
@@ -342,17 +350,17 @@ impl Run {
                 .collect(),
             add: staged.add,
             changes: staged.change_feed,
-            marker: Some(marker),
-            effect: Some(RowMetrics {
+            txn: Some(marker),
+            row_metrics: Some(RowMetrics {
                 rows: outcome.rows,
-                has_read_table: table.plan.checks.iter().any(is_claim) || !table.key.is_empty(),
+                has_read_table: table.plan.checks.iter().any(is_unique_constraint) || !table.key.is_empty(),
             }),
         };
         // Ctrl-C also stops the process that writes to a source pipe. Its truncated output must not be committed.
         context.resources.workers.check()?;
         match commit.commit(&context.staging).instrument(info_span!("commit", version)).await? {
             CommitResult::Conflict if self.has_read_stream.get() => {
-                return Err(lost_race(&table.place.folder));
+                return Err(lost_race(&table.store.folder));
             }
             CommitResult::Conflict => return Ok(None),
             CommitResult::Committed(_) => self.written.set(written),
@@ -379,13 +387,13 @@ impl Run {
         if self.on_cluster.get() && self.options.dry_run {
             return;
         }
-        match quarantine::catch_up(&table.place, version, &table.plan.table.name, record, resources).await {
+        match quarantine::catch_up(&table.store, version, &table.plan.table.name, record, resources).await {
             Ok(warning) => outcome.diagnostics.extend(warning),
-            Err(error) => {
-                outcome.diagnostics.push(deferred_warning("its quarantined rows are not committed yet", &error))
-            }
+            Err(error) => outcome
+                .diagnostics
+                .push(deferred_warning("its quarantined rows are not committed yet", &error)),
         }
-        if table.definition.auto_compact() && self.on_cluster.get() {
+        if table.metadata.auto_compact() && self.on_cluster.get() {
             let warning = Diagnostic::warning(
                 Code::NotOnCluster,
                 "`delta.autoOptimize.autoCompact` does not run on a cluster",
@@ -393,12 +401,12 @@ impl Run {
             outcome
                 .diagnostics
                 .push(warning.with_help("run `ingestia optimize`, which works on this machine"));
-        } else if table.definition.auto_compact() {
+        } else if table.metadata.auto_compact() {
             match compaction::auto_compact(&self.table, &self.session).await {
                 Ok(compacted) => outcome.version = compacted.or(outcome.version),
-                Err(error) => {
-                    outcome.diagnostics.push(deferred_warning("its small files are not compacted yet", &error))
-                }
+                Err(error) => outcome
+                    .diagnostics
+                    .push(deferred_warning("its small files are not compacted yet", &error)),
             }
         }
     }
@@ -409,7 +417,11 @@ impl Run {
             outcome.run_id = Some(self.id.clone());
             let summary = self.summary(&outcome);
             let recorded = async {
-                run_log::note_rejection(&self.session.storage.place(&self.table.location()?)?, &summary).await
+                run_log::record_rejection(
+                    &self.session.storage.table_store(&self.table.location()?)?,
+                    &summary,
+                )
+                .await
             };
             if let Err(error) = recorded.await {
                 outcome.diagnostics.push(Diagnostic::warning(

@@ -123,7 +123,13 @@ async fn load(
 }
 
 /// Prints one table's outcome in the console's format, and raises the exit status to match.
-pub fn print_outcome(outcome: &Outcome, subject: Subject, strict: bool, common: &Common, console: &mut Console) {
+pub fn print_outcome(
+    outcome: &Outcome,
+    subject: Subject,
+    strict: bool,
+    common: &Common,
+    console: &mut Console,
+) {
     let exit = exit_of(outcome, strict);
     let verbose = common.verbose > 0;
     let summary = match subject {

@@ -45,7 +45,8 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
     let project = args.paths.load(common, console)?;
     let owned_project = project.clone();
     let trace = if args.connect { Lineage::connected } else { Lineage::offline };
-    let lineage = crate::signals::stop().cut_short(tokio::task::spawn_blocking(move || trace(&owned_project))).await?;
+    let lineage =
+        crate::signals::stop().cut_short(tokio::task::spawn_blocking(move || trace(&owned_project))).await?;
     let lineage = lineage.map_err(Failure::internal)?;
     let starts = args
         .starts(lineage.graph(), &project)

@@ -83,14 +83,21 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
     }
 }
 
-fn show(planned: Vec<ingestia::Result<Preview>>, project: &Project, options: RenderOptions, console: &mut Console) {
+fn show(
+    planned: Vec<ingestia::Result<Preview>>,
+    project: &Project,
+    options: RenderOptions,
+    console: &mut Console,
+) {
     let mut previews = Vec::new();
     let mut failed = Vec::new();
     for (at, planned) in planned.into_iter().enumerate() {
         match planned {
             Ok(preview) => {
-                console
-                    .table(&Entry { preview: &preview, explain: options.explain.then_some(&preview.explain) });
+                console.table(&Entry {
+                    preview: &preview,
+                    explain: options.explain.then_some(&preview.explain),
+                });
                 console.print(&render::table(&preview, options));
                 console.diagnose(&preview.diagnostics);
                 previews.push(preview);
@@ -107,7 +114,11 @@ fn show(planned: Vec<ingestia::Result<Preview>>, project: &Project, options: Ren
 }
 
 /// Sets up `apply --plan`: rejects a stale plan before any table is written, and binds each run to the plan.
-pub async fn enforce_saved_plan(file: &Path, project: &Project, options: &mut Options) -> Result<(), Failure> {
+pub async fn enforce_saved_plan(
+    file: &Path,
+    project: &Project,
+    options: &mut Options,
+) -> Result<(), Failure> {
     let saved = SavedPlan::read(file)?;
     saved.verify(project, options).await?;
     options.reviewed = Some(Arc::new(saved));

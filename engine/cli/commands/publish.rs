@@ -225,9 +225,10 @@ impl DataHub {
         options.source_instances = BTreeMap::from_iter(self.source_instance.clone());
         Ok(match &self.out {
             Some(file) => Destination::DataHubFile(file.clone(), options),
-            None => {
-                Destination::DataHub(self.shared.server(&["DATAHUB_GMS_URL"], &["DATAHUB_GMS_TOKEN"])?, options)
-            }
+            None => Destination::DataHub(
+                self.shared.server(&["DATAHUB_GMS_URL"], &["DATAHUB_GMS_TOKEN"])?,
+                options,
+            ),
         })
     }
 }

@@ -118,7 +118,8 @@ impl Junit {
     /// Records errors that prevented the tests from running.
     pub fn add_error(&mut self, suite: &str, diagnostics: &[Diagnostic]) {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-        let lines: Vec<_> = diagnostics.iter().map(|diagnostic| inert(&diagnostic.to_string()).into_owned()).collect();
+        let lines: Vec<_> =
+            diagnostics.iter().map(|diagnostic| inert(&diagnostic.to_string()).into_owned()).collect();
         status.set_message("the tests could not run").set_description(lines.join("\n"));
         self.add_suite(suite, vec![TestCase::new("tests", status)]);
     }

@@ -43,7 +43,9 @@ pub fn planned(change: &Change, stored_rows: Option<u64>, verbose: bool) -> Stri
     lines.extend(before.map(|words| paint(RED, format!("- {}", inert(&words)))));
     lines.extend(after.map(|words| paint(GREEN, format!("+ {}", inert(&words)))));
     let style = if change.stored_violations == Some(0) { DIM } else { YELLOW };
-    lines.extend(violation_summary(change, stored_rows).map(|violation_summary| paint(style, violation_summary)));
+    lines.extend(
+        violation_summary(change, stored_rows).map(|violation_summary| paint(style, violation_summary)),
+    );
     let shown = change.samples.iter().take(if verbose { usize::MAX } else { SAMPLES });
     let examples: Vec<_> = shown.map(|sample| example(change, sample)).collect();
     let width = examples.iter().map(|(place, _)| inert(place).chars().count()).max().unwrap_or(0);

@@ -23,7 +23,11 @@ pub struct Comment {
 
 impl Comment {
     pub fn new() -> Self {
-        Self { markdown_excerpt: Excerpt::new(RESULT_BYTES), text_excerpt: Excerpt::new(RESULT_BYTES), diagnostics: Vec::new() }
+        Self {
+            markdown_excerpt: Excerpt::new(RESULT_BYTES),
+            text_excerpt: Excerpt::new(RESULT_BYTES),
+            diagnostics: Vec::new(),
+        }
     }
 
     /// The bytes that are left for Markdown.
@@ -45,8 +49,13 @@ impl Comment {
 
     /// Returns the comment: errors first, then results, then warnings.
     pub fn finish(self) -> String {
-        let results = if self.markdown_excerpt.is_empty() { self.text_excerpt.in_fence() } else { self.markdown_excerpt.close_open_blocks() };
-        let (errors, warnings): (Vec<_>, Vec<_>) = self.diagnostics.iter().partition(|diagnostic| diagnostic.is_error());
+        let results = if self.markdown_excerpt.is_empty() {
+            self.text_excerpt.in_fence()
+        } else {
+            self.markdown_excerpt.close_open_blocks()
+        };
+        let (errors, warnings): (Vec<_>, Vec<_>) =
+            self.diagnostics.iter().partition(|diagnostic| diagnostic.is_error());
         let room = COMMENT_BYTES.saturating_sub(results.len() + 2 * FRAME_BYTES);
         let errors = diagnostics("✗", "error", &errors, room);
         let warnings = diagnostics("⚠", "warning", &warnings, room.saturating_sub(errors.len()));

@@ -16,7 +16,8 @@ const STATUS_STYLES: [(Drift, Style, &str, [&str; 2]); 5] = [
 ];
 
 pub fn table(table: &Discovered, is_check: bool) -> String {
-    let (_, style, mark, labels) = STATUS_STYLES.into_iter().find(|entry| entry.0 == table.status).unwrap_or(STATUS_STYLES[3]);
+    let (_, style, mark, labels) =
+        STATUS_STYLES.into_iter().find(|entry| entry.0 == table.status).unwrap_or(STATUS_STYLES[3]);
     let file = Vec::from_iter(table.file.iter().map(|file| inert(&file.to_string_lossy()).into_owned()));
     let mut text = headline(style, mark, &table.source, labels[usize::from(is_check)], &file);
     text.extend(table.changes.iter().map(|change| format!("    {}\n", inert(change))));
@@ -26,8 +27,9 @@ pub fn table(table: &Discovered, is_check: bool) -> String {
 
 pub fn total(tables: &[Discovered], is_check: bool) -> String {
     let count = |status| tables.iter().filter(|table| table.status == status).count();
-    let counts =
-        join_counts(STATUS_STYLES.map(|(status, style, _, labels)| (count(status), style, labels[usize::from(is_check)])));
+    let counts = join_counts(
+        STATUS_STYLES.map(|(status, style, _, labels)| (count(status), style, labels[usize::from(is_check)])),
+    );
     let advice = match count(Drift::Created) + count(Drift::Patched) + count(Drift::Gone) {
         0 => "",
         _ if is_check => " Run it without --check to update the dictionaries.",

@@ -24,7 +24,8 @@ pub fn receipt(erasure: &Erasure) -> String {
     };
     let files = [(erasure.files_rewritten, "rewritten"), (erasure.files_deleted, "deleted")];
     let files = files.into_iter().filter(|(count, _)| *count > 0);
-    let details: Vec<_> = files.map(|(count, action)| format!("{} {action}", counted(count, "file"))).collect();
+    let details: Vec<_> =
+        files.map(|(count, action)| format!("{} {action}", counted(count, "file"))).collect();
     let mut lines = Vec::new();
     lines.extend(erasure.recomputed.then(|| "recomputed from the tables that it reads".to_owned()));
     lines.extend(erasure.first_readable_version.map(|first| {

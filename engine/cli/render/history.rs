@@ -29,8 +29,12 @@ fn entry(run: &Run) -> String {
         .map(|change| inert(&change.description).into_owned());
     let errors = run.diagnostics.iter().filter(|diagnostic| diagnostic.level == Level::Error);
     let errors = errors.map(|diagnostic| paint(RED, inert(&diagnostic.message)));
-    for line in
-        revert_summary(run).or_else(|| rows(run)).into_iter().chain(failed_rules(run)).chain(changes).chain(errors)
+    for line in revert_summary(run)
+        .or_else(|| rows(run))
+        .into_iter()
+        .chain(failed_rules(run))
+        .chain(changes)
+        .chain(errors)
     {
         text += &format!("      {line}\n");
     }
@@ -53,7 +57,8 @@ fn rows(run: &Run) -> Option<String> {
     };
     let removed = (run.rows.removed > 0).then_some((run.rows.removed, DIM, "removed"));
     let row_outcomes = counts(&run.rows).chain(removed).filter(|_| run.status == Status::Applied);
-    let row_outcomes: Vec<_> = row_outcomes.map(|(count, _, name)| format!("{} {name}", number(count))).collect();
+    let row_outcomes: Vec<_> =
+        row_outcomes.map(|(count, _, name)| format!("{} {name}", number(count))).collect();
     let colon = if row_outcomes.is_empty() { "" } else { ": " };
     Some(format!("{} from {from}{colon}{}", counted(run.rows.read, "row"), row_outcomes.join(", ")))
 }

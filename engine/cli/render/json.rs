@@ -27,8 +27,9 @@ pub fn unique_names(schema: &Schema) -> Vec<String> {
 
 /// One object for each row, with commas between them.
 pub fn objects(batch: &RecordBatch, names: &[String]) -> Result<String, ArrowError> {
-    let options =
-        EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(LosslessEncoderFactory));
+    let options = EncoderOptions::default()
+        .with_explicit_nulls(true)
+        .with_encoder_factory(Arc::new(LosslessEncoderFactory));
     let columns = batch.schema_ref().fields().iter().zip(batch.columns());
     let encoders = columns.map(|(field, column)| make_encoder(field, column, &options));
     let mut encoders = encoders.collect::<Result<Vec<_>, _>>()?;

@@ -68,9 +68,11 @@ impl<'a> Tree<'a> {
         self.shown.insert(node);
         let links = self.next.get(&node).cloned().unwrap_or_default();
         for (at, link) in links.iter().enumerate() {
-            let (connector, below) = if at + 1 == links.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+            let (connector, below) =
+                if at + 1 == links.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
             let child = link.ends(self.direction).1;
-            let is_repeat = !link.is_reference && self.shown.contains(&child) && self.next.contains_key(&child);
+            let is_repeat =
+                !link.is_reference && self.shown.contains(&child) && self.next.contains_key(&child);
             let repeat = if is_repeat { format!("  {}", paint(DIM, "(see above)")) } else { String::new() };
             self.text += &format!(
                 "{}{}{repeat}\n",

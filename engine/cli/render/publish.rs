@@ -9,7 +9,7 @@ use ingestia::{EntityAction as Action, Project, Publication, Published};
 use serde_json::{Value, json};
 
 use super::text::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, counted, inert, number, paint};
-use super::{headline, listed, join_counts};
+use super::{headline, join_counts, listed};
 
 const ACTIONS: [(Action, Style, &str); 7] = [
     (Action::Created, GREEN, "created"),
@@ -61,7 +61,9 @@ impl<'a> Group<'a> {
     }
 
     pub fn json(&self) -> Option<Value> {
-        Some(json!({"table": self.table.as_ref()?, "status": self.status_style().2, "entities": self.entities}))
+        Some(
+            json!({"table": self.table.as_ref()?, "status": self.status_style().2, "entities": self.entities}),
+        )
     }
 
     pub fn text(&self, dry_run: bool, verbose: bool) -> String {

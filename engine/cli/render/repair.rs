@@ -11,9 +11,18 @@ const VALUE_CHARS: usize = 60;
 
 pub fn reverted(outcome: &Outcome, verbose: bool) -> String {
     let Some(reverted) = &outcome.reverted else { return run::summary(outcome, verbose) };
-    let (status_text, detail) = if outcome.dry_run { ("would be reverted", "nothing was written".to_owned()) } else { ("reverted", format!("version {}", outcome.version.unwrap_or_default())) };
-    let mut text =
-        headline(GREEN, "✓", &outcome.table, status_text, &[format!("run {}", inert(&reverted.run_id)), detail]);
+    let (status_text, detail) = if outcome.dry_run {
+        ("would be reverted", "nothing was written".to_owned())
+    } else {
+        ("reverted", format!("version {}", outcome.version.unwrap_or_default()))
+    };
+    let mut text = headline(
+        GREEN,
+        "✓",
+        &outcome.table,
+        status_text,
+        &[format!("run {}", inert(&reverted.run_id)), detail],
+    );
     let counts = [
         (outcome.rows.removed, "removed", "rows that the run wrote"),
         (reverted.restored, "restored", "rows that it replaced or deleted"),

@@ -16,7 +16,13 @@ pub fn cells(batch: &RecordBatch) -> Result<Vec<Vec<String>>, ArrowError> {
     // Line breaks are kept in EXPLAIN output, which is a tree. In data they are escaped, as they could look like
     // another row.
     let is_plan = batch.schema().fields().iter().map(|field| field.name()).eq(["plan_type", "plan"]);
-    let cell = |text: String| if is_plan { text.lines().map(inert).collect::<Vec<_>>().join("\n") } else { inert(&text).into_owned() };
+    let cell = |text: String| {
+        if is_plan {
+            text.lines().map(inert).collect::<Vec<_>>().join("\n")
+        } else {
+            inert(&text).into_owned()
+        }
+    };
     let row = |row| columns.iter().map(|column| cell(column.value(row).to_string())).collect();
     Ok((0..batch.num_rows()).map(row).collect())
 }

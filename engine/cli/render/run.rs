@@ -22,12 +22,14 @@ const STATUSES: [Status; 5] =
 pub fn summary(outcome: &Outcome, verbose: bool) -> String {
     let (style, mark, word) = status_style(outcome.status);
     let status_text = if outcome.dry_run { format!("would be {word}") } else { word.to_owned() };
-    let status_text = if outcome.dry_run && outcome.status == Status::Failed { "would fail" } else { &status_text };
+    let status_text =
+        if outcome.dry_run && outcome.status == Status::Failed { "would fail" } else { &status_text };
     let tasks =
         outcome.cluster_tasks.map(|tasks| format!("{} on the cluster", counted(tasks as u64, "task")));
     let details: Vec<_> = details(outcome).into_iter().chain(tasks).collect();
     let head = headline(style, mark, &outcome.table, status_text, &details);
-    let row_outcomes = if outcome.status == Status::Applied { row_outcomes(&outcome.rows) } else { String::new() };
+    let row_outcomes =
+        if outcome.status == Status::Applied { row_outcomes(&outcome.rows) } else { String::new() };
     let changes = if outcome.status == Status::Applied && !creates(outcome) {
         changes(&outcome.changes)
     } else {
@@ -58,7 +60,10 @@ pub fn checked(outcome: &Outcome, verbose: bool) -> String {
 /// The last line of `apply`.
 pub fn total(outcomes: &[Outcome], dry_run: bool, elapsed: Duration) -> String {
     let ending = if dry_run { " Nothing was written." } else { "" };
-    format!("{}{ending}\n", total_of(if dry_run { "Dry run:" } else { "Tables:" }, status_style, outcomes, elapsed))
+    format!(
+        "{}{ending}\n",
+        total_of(if dry_run { "Dry run:" } else { "Tables:" }, status_style, outcomes, elapsed)
+    )
 }
 
 /// The last line of `check`.
@@ -66,7 +71,12 @@ pub fn total_checked(outcomes: &[Outcome], elapsed: Duration) -> String {
     format!("{}\n", total_of("Tables:", check_status_style, outcomes, elapsed))
 }
 
-fn total_of(title: &str, status_style: fn(Status) -> StatusStyle, outcomes: &[Outcome], elapsed: Duration) -> String {
+fn total_of(
+    title: &str,
+    status_style: fn(Status) -> StatusStyle,
+    outcomes: &[Outcome],
+    elapsed: Duration,
+) -> String {
     let counts = STATUSES.map(|status| {
         let (style, _, word) = status_style(status);
         (outcomes.iter().filter(|outcome| outcome.status == status).count(), style, word)

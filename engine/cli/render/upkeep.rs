@@ -7,7 +7,11 @@ use super::text::{counted, inert, size};
 use super::{headline, listed};
 
 pub fn optimized(result: &MaintenanceResult, verbose: bool) -> String {
-    let status_text = if result.dry_run { format!("would rewrite {}", removed(result)) } else { format!("rewrote {} as {}", removed(result), counted(result.files_added, "file")) };
+    let status_text = if result.dry_run {
+        format!("would rewrite {}", removed(result))
+    } else {
+        format!("rewrote {} as {}", removed(result), counted(result.files_added, "file"))
+    };
     summary(result, &status_text, "nothing to rewrite", verbose)
 }
 

@@ -102,8 +102,8 @@ impl<'a> Driver<'a> {
         let load = self.load;
         let all_slots = slots.iter().map(|(_, slots)| slots).sum::<usize>().min(split::MAX_TASKS);
         if let Some(token) = self.spec.token() {
-            self.staging.note(&load.table.place, &token);
-            load.table.place.store.put(&token, self.spec.id.clone().into()).await?;
+            self.staging.register(&load.table.store, &token);
+            load.table.store.object_store.put(&token, self.spec.id.clone().into()).await?;
         }
         let memory = self.preflight(slots, all_slots).await?;
         let inputs = || load.inputs.iter().zip(&self.spec.inputs);
@@ -178,7 +178,10 @@ impl<'a> Driver<'a> {
 
     /// Estimates the size, as text, of the stored rows that the run may search and rewrite.
     fn rewritten_bytes(&self) -> u64 {
-        let reader = self.load.survivors().filter(|_| merge::is_needed(self.load) || exec::carries(self.load));
+        let reader = self
+            .load
+            .surviving_rows()
+            .filter(|_| merge::is_needed(self.load) || exec::needs_rewrite(self.load));
         reader.map_or(0, |reader| reader.files.iter().map(|file| file.size() * split::TEXT_EXPANSION).sum())
     }
 
@@ -190,7 +193,7 @@ impl<'a> Driver<'a> {
         let is_steady = |input: &InputSpec| input.file.as_ref().map_or(is_batch, FileSpec::is_steady);
         self.spec.inputs.iter().all(is_steady)
             && !self.load.inputs.iter().any(|input| input.role.is_contested)
-            && !(exec::carries(self.load) && self.load.table.plan.replaces_partitions())
+            && !(exec::needs_rewrite(self.load) && self.load.table.plan.replaces_partitions())
     }
 
     async fn submit(
@@ -202,7 +205,8 @@ impl<'a> Driver<'a> {
         let load = self.load;
         let table = self.load.table.plan.table.to_string();
         tracing::info!(table, scheduler = %self.scheduler.address, ?steps, tasks = task_splits.len(), "submitting");
-        let total_bytes = load.inputs.iter().map(|input| input.file.size).sum::<u64>().max(steps.len() as u64);
+        let total_bytes =
+            load.inputs.iter().map(|input| input.file.size).sum::<u64>().max(steps.len() as u64);
         let on_steps = |done: usize| {
             let bytes = total_bytes / steps.len() as u64 * done as u64;
             self.config
@@ -215,9 +219,9 @@ impl<'a> Driver<'a> {
             crate::ballista::submit(&self.scheduler, &job_spec, steps, &self.config.stop, on_steps).await?;
         // Register the staged files, so that they are deleted if the run does not commit.
         for staged in inbox.values::<StagedFiles>(MessageKind::StagedFiles) {
-            for (store, files) in [&load.table.place, &load.table.quarantine].into_iter().zip(staged?) {
+            for (store, files) in [&load.table.store, &load.table.quarantine].into_iter().zip(staged?) {
                 for file in files.into_iter().filter(|_| !self.config.dry_run) {
-                    load.run.staging.note(store, &Path::parse(file).map_err(Error::internal)?);
+                    load.run.staging.register(store, &Path::parse(file).map_err(Error::internal)?);
                 }
             }
         }

@@ -69,7 +69,14 @@ impl Message {
     pub fn start(task_index: usize, step: Step) -> Self {
         let sequence = (task_index as u64) << 32 | step as u64;
         let attempt = (Step::Driver as u64) << 56;
-        Self { to: task_index as u32, step: step as u8, kind: MessageKind::Start as u8, sequence, attempt, body: Vec::new() }
+        Self {
+            to: task_index as u32,
+            step: step as u8,
+            kind: MessageKind::Start as u8,
+            sequence,
+            attempt,
+            body: Vec::new(),
+        }
     }
 }
 
@@ -173,7 +180,12 @@ impl MessageSender {
     /// Sends a value to the task with the same index in `step`. All of a task's reports take this one route, so they
     /// all come from the same attempt.
     pub fn report(&self, step: Step, kind: MessageKind, value: &impl Serialize) -> Result<()> {
-        self.send(self.from % self.task_count, step, kind, serde_json::to_vec(value).map_err(Error::internal)?)
+        self.send(
+            self.from % self.task_count,
+            step,
+            kind,
+            serde_json::to_vec(value).map_err(Error::internal)?,
+        )
     }
 
     /// Sends a value to every task of a step.
@@ -267,6 +279,9 @@ mod tests {
         let other = messages(1);
         let mut deduplicator = AttemptDeduplicator::default();
         let arriving = [&second[0], &first[0], &first[1], &second[0], &other[0], &second[1]];
-        assert_eq!(arriving.map(|message| deduplicator.admits(message)), [true, false, false, false, true, true]);
+        assert_eq!(
+            arriving.map(|message| deduplicator.admits(message)),
+            [true, false, false, false, true, true]
+        );
     }
 }

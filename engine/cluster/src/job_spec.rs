@@ -18,7 +18,7 @@ use ingestia_sources::database::Extraction;
 use ingestia_sources::files::FileSpec;
 use ingestia_sources::scan::ScanSplits;
 use ingestia_storage::location::{BucketTable, Location, LocationSpec};
-use ingestia_table::delta::{Seen, Snapshot, Storage};
+use ingestia_table::delta::{Snapshot, Storage, TableVersion};
 use ingestia_table::run_log::{self, LoadOrder};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
@@ -62,7 +62,7 @@ pub(super) struct LoadSpec {
     clock: DateTime<Utc>,
     table: TableSpec,
     /// The target table and the tables that the load reads, each with the version that the driver saw.
-    tables: Vec<(TableRef, LocationSpec, Seen)>,
+    tables: Vec<(TableRef, LocationSpec, TableVersion)>,
     pub inputs: Vec<InputSpec>,
     buckets: BucketTable,
     rebuilding: bool,
@@ -113,9 +113,11 @@ impl LoadSpec {
             })
         };
         let inputs: Vec<_> = load.inputs.iter().map(input).collect::<Result<_>>()?;
-        let own = table_state.stored.as_ref().map(|reader| reader.stored.seen());
-        let mut tables = vec![(load.table.plan.table.clone(), buckets.send(&load.table.place.folder)?, own)];
-        for (table, folder) in other_tables(table_state, load, inputs.iter().any(|input| input.file.is_none())).await? {
+        let own = table_state.stored.as_ref().map(|reader| reader.snapshot.id_and_version());
+        let mut tables = vec![(load.table.plan.table.clone(), buckets.send(&load.table.store.folder)?, own)];
+        for (table, folder) in
+            other_tables(table_state, load, inputs.iter().any(|input| input.file.is_none())).await?
+        {
             tables.push((
                 table.clone(),
                 buckets.send(&folder)?,
@@ -174,9 +176,9 @@ impl LoadSpec {
         let storage = session.storage.clone().pinned(versions);
         allowed.check_table(&table)?;
         self.check_secrets(allowed)?;
-        let store = storage.place(&table.location()?)?;
+        let store = storage.table_store(&table.location()?)?;
         if let Some(token) = self.token() {
-            match store.store.get(&token).await {
+            match store.object_store.get(&token).await {
                 Err(object_store::Error::NotFound { .. }) => {
                     return Err(Error::not_shared(format!(
                         "{} is not the folder that `apply` has",
@@ -195,7 +197,8 @@ impl LoadSpec {
             self.find_inputs(&table_state, &ExecConfig { as_of: Some(self.clock), ..config.clone() }).await?;
         let run = RunContext::new(self.run_id.clone(), self.clock, resources);
         let parents = table_state.parents().await?;
-        let load = table_state.job(run, inputs, &self.replaced, self.load_order.clone(), parents).await?;
+        let load =
+            table_state.load_context(run, inputs, &self.replaced, self.load_order.clone(), parents).await?;
         Ok((table_state, load))
     }
 
@@ -228,15 +231,17 @@ impl LoadSpec {
             };
             let file = match &spec.file {
                 Some(file) => file.find(&self.buckets)?.until(&config.stop),
-                None => listed.remove(&spec.path).filter(is_same_input).map(|found| found.file).ok_or_else(|| {
-                    let diagnostic = Diagnostic::error(
-                        Code::OtherSource,
-                        format!("the source is not {}, as `apply` saw it", spec.path),
-                    );
-                    Error::environment(diagnostic.with_help(
-                        "run again; for a database, set the variables of its URL alike everywhere",
-                    ))
-                })?,
+                None => listed.remove(&spec.path).filter(is_same_input).map(|found| found.file).ok_or_else(
+                    || {
+                        let diagnostic = Diagnostic::error(
+                            Code::OtherSource,
+                            format!("the source is not {}, as `apply` saw it", spec.path),
+                        );
+                        Error::environment(diagnostic.with_help(
+                            "run again; for a database, set the variables of its URL alike everywhere",
+                        ))
+                    },
+                )?,
             };
             Ok(Input {
                 edition: spec.edition.clone(),
@@ -263,7 +268,7 @@ async fn other_tables(
     reads_own_source: bool,
 ) -> Result<BTreeMap<TableRef, Location>> {
     let mut folders: BTreeMap<_, _> =
-        load.parents.iter().map(|(table, parent)| (table.clone(), parent.place.folder.clone())).collect();
+        load.parents.iter().map(|(table, parent)| (table.clone(), parent.store.folder.clone())).collect();
     let source = &load.table.plan.source;
     if let Some(table) = source.table.as_ref().filter(|_| reads_own_source) {
         folders.insert(table.clone(), table_state.table.locate(table)?);
@@ -272,23 +277,31 @@ async fn other_tables(
         let is_named = |table: &TableRef| {
             query.tables.iter().any(|named| named.matches(table) || named.matches(&table.quarantine()))
         };
-        folders
-            .extend(source::tables_of(table_state, query).await?.into_iter().filter(|(table, _)| is_named(table)));
+        folders.extend(
+            source::tables_of(table_state, query).await?.into_iter().filter(|(table, _)| is_named(table)),
+        );
     }
     folders.remove(&load.table.plan.table);
     Ok(folders)
 }
 
 /// Returns the version of another table that the run reads. Fails if that version exists only in a dry run's memory.
-async fn version_of(table_state: &TableState, table: &TableRef, folder: &Location, dry_run: bool) -> Result<Seen> {
+async fn version_of(
+    table_state: &TableState,
+    table: &TableRef,
+    folder: &Location,
+    dry_run: bool,
+) -> Result<TableVersion> {
     let latest = async |storage: &Storage| {
-        Result::<_>::Ok(Snapshot::open(&storage.place(folder)?).await?.as_ref().map(Snapshot::seen))
+        Result::<_>::Ok(
+            Snapshot::open(&storage.table_store(folder)?).await?.as_ref().map(Snapshot::id_and_version),
+        )
     };
-    let seen = match table_state.storage.seen(folder) {
+    let seen = match table_state.storage.recorded_version(folder) {
         Some(seen) => seen,
         None => latest(&table_state.storage).await?,
     };
-    let version = |seen: &Seen| seen.as_ref().map(|(_, version)| *version);
+    let version = |seen: &TableVersion| seen.as_ref().map(|(_, version)| *version);
     if dry_run && version(&seen) > version(&latest(&Storage::real()).await?) {
         let message = format!("a dry run on a cluster cannot read {table}, which it would change");
         let help = "apply that table first, or make the dry run on this machine with --local";

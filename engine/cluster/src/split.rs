@@ -22,7 +22,8 @@ pub(super) const UNKNOWN_SIZE: u64 = MIN_TASK_BYTES;
 /// Returns the number of tasks for `bytes` of input. Given enough input, that is a multiple of the number of slots, so
 /// that all tasks finish at about the same time.
 pub(super) fn task_count(bytes: u64, slots: usize, task_memory: u64) -> usize {
-    let waves = bytes.div_ceil(task_memory.clamp(*MAX_TASK_BYTES.start(), *MAX_TASK_BYTES.end()) * slots as u64);
+    let waves =
+        bytes.div_ceil(task_memory.clamp(*MAX_TASK_BYTES.start(), *MAX_TASK_BYTES.end()) * slots as u64);
     (bytes / MIN_TASK_BYTES).min(waves * slots as u64).clamp(1, MAX_TASKS as u64) as usize
 }
 
@@ -59,7 +60,10 @@ mod tests {
 
     #[test]
     fn the_task_count_follows_the_size_and_fills_whole_waves() {
-        assert_eq!([0, 1 << 20, 9 << 20, 1 << 30].map(|bytes| task_count(bytes, 16, u64::MAX)), [1, 1, 2, 16]);
+        assert_eq!(
+            [0, 1 << 20, 9 << 20, 1 << 30].map(|bytes| task_count(bytes, 16, u64::MAX)),
+            [1, 1, 2, 16]
+        );
         assert_eq!(
             [65 << 30, 1 << 40, 1 << 50].map(|bytes| task_count(bytes, 16, u64::MAX)),
             [32, 256, MAX_TASKS]

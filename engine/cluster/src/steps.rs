@@ -51,7 +51,7 @@ impl Step {
     pub fn chain(load: &LoadContext) -> Vec<Self> {
         let columns = KeyColumns::of(load);
         let has_keys = !columns.are_none();
-        let rewrites = merge::is_needed(load) && load.survivors().is_some();
+        let rewrites = merge::is_needed(load) && load.surviving_rows().is_some();
         let searches = !columns.shared.is_empty() && (rewrites || StoredKeys::are_needed(load));
         let steps = [
             (Self::Keys, has_keys),

@@ -26,7 +26,9 @@ impl AllowedVariables {
         globs.and_then(|globs| GlobSet::new(globs).ok()).map(Self).ok_or_else(|| {
             let diagnostic =
                 Diagnostic::error(Code::Usage, "--allow-env takes a variable's name, or a glob of names");
-            Error::usage(diagnostic.with_help("write `--allow-env SALT` or `--allow-env 'SHOP_*'`, with no value"))
+            Error::usage(
+                diagnostic.with_help("write `--allow-env SALT` or `--allow-env 'SHOP_*'`, with no value"),
+            )
         })
     }
 
@@ -75,7 +77,11 @@ fn variables_in(text: &str) -> Result<Vec<String>> {
 
 /// A URL is percent-decoded before its variables are expanded, unless it starts with a variable.
 fn variables_in_url(url: &str) -> Result<Vec<String>> {
-    if url.starts_with("${") { variables_in(url) } else { variables_in(&percent_decode_str(url).decode_utf8_lossy()) }
+    if url.starts_with("${") {
+        variables_in(url)
+    } else {
+        variables_in(&percent_decode_str(url).decode_utf8_lossy())
+    }
 }
 
 /// Returns the variable that supplies the password if a database URL has none.

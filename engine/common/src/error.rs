@@ -184,8 +184,11 @@ impl Error {
     pub fn internal(cause: impl Into<Cause>) -> Self {
         let cause = cause.into();
         let diagnostic = Diagnostic::error(Code::Internal, format!("internal error: {cause}"));
-        Self::new(ErrorKind::Internal, vec![diagnostic.with_help("this is a bug in Ingestia; please report it")])
-            .caused_by(cause)
+        Self::new(
+            ErrorKind::Internal,
+            vec![diagnostic.with_help("this is a bug in Ingestia; please report it")],
+        )
+        .caused_by(cause)
     }
 }
 

@@ -102,7 +102,8 @@ impl<const N: usize> HashPartitioned<N> {
         let cursor = Cursor::default();
         let spread = resources.workers.each(resources.workers.size, async |_| {
             let mut coalescer = BatchCoalescer::up_to(usize::MAX, resources.bucket_bytes());
-            while let Some(handle) = cursor.next_below(handles.len()).and_then(|at| handles[at].lock().take()) {
+            while let Some(handle) = cursor.next_below(handles.len()).and_then(|at| handles[at].lock().take())
+            {
                 coalescer.add(resources.spill_buffer.get(&handle)?)?.map_or(Ok(()), put)?;
             }
             coalescer.take()?.map_or(Ok(()), put)

@@ -60,7 +60,8 @@ impl MemoryBudget {
 
     fn divided(declared: Option<u64>, parts: usize) -> Self {
         let limit = usize::try_from(declared.unwrap_or(*DEFAULT_LIMIT)).unwrap_or(usize::MAX) / parts;
-        let buffer_limit = if declared.is_some() { limit / 4 } else { DEFAULT_MAX_BUFFER_BYTES.min(limit / 4) };
+        let buffer_limit =
+            if declared.is_some() { limit / 4 } else { DEFAULT_MAX_BUFFER_BYTES.min(limit / 4) };
         let runtime = RuntimeEnv {
             memory_pool: Arc::new(PeakRecordingPool::new(Arc::new(GreedyMemoryPool::new(limit)))),
             ..RuntimeEnv::default()

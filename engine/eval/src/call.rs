@@ -71,14 +71,19 @@ impl<'a> Call<'a> {
     }
 
     /// Computes every row in turn. Yields `None` for a row that is NULL, raised or is not selected.
-    pub fn values<R>(&mut self, mut compute: impl FnMut(usize) -> RowResult<R>) -> impl Iterator<Item = Option<R>> {
+    pub fn values<R>(
+        &mut self,
+        mut compute: impl FnMut(usize) -> RowResult<R>,
+    ) -> impl Iterator<Item = Option<R>> {
         let row_errors = &mut *self.row_errors;
-        self.selection.iter().enumerate().map(move |(row, is_selected)| match is_selected.then(|| compute(row))? {
-            Ok(value) => Some(value),
-            Err(Stop::Null) => None,
-            Err(Stop::Raise(reason)) => {
-                row_errors.push((row, reason));
-                None
+        self.selection.iter().enumerate().map(move |(row, is_selected)| {
+            match is_selected.then(|| compute(row))? {
+                Ok(value) => Some(value),
+                Err(Stop::Null) => None,
+                Err(Stop::Raise(reason)) => {
+                    row_errors.push((row, reason));
+                    None
+                }
             }
         })
     }
@@ -92,7 +97,10 @@ impl<'a> Call<'a> {
         stored_as(R::collect(self.values(checked)), data_type)
     }
 
-    pub fn map<A: Input<'a>, R: Output>(&mut self, mut compute: impl FnMut(A) -> RowResult<R>) -> Result<ArrayRef> {
+    pub fn map<A: Input<'a>, R: Output>(
+        &mut self,
+        mut compute: impl FnMut(A) -> RowResult<R>,
+    ) -> Result<ArrayRef> {
         let a = self.read(0)?;
         self.each(|row| compute(a(row)))
     }

@@ -17,6 +17,6 @@ mod step;
 #[cfg(test)]
 mod tests;
 
-pub use self::aggregate::{Aggregator, AggregateResult, PartialAggregate};
+pub use self::aggregate::{AggregateResult, Aggregator, PartialAggregate};
 pub use self::program::{Program, rows_that_are};
 pub use self::step::{Environment, secret};

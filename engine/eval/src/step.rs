@@ -61,8 +61,11 @@ impl Step {
         if !self.data_type.is_time() {
             return self;
         }
-        let action =
-            Action::Call { kernel: Box::new(functions::within_calendar), order: ArgumentOrder::All, lenient: false };
+        let action = Action::Call {
+            kernel: Box::new(functions::within_calendar),
+            order: ArgumentOrder::All,
+            lenient: false,
+        };
         Self { action, data_type: self.data_type.clone(), args: vec![self] }
     }
 
@@ -114,11 +117,17 @@ impl Step {
         Column { array, data_type: self.data_type.clone(), constant: false }
     }
 
-    fn arguments(&self, order: ArgumentOrder, frame: &mut Frame<'_>, live: &BooleanBuffer) -> Result<Vec<Column>> {
+    fn arguments(
+        &self,
+        order: ArgumentOrder,
+        frame: &mut Frame<'_>,
+        live: &BooleanBuffer,
+    ) -> Result<Vec<Column>> {
         let mut live = live.clone();
         let mut columns: Vec<Column> = Vec::with_capacity(self.args.len());
         for index in 0..self.args.len() {
-            let arg = &self.args[if order == ArgumentOrder::Backwards { self.args.len() - 1 - index } else { index }];
+            let arg = &self.args
+                [if order == ArgumentOrder::Backwards { self.args.len() - 1 - index } else { index }];
             if let Some(before) = columns.last().filter(|_| order != ArgumentOrder::All) {
                 live = before.valid_among(&live);
             }
@@ -139,7 +148,12 @@ impl Step {
     ) -> Result<Column> {
         let mut ignored = Vec::new();
         let row_errors = row_errors.unwrap_or(&mut ignored);
-        Ok(self.column(kernel(&mut Call { args, data_type: &self.data_type, selection: live.clone(), row_errors })?))
+        Ok(self.column(kernel(&mut Call {
+            args,
+            data_type: &self.data_type,
+            selection: live.clone(),
+            row_errors,
+        })?))
     }
 
     fn logical(&self, short_circuit: bool, frame: &mut Frame<'_>, live: &BooleanBuffer) -> Result<Column> {

@@ -57,7 +57,7 @@ pub async fn latest(
     limit: usize,
     id_filter: impl Fn(&str) -> bool + Send + 'static,
 ) -> Result<Vec<Run>> {
-    let store = Storage::real().place(&table.location()?)?;
+    let store = Storage::real().table_store(&table.location()?)?;
     let table = table.clone();
     off_runtime(async move || {
         let snapshot = Snapshot::open(&store).await?;

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::context::{LoadContext, TableContext};
 use crate::merge::{
-    self, RewriteEffects, InputObservations, MergeActions, MergeResult, MergeStage, MergeState, RewriteStage,
+    self, InputObservations, MergeActions, MergeResult, MergeStage, MergeState, RewriteEffects, RewriteStage,
 };
 use crate::quarantine::step_of;
 use crate::stage::{Stage, StageExec, drive};
@@ -87,7 +87,8 @@ pub struct TaskOutput {
 
 /// Whether stored files are rewritten without a merge.
 pub fn needs_rewrite(load: &LoadContext) -> bool {
-    !merge::is_needed(load) && load.surviving_rows().is_some_and(|reader| load.table.migrating || reader.hides_rows())
+    !merge::is_needed(load)
+        && load.surviving_rows().is_some_and(|reader| load.table.migrating || reader.hides_rows())
 }
 
 impl Pipeline {
@@ -271,9 +272,12 @@ impl Pipeline {
 async fn overwritten(load: &LoadContext, add: &[Add]) -> Result<RewriteEffects> {
     let mut effects = RewriteEffects::default();
     let Some(reader) = &load.table.stored else { return Ok(effects) };
-    let partition_fields = load.table.layout.helper_names();
+    let partition_fields = load.table.layout.partition_names();
     let values = |add: &Add| {
-        partition_fields.iter().map(|name| add.partition_values.get(name).cloned().flatten()).collect::<Vec<_>>()
+        partition_fields
+            .iter()
+            .map(|name| add.partition_values.get(name).cloned().flatten())
+            .collect::<Vec<_>>()
     };
     let replaced: HashSet<_> = add.iter().map(values).collect();
     for (at, file) in reader.files.iter().enumerate() {
@@ -292,7 +296,8 @@ fn check_row_counts(rows: &Rows, copied: u64, staged: &StagedChanges) -> Result<
     let quarantined = rows_in(&staged.quarantine.add);
     if rows.read == rows.accounted()
         && written == rows.inserted + rows.updated + copied
-        && quarantined == rows.quarantined {
+        && quarantined == rows.quarantined
+    {
         Ok(())
     } else {
         Err(Error::internal(format!(

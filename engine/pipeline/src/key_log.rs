@@ -67,7 +67,7 @@ impl KeyEvent {
 pub(super) fn new_file(load: &LoadContext) -> Path {
     let path =
         Path::from(format!("{}/traces/{}.{EXTENSION}", run_log::FOLDER, uuid::Uuid::new_v4().simple()));
-    load.run.staging.note(&load.table.store, &path);
+    load.run.staging.register(&load.table.store, &path);
     path
 }
 
@@ -82,7 +82,7 @@ pub async fn write_dropped(load: &LoadContext, row_digests: &[Digest]) -> Result
         KeyEvent { digest, kind: KeyEventKind::Dropped, line: None }.encode(&mut bytes);
     }
     let path = new_file(load);
-    load.table.store.store.put(&path, bytes.into()).await?;
+    load.table.store.object_store.put(&path, bytes.into()).await?;
     Ok(Some(path.to_string()))
 }
 
@@ -143,7 +143,7 @@ impl<'a> KeyLog<'a> {
     pub async fn read(&self, run: usize, mut visit: impl FnMut(&str, KeyEvent)) -> Result<bool> {
         for (batch, file) in &self.files[run] {
             let path = Path::from(*file);
-            let bytes = match self.store.store.get(&path).await {
+            let bytes = match self.store.object_store.get(&path).await {
                 Err(object_store::Error::NotFound { .. }) => return Ok(false),
                 found => found?.bytes().await?,
             };

@@ -36,7 +36,7 @@ impl WriteStage {
         let mut writer = self.sink.writer();
         while let Some(mut batch) = input.try_next().await? {
             match batch.schema().column_with_name(ACCEPTED).map(|(at, _)| batch.remove_column(at)) {
-                Some(accepted) => writer.push_some(batch, accepted.as_boolean()).await?,
+                Some(accepted) => writer.push_selected(batch, accepted.as_boolean()).await?,
                 None => writer.push(batch).await?,
             }
         }
@@ -61,7 +61,7 @@ impl Stage for WriteStage {
         let layout = &self.sink.layout;
         let name = |column: usize| layout.fields[column].name.as_str();
         let partitions: Vec<_> = layout
-            .helpers
+            .partition_fields
             .iter()
             .map(|partition_field| format!("{}: {}", name(partition_field.column), partition_field.grain))
             .collect();

@@ -10,7 +10,7 @@ use ingestia_core::outcome::{RuleResult, Unit};
 use ingestia_core::plan::{Limit, Plan, Severity, Test};
 use ingestia_pipeline::context::{LoadContext, RunContext};
 use ingestia_pipeline::table_state::TableState;
-use ingestia_pipeline::validate::{BackfillResult, try_stored};
+use ingestia_pipeline::validate::{BackfillResult, validate_stored};
 use ingestia_project::project::Table;
 use ingestia_table::delta::{ColumnSource, Snapshot, Storage};
 use ingestia_table::evolution::BackfillChecks;
@@ -42,7 +42,9 @@ pub async fn check(table: &Table, options: &Options) -> Outcome {
 async fn validate_table(table: &Table, options: &Options, outcome: &mut Outcome) -> Result<()> {
     let session = options.reading_session()?;
     let table_state = open(table, &session.storage, outcome).await?;
-    outcome.diagnostics.extend(table_state.evolution.foreign.as_ref().err().into_iter().flat_map(Error::warnings));
+    outcome
+        .diagnostics
+        .extend(table_state.evolution.foreign.as_ref().err().into_iter().flat_map(Error::warnings));
     outcome.diagnostics.extend(reshape_warning(&table_state));
     let clock = options.as_of.unwrap_or_else(Utc::now).trunc_subsecs(6);
     let parents = table_state.parents().await?;
@@ -54,10 +56,16 @@ async fn validate_table(table: &Table, options: &Options, outcome: &mut Outcome)
     // The `structure` check applies only to source files.
     let checks =
         load.table.plan.checks.iter().filter(|check| check.test != Test::Structure).cloned().collect();
-    let backfill =
-        try_stored(&load, &BackfillChecks { columns: (0..load.table.plan.columns.len()).collect(), checks })?;
-    let errors: Vec<_> =
-        backfill.totals.rules.iter().filter_map(|rule| rule_error(&load.table.plan, &backfill, rule)).collect();
+    let backfill = validate_stored(
+        &load,
+        &BackfillChecks { columns: (0..load.table.plan.columns.len()).collect(), checks },
+    )?;
+    let errors: Vec<_> = backfill
+        .totals
+        .rules
+        .iter()
+        .filter_map(|rule| rule_error(&load.table.plan, &backfill, rule))
+        .collect();
     outcome.rows.read = backfill.rows();
     outcome.files = backfill.totals.files(backfill.files.iter().map(|file| (file.as_str(), "")));
     outcome.files.sort_by(|a, b| a.file.cmp(&b.file));
@@ -69,7 +77,7 @@ async fn validate_table(table: &Table, options: &Options, outcome: &mut Outcome)
 
 /// Opens the table even if its run log is damaged, because the rows can still be checked.
 async fn open(table: &Table, storage: &Storage, outcome: &mut Outcome) -> Result<TableState> {
-    let store = storage.place(&table.location()?)?;
+    let store = storage.table_store(&table.location()?)?;
     let Some(stored) = Snapshot::open(&store).await? else {
         let message = format!("there is no table at {} to check", store.folder);
         let help = "apply its dictionary first, or name the right lake with --lake or --profile";
@@ -77,13 +85,13 @@ async fn open(table: &Table, storage: &Storage, outcome: &mut Outcome) -> Result
     };
     outcome.version = Some(stored.version());
     let run_log = RunLog::salvage(Some(&stored)).await?;
-    outcome.diagnostics.extend(run_log.fault.iter().flat_map(Error::warnings));
+    outcome.diagnostics.extend(run_log.error.iter().flat_map(Error::warnings));
     TableState::with_marks(table, storage, store, Some(stored), run_log).await
 }
 
 /// Warns if the dictionary reshapes the stored columns, so that the checked rows differ from those that readers see.
 fn reshape_warning(table_state: &TableState) -> Option<Diagnostic> {
-    let columns = table_state.plan().columns.iter().zip(&table_state.evolution.origins);
+    let columns = table_state.plan().columns.iter().zip(&table_state.evolution.column_sources);
     let reshaped = columns.filter(|(column, (kind, origin))| {
         !matches!(origin, ColumnSource::Column(name, stored) if stored == kind && *name == column.name)
     });
@@ -125,5 +133,6 @@ fn rule_error(plan: &Plan, backfill: &BackfillResult, rule: &RuleResult) -> Opti
     };
     let diagnostic =
         Diagnostic::error(Code::TooManyFailures, format!("{failed}, and max_failures is {limit} {scope}"));
-    (!limit.allows(most, backfill.rows())).then(|| diagnostic.with_help("correct the rows, or raise `max_failures`"))
+    (!limit.allows(most, backfill.rows()))
+        .then(|| diagnostic.with_help("correct the rows, or raise `max_failures`"))
 }

@@ -9,7 +9,7 @@ use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
 use ingestia_common::error::Result;
 use ingestia_project::project::Lake;
-use ingestia_sql::query::{PlannedQuery, explain};
+use ingestia_sql::query::{PlannedQuery, convert_error};
 use ingestia_table::delta::Storage;
 
 use crate::options::Options;
@@ -28,10 +28,10 @@ pub async fn query(lake: &Lake, sql: &str, options: &Options) -> Result<QueryRes
     let config = &options.config();
     let start = async {
         let planned = PlannedQuery::over(&Storage::real(), &lake.tables()?, sql, config).await?;
-        planned.frame.execute_stream().await.map_err(explain)
+        planned.frame.execute_stream().await.map_err(convert_error)
     };
     let batches = config.stop.cut_short(start).await??;
-    Ok(QueryResult { schema: batches.schema(), batches: config.stop.guard(batches.map_err(explain)) })
+    Ok(QueryResult { schema: batches.schema(), batches: config.stop.guard(batches.map_err(convert_error)) })
 }
 
 /// The rows of a [`query`], as a stream of Arrow batches.

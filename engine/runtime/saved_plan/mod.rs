@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 
 pub use self::action::Action;
 use self::preconditions::digest;
-pub use self::preconditions::{TableVersion, LocationHash, PlanPreconditions};
+pub use self::preconditions::{LocationHash, PlanPreconditions, TableVersion};
 
 const FORMAT_VERSION: u64 = 1;
 /// Enough for a million pending files.

@@ -76,7 +76,9 @@ impl LocationHash {
 
     fn of(path: &Path, table: &Table) -> Result<Self> {
         let hash = |folder| {
-            written_from(path, folder).map(|text| digest(&text)).map_err(|diagnostic| Error::usage(*diagnostic))
+            written_from(path, folder)
+                .map(|text| digest(&text))
+                .map_err(|diagnostic| Error::usage(*diagnostic))
         };
         Ok(Self { absolute: hash(None)?, in_project: hash(Some(table.base()))? })
     }
@@ -112,8 +114,11 @@ impl PlanPreconditions {
         Ok(Self {
             table: table_state.table.name(),
             fingerprint: table_state.plan().fingerprint(),
-            location: LocationHash::at(&table_state.place.folder, &table_state.table)?,
-            stored: table_state.stored.as_ref().map(|reader| TableVersion::of(&reader.stored, &table_state.run_log)),
+            location: LocationHash::at(&table_state.store.folder, &table_state.table)?,
+            stored: table_state
+                .stored
+                .as_ref()
+                .map(|reader| TableVersion::of(&reader.snapshot, &table_state.run_log)),
             reads,
             fed_by: Vec::new(),
             files: inputs.iter().map(|input| input.path.clone()).zip(contents).collect(),
@@ -137,7 +142,9 @@ async fn version_of(table_state: &TableState, table: &TableRef) -> Result<Option
         let known = table_state.table.lake().tables()?.into_iter().find(|(known, _)| known.matches(table));
         folder = known.map_or(folder, |(_, folder)| folder);
     }
-    let Some(stored) = Snapshot::open(&table_state.storage.place(&folder)?).await? else { return Ok(None) };
+    let Some(stored) = Snapshot::open(&table_state.storage.table_store(&folder)?).await? else {
+        return Ok(None);
+    };
     // A foreign key or a query can read a table even if its run log is damaged.
     Ok(Some(TableVersion::of(&stored, &RunLog::open(Some(&stored)).await.unwrap_or_default())))
 }

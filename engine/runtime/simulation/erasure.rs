@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::json;
 
-use super::fault_injector::{FaultInjector, InjectedFault, CallKind};
+use super::fault_injector::{CallKind, FaultInjector, InjectedFault};
 use super::site::{Command, TestProject, read};
 use crate::ops::erase::EraseOptions;
 use crate::options::Options;

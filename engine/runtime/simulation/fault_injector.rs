@@ -23,13 +23,9 @@ pub(super) enum CallKind {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum InjectedFault {
     /// The call fails, either before or `after` it takes effect.
-    Error {
-        after: bool,
-    },
+    Error { after: bool },
     /// The call and all later calls fail, as if the process had died.
-    Crash {
-        after: bool,
-    },
+    Crash { after: bool },
     /// The call and all later calls fail if they are writes.
     FullDisk,
     /// Cancels the run, as SIGINT does.

@@ -7,8 +7,8 @@ use ingestia_core::outcome::Status;
 use object_store::path::Path;
 use serde_json::json;
 
-use super::fault_injector::{FaultInjector, InjectedFault, CallKind};
-use super::site::{Command, TableContent, CommandResult};
+use super::fault_injector::{CallKind, FaultInjector, InjectedFault};
+use super::site::{Command, CommandResult, TableContent};
 use super::test_lake::{TestLake, is_commit};
 
 /// Returns the faults that apply to a kind of call. A read has no effect after which it could fail, and uses no space.
@@ -78,15 +78,20 @@ impl FaultTest {
             // A committed rebuild would be repeated in full, so a plain load follows it instead.
             let is_rebuilt = self.command == Command::Rebuild
                 && lake.paths().iter().any(|path| is_commit(path) && !self.paths.contains(path));
-            let retry =
-                lake.run(if is_rebuilt { &Command::Load(0) } else { &self.command }, &Arc::default());
+            let retry = lake.run(if is_rebuilt { &Command::Load(0) } else { &self.command }, &Arc::default());
             assert!(retry.is_done() && !retry.has_code("quarantine_gone"), "{case}, then {retry:?}");
             assert_eq!(lake.content(), self.undisturbed, "{case}");
         }
         true
     }
 
-    fn check_reported_status(&self, lake: &TestLake, fault: InjectedFault, result: &CommandResult, case: &str) {
+    fn check_reported_status(
+        &self,
+        lake: &TestLake,
+        fault: InjectedFault,
+        result: &CommandResult,
+        case: &str,
+    ) {
         let new: Vec<_> = lake.paths().into_iter().filter(|path| !self.paths.contains(path)).collect();
         let committed = new.iter().any(is_commit);
         let is_dead = matches!(fault, InjectedFault::Crash { .. });

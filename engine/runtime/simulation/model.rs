@@ -59,7 +59,8 @@ impl Model {
     pub fn content(&self) -> [Vec<String>; 2] {
         let rows = self.keys.values().filter_map(|rows| rows.last()).filter(|row| !row.v.starts_with("gone"));
         let rows = rows.map(|row| format!("{} {}", row.k, row.v)).collect();
-        let quarantined = self.quarantined.iter().map(|(row, status)| format!("{} {status}", row.v)).collect();
+        let quarantined =
+            self.quarantined.iter().map(|(row, status)| format!("{} {status}", row.v)).collect();
         [rows, quarantined].map(|mut lines: Vec<_>| {
             lines.sort();
             lines
@@ -126,7 +127,14 @@ impl Model {
 
     fn new_load(&self, file: usize) -> Load {
         let source = self.files[file].clone();
-        Load { run_id: None, file, source, removed: Vec::new(), dequarantined: Vec::new(), is_reverted: false }
+        Load {
+            run_id: None,
+            file,
+            source,
+            removed: Vec::new(),
+            dequarantined: Vec::new(),
+            is_reverted: false,
+        }
     }
 
     fn read(&mut self, load: Load) {
@@ -194,7 +202,8 @@ impl Model {
 
     /// Removes the matching open quarantined rows, and returns them in load order.
     fn take_open_rows(&mut self, predicate: impl Fn(&Row) -> bool) -> Vec<Row> {
-        let dequarantined = self.quarantined.extract_if(.., |(row, status)| *status == "open" && predicate(row));
+        let dequarantined =
+            self.quarantined.extract_if(.., |(row, status)| *status == "open" && predicate(row));
         let mut rows: Vec<_> = dequarantined.map(|(row, _)| row).collect();
         rows.sort_by_key(|row| row.load);
         rows

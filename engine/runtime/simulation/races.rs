@@ -4,7 +4,7 @@ use fastrand::Rng;
 use ingestia_core::outcome::Status;
 use serde_json::{Value, json};
 
-use super::fault_injector::{RaceResult, CallKind};
+use super::fault_injector::{CallKind, RaceResult};
 use super::journal::Journal;
 use super::model::{Mode, Model};
 use super::site::{Command, CommandResult};
@@ -107,9 +107,10 @@ impl<'a> Simulation<'a> {
     /// Races the commands, and applies them to the model in commit order. Returns false if a fault may have left a
     /// quarantine commit pending.
     fn race(&mut self, commands: &[Command]) -> bool {
-        let RaceResult { race, injectors, results } = RaceResult::run(commands.len(), &mut self.rng, |writer, injector| {
-            self.lake.run(&commands[writer], injector)
-        });
+        let RaceResult { race, injectors, results } =
+            RaceResult::run(commands.len(), &mut self.rng, |writer, injector| {
+                self.lake.run(&commands[writer], injector)
+            });
         let done = race.done.lock();
         let commits = done.iter().filter(|(_, kind, path)| *kind == CallKind::Write && is_commit(path));
         let committed: Vec<_> = commits.map(|(writer, ..)| *writer).collect();
@@ -122,7 +123,8 @@ impl<'a> Simulation<'a> {
             };
             let name = command.split('(').next().unwrap_or_default();
             self.journal.count(format!("race: {name} {:?}", results[writer].status));
-            let codes: Vec<_> = results[writer].diagnostics.iter().map(|diagnostic| &diagnostic.code).collect();
+            let codes: Vec<_> =
+                results[writer].diagnostics.iter().map(|diagnostic| &diagnostic.code).collect();
             self.journal.record(format!(
                 "  {writer}: {command} with {:?}: {:?} {codes:?}",
                 injectors[writer].fault, results[writer].status
@@ -151,7 +153,8 @@ impl<'a> Simulation<'a> {
         let rows = rows.iter().map(|row| format!("{} {}", row["k"], row["v"])).collect();
         let sent =
             |json: &str| serde_json::from_str::<Value>(json).unwrap()["v"].as_str().unwrap().to_owned();
-        let quarantined = quarantined.iter().map(|row| format!("{} {}", sent(&row["_row"]), row["_status"])).collect();
+        let quarantined =
+            quarantined.iter().map(|row| format!("{} {}", sent(&row["_row"]), row["_status"])).collect();
         let found = [rows, quarantined].map(|mut lines: Vec<_>| {
             lines.sort();
             lines
@@ -161,14 +164,23 @@ impl<'a> Simulation<'a> {
 }
 
 /// Checks that a command's result agrees with its commits, and with one of the `states` that the race went through.
-fn check_result(command: &Command, result: &CommandResult, commits: usize, is_undisturbed: bool, states: &[Model]) {
+fn check_result(
+    command: &Command,
+    result: &CommandResult,
+    commits: usize,
+    is_undisturbed: bool,
+    states: &[Model],
+) {
     // A revert may be refused because its old files were vacuumed or a later run conflicts with it. A reverted file
     // may also hide its earlier content.
-    let is_refusal =
-        (matches!(command, Command::Revert(_)) && !result.has_code("storage") && !result.has_code("unreadable_table"))
-            || result.has_code("loaded_file_gone");
+    let is_refusal = (matches!(command, Command::Revert(_))
+        && !result.has_code("storage")
+        && !result.has_code("unreadable_table"))
+        || result.has_code("loaded_file_gone");
     assert!(
-        !["internal", "damaged_record", "restored", "quarantine_gone"].iter().any(|code| result.has_code(code)),
+        !["internal", "damaged_record", "restored", "quarantine_gone"]
+            .iter()
+            .any(|code| result.has_code(code)),
         "{result:?}"
     );
     assert!(!is_undisturbed || result.is_done() || is_refusal, "{result:?}");
@@ -178,7 +190,8 @@ fn check_result(command: &Command, result: &CommandResult, commits: usize, is_un
     }
     assert!(
         commits <= 1
-            && (commits == usize::from(result.status == Status::Applied) || result.has_code("commit_in_doubt")),
+            && (commits == usize::from(result.status == Status::Applied)
+                || result.has_code("commit_in_doubt")),
         "{result:?}"
     );
     let is_noop = states.iter().any(|state| state.is_noop(command));

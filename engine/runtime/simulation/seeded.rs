@@ -126,7 +126,11 @@ fn races_match_the_model() {
 
 #[test]
 fn layers_match_the_model() {
-    check_seeds(layers::play, &[0, 1, 2, 3, 4, 5, 10, 12, 27, 30, 34, 35, 39, 57, 77, 80, 81, 86], LAYER_EVENTS);
+    check_seeds(
+        layers::play,
+        &[0, 1, 2, 3, 4, 5, 10, 12, 27, 30, 34, 35, 39, 57, 77, 80, 81, 86],
+        LAYER_EVENTS,
+    );
 }
 
 /// Each of these seeds has a rare order of replays, late snapshots, other writers, or moved and corrected files.

@@ -166,14 +166,18 @@ impl TestProject {
                 Command::Load(_) | Command::Apply | Command::Rebuild | Command::RebuildWithoutConsent => {
                     CommandResult::of_run(crate::ops::apply::ingest(table, options).await)
                 }
-                Command::Replay => {
-                    CommandResult::of_run(crate::ops::replay::replay_quarantine(table, all, None, options).await)
-                }
+                Command::Replay => CommandResult::of_run(
+                    crate::ops::replay::replay_quarantine(table, all, None, options).await,
+                ),
                 Command::Discard => {
                     CommandResult::of_run(crate::ops::replay::discard_quarantine(table, all, options).await)
                 }
-                Command::Revert(run) => CommandResult::of_run(crate::ops::revert::revert(table, run, options).await),
-                Command::Optimize => CommandResult::of_maintenance(crate::ops::optimize::optimize(table, options).await),
+                Command::Revert(run) => {
+                    CommandResult::of_run(crate::ops::revert::revert(table, run, options).await)
+                }
+                Command::Optimize => {
+                    CommandResult::of_maintenance(crate::ops::optimize::optimize(table, options).await)
+                }
                 Command::Vacuum => CommandResult::of_maintenance(
                     crate::ops::vacuum::vacuum(table, Some(Duration::ZERO), true, options).await,
                 ),
@@ -184,7 +188,7 @@ impl TestProject {
     /// Calls `work` with a table's store, without injecting faults.
     pub fn visit<T>(&self, table: &Table, work: impl AsyncFnOnce(TableStore) -> T) -> T {
         self.enter(async {
-            work(self.storage(&Arc::default()).place(&table.location().unwrap()).unwrap()).await
+            work(self.storage(&Arc::default()).table_store(&table.location().unwrap()).unwrap()).await
         })
     }
 
@@ -220,7 +224,7 @@ impl TestProject {
 pub(super) async fn read(store: &TableStore) -> TableContent {
     let Some(snapshot) = Snapshot::open(store).await.unwrap() else { return TableContent::default() };
     let version = Some(snapshot.version());
-    let mut fields = snapshot.definition().unwrap().fields;
+    let mut fields = snapshot.writable_metadata().unwrap().fields;
     fields.retain(|field| field.name != ingestia_table::schema::INGESTION_ID);
     let reader = SnapshotReader::plain(snapshot, &fields).unwrap();
     let mut rows = Vec::new();

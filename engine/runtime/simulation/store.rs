@@ -13,7 +13,7 @@ use object_store::{
     PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
 };
 
-use super::fault_injector::{FaultInjector, CallKind};
+use super::fault_injector::{CallKind, FaultInjector};
 
 /// One writer's view of the shared in-memory store.
 #[derive(Clone)]
@@ -67,7 +67,9 @@ impl ObjectStore for FaultyStore {
         let prefix = prefix.cloned().unwrap_or_default();
         let listing = async move {
             injector
-                .intercept(CallKind::List, &prefix, async { disk.list(Some(&prefix)).try_collect::<Vec<_>>().await })
+                .intercept(CallKind::List, &prefix, async {
+                    disk.list(Some(&prefix)).try_collect::<Vec<_>>().await
+                })
                 .await
         };
         listing.map_ok(|objects| stream::iter(objects).map(Ok)).try_flatten_stream().boxed()
@@ -98,7 +100,9 @@ impl Upload {
         let path = self.path.clone();
         let content = PutPayload::from_iter(self.parts.clone());
         async move {
-            injector.intercept(CallKind::Write, &path, disk.head(&path).and_then(|_| disk.put(&path, content))).await
+            injector
+                .intercept(CallKind::Write, &path, disk.head(&path).and_then(|_| disk.put(&path, content)))
+                .await
         }
     }
 }

@@ -53,7 +53,10 @@ async fn data_then_record_then_log_entry_then_folder() {
     tracing_subscriber::registry().with(Recorder).with(local_store).init();
     let test_lake = TestLake::new(json!({"write_mode": "append"}), json!({"key": true, "partition": true}));
     test_lake.write(0, 1, "1,a\n2,a\n3,bad\n");
-    assert_eq!(crate::ops::apply::ingest(test_lake.table(), &Options::default()).await.status, Status::Applied);
+    assert_eq!(
+        crate::ops::apply::ingest(test_lake.table(), &Options::default()).await.status,
+        Status::Applied
+    );
 
     let table = PathBuf::from(test_lake.table().location().unwrap().to_string());
     let lake = table.ancestors().nth(3).unwrap();

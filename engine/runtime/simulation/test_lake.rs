@@ -8,7 +8,7 @@ use object_store::path::Path;
 use serde_json::{Value, json};
 
 use super::fault_injector::FaultInjector;
-use super::site::{Command, TableContent, CommandResult, TestProject, read};
+use super::site::{Command, CommandResult, TableContent, TestProject, read};
 
 /// The table `t` has the columns `k` and `v`. A `v` that starts with `held` or `bad` goes to quarantine.
 #[derive(Clone)]

@@ -72,7 +72,7 @@ impl DeltaVersion {
     }
 
     fn find(folder: &Location, version: Option<u64>) -> Result<Self> {
-        let store = Storage::real().place(folder)?;
+        let store = Storage::real().table_store(folder)?;
         let describe = async || {
             let table = load(&store, version).await?;
             Ok(Self {
@@ -91,8 +91,10 @@ impl DeltaVersion {
     /// schema.
     fn read(self: &Arc<Self>, bytes_read: Arc<AtomicU64>, stop: &Stop) -> Result<Batches> {
         let table = self.clone();
-        let mut prefetcher = Prefetcher::start(stop, move |sender| run(&table.store, table.send_batches(sender)))?;
-        let schema = prefetcher.next()?.ok_or_else(|| Error::internal("a Delta table gave no schema"))?.schema();
+        let mut prefetcher =
+            Prefetcher::start(stop, move |sender| run(&table.store, table.send_batches(sender)))?;
+        let schema =
+            prefetcher.next()?.ok_or_else(|| Error::internal("a Delta table gave no schema"))?.schema();
         let size = u128::from(self.size);
         let rows = u128::from(self.rows);
         let mut rows_read = 0;
@@ -134,7 +136,7 @@ fn run<T>(store: &TableStore, work: impl Future<Output = Result<T, BoxError>>) -
                 return Error::new(ErrorKind::Rejected, own.diagnostics().to_vec());
             }
             // A storage failure does not mean that the table is corrupt.
-            _ if let Some(storage_error) = store.fault_in(&error) => return storage_error,
+            _ if let Some(storage_error) = store.storage_error_in(&error) => return storage_error,
             _ => {}
         }
         let help = "restore its log and data files, or an earlier version of the table";

@@ -57,7 +57,7 @@ impl LakeRows {
             }
             Ok(batch)
         };
-        let started = rows.execute_stream().map_err(query::explain);
+        let started = rows.execute_stream().map_err(query::convert_error);
         let batches = started.map_ok(|batches| batches.map_err(while_running)).try_flatten_stream();
         let (sender, receiver) = channel(2);
         let batches = stop.guard(batches).map(move |batch| batch.and_then(&add_up));
@@ -71,7 +71,7 @@ impl LakeRows {
 /// Maps an execution error. A query that was planned successfully can only fail on its data, so a usage error becomes a
 /// rejection. The message omits the value, which may be sensitive.
 fn while_running(error: DataFusionError) -> Error {
-    let error = query::explain(error);
+    let error = query::convert_error(error);
     if error.kind() != ErrorKind::Usage {
         return error;
     }

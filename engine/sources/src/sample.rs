@@ -8,12 +8,12 @@ use ingestia_common::cast::{self, ParseOptions};
 use ingestia_common::error::Result;
 use ingestia_core::draft::{Sample, SampleColumn};
 use ingestia_core::plan::{Format, Sheets, Source};
-use ingestia_core::text::{Cell, Kind, Misfit, fold, json};
+use ingestia_core::text::{CastError, Cell, Kind, fold, json};
 use ingestia_core::types::DataType;
 
 use crate::delta_table::DeltaVersion;
 use crate::problems::{in_file, names};
-use crate::reader::{Fractions, OpenFile, Projection, ReadOptions, Rows, Shape, GuessedHeader};
+use crate::reader::{Fractions, GuessedHeader, OpenFile, Projection, ReadOptions, Rows, Shape};
 use crate::split::{SourceFile, open_split};
 
 /// Returns the first `rows` rows of a file, and the source options that it needs in addition to the `given` ones.
@@ -84,7 +84,7 @@ fn look(file: &SourceFile, mut options: Source, rows: usize) -> Result<(Sample, 
             names([&*file.identity])
         ));
     }
-    let garbled = (0..found.len()).any(|read| has_cast_error(&parts, read, Misfit::Garbled))
+    let garbled = (0..found.len()).any(|read| has_cast_error(&parts, read, CastError::Garbled))
         || found.iter().any(|name| name.contains("\\x"));
 
     let mut columns: Vec<_> =
@@ -137,7 +137,11 @@ fn split_duplicates(names: Vec<String>) -> (Vec<String>, Vec<String>) {
 }
 
 /// Decodes enough parts to cover `rows` rows. The flag is set if the file has no more parts.
-fn first_parts(file: &SourceFile, projection: Projection, rows: usize) -> Result<(OpenFile, Vec<Rows>, bool)> {
+fn first_parts(
+    file: &SourceFile,
+    projection: Projection,
+    rows: usize,
+) -> Result<(OpenFile, Vec<Rows>, bool)> {
     let (mut open_file, _) = open_split(file, &ReadOptions::of(Arc::new(projection)))?;
     let mut parts = Vec::<Rows>::new();
     let mut count = 0;
@@ -152,9 +156,9 @@ fn first_parts(file: &SourceFile, projection: Projection, rows: usize) -> Result
     Ok((open_file, parts, true))
 }
 
-fn has_cast_error(parts: &[Rows], read: usize, expected: Misfit) -> bool {
+fn has_cast_error(parts: &[Rows], read: usize, expected: CastError) -> bool {
     let values = parts.iter().filter_map(|part| part.values[read].as_ref());
-    values.flat_map(|values| &values.converted.misfits).any(|(_, cast_error)| *cast_error == expected)
+    values.flat_map(|values| &values.converted.errors).any(|(_, cast_error)| *cast_error == expected)
 }
 
 fn column(name: String, read: usize, parts: &[Rows], rows: usize) -> SampleColumn {
@@ -172,7 +176,7 @@ fn column(name: String, read: usize, parts: &[Rows], rows: usize) -> SampleColum
     };
     SampleColumn {
         data_type,
-        has_nanos: has_cast_error(parts, read, Misfit::TooFine),
+        has_nanos: has_cast_error(parts, read, CastError::SubMicrosecond),
         ..SampleColumn::new(name, values)
     }
 }

@@ -59,8 +59,11 @@ impl Expected {
 
     fn check_output(&self, reported: &Value, context: &str) {
         let texts = |list, key| items(reported, list).map(|item| text(&item[key])).collect::<Vec<_>>();
-        let rows =
-            || counts(reported["rows"].as_object().expect(context).iter().map(|(outcome, n)| (outcome.clone(), n)));
+        let rows = || {
+            counts(
+                reported["rows"].as_object().expect(context).iter().map(|(outcome, n)| (outcome.clone(), n)),
+            )
+        };
         let failed = || counts(items(reported, "rules").map(|rule| (text(&rule["name"]), &rule["failed"])));
         let classes = || {
             let mut classes = texts("changes", "class");

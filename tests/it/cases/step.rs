@@ -87,7 +87,8 @@ impl Step {
         // Which rows were counted before such an error depends on the threads, or on how the file was split.
         let code = &json["diagnostics"][0]["code"];
         let is_cut_short = code == "order_unknown" || (code == "unclosed_quote" && !placement.is_empty());
-        let comparable = |json: &Value| if is_cut_short { json["diagnostics"].clone() } else { results(json) };
+        let comparable =
+            |json: &Value| if is_cut_short { json["diagnostics"].clone() } else { results(json) };
         assert_eq!(
             (dry.exit, comparable(&dry.json())),
             (real.exit, comparable(&json)),

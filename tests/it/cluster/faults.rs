@@ -170,6 +170,9 @@ fn a_commit_conflict_restarts_the_run() {
     signal("-STOP", &driver);
     pair.each(|sandbox| _ = Output::of(&mut apply(sandbox, &["d", "--source", "other.csv"])).exits(0));
     signal("-CONT", &driver);
-    assert_eq!(normalized(wait_for_exit(driver)), normalized(Output::of(&mut apply(&pair.local, &["d"])).exits(0)));
+    assert_eq!(
+        normalized(wait_for_exit(driver)),
+        normalized(Output::of(&mut apply(&pair.local, &["d"])).exits(0))
+    );
     pair.assert_same("t", &format!("k, p, n, v, {ORIGIN}"), "after a race");
 }

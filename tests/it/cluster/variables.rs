@@ -40,7 +40,8 @@ fn each_way_to_name_a_variable_needs_the_operators_consent() {
     ] {
         let sandbox = project();
         sandbox.define("t", &table);
-        let output = apply(&sandbox, &strict).exits(2).says("on the executor").says("`--allow-env SHOP_NAME`");
+        let output =
+            apply(&sandbox, &strict).exits(2).says("on the executor").says("`--allow-env SHOP_NAME`");
         assert!(!output.text().contains(VALUE), "{}", output.text());
         assert_no_work(&strict, &sandbox);
         apply(&sandbox, &lenient).exits(0);

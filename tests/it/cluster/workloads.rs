@@ -118,7 +118,11 @@ fn check(cluster: &Cluster, mode: &str, seed: u64) -> Vec<Value> {
         let log = |sandbox: &crate::support::Sandbox| std::fs::read(sandbox.path("all.jsonl")).unwrap();
         assert!(log(&pair.local) == log(&pair.distributed), "the violations differ, {note}");
         if run == 2 {
-            assert_eq!(pair.distributed.replay_feed("t", &columns), pair.distributed.select("t", &columns), "{note}");
+            assert_eq!(
+                pair.distributed.replay_feed("t", &columns),
+                pair.distributed.select("t", &columns),
+                "{note}"
+            );
         }
     }
     // A replay depends on the key logs and tombstones that the runs have written.

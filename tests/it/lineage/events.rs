@@ -150,7 +150,9 @@ fn no_sensitive_value_is_sent_or_shown() {
     events.extend(events_of(&sandbox, &["apply", "d"], 1));
     for output in [Value::from(events), sandbox.json(&["lineage", "d"], 0)].map(|json| json.to_string()) {
         assert!(
-            output.contains("ssn = '***'") && output.contains("where ssn <> '***'") && !output.contains("hidden-"),
+            output.contains("ssn = '***'")
+                && output.contains("where ssn <> '***'")
+                && !output.contains("hidden-"),
             "{output}"
         );
     }

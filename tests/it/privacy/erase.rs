@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{apply, columns, erase, foreign_key, mode, rule, files_containing};
+use super::{apply, columns, erase, files_containing, foreign_key, mode, rule};
 use crate::support::Sandbox;
 
 const NAME: &str = "Quillfeather";

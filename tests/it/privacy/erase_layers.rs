@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{apply, columns, erase, foreign_key, mode, query, rule, table, files_containing};
+use super::{apply, columns, erase, files_containing, foreign_key, mode, query, rule, table};
 use crate::support::Sandbox;
 
 const HEADER: &str = "buyer,name,product,amount,at";

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{apply, columns, foreign_key, mode, query, rule, table, metadata_containing};
+use super::{apply, columns, foreign_key, metadata_containing, mode, query, rule, table};
 use crate::support::Sandbox;
 
 const SSN: &str = "zq7x-0199";

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{apply, columns, mode, rule, table, metadata_containing};
+use super::{apply, columns, metadata_containing, mode, rule, table};
 use crate::support::Sandbox;
 
 const MARK: &str = "zq7x";

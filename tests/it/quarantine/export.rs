@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde_json::json;
 
-use super::{Sheet, with_quarantined, open, orders, relax, table};
+use super::{Sheet, open, orders, relax, table, with_quarantined};
 use crate::support::Sandbox;
 
 const FRAGILE: [&str; 16] = [
@@ -41,7 +41,8 @@ fn numbered(sandbox: &Sandbox) -> Sheet {
 /// The rows that a direct load of these values produces.
 fn loaded(values: &[&str]) -> Vec<String> {
     let row = |(value, k): (&&str, usize)| format!("{k},\"{}\"\n", value.replace('"', "\"\""));
-    with_quarantined(&format!("k,v\n{}", String::from_iter(values.iter().zip(10..).map(row)))).select("t", "k, v")
+    with_quarantined(&format!("k,v\n{}", String::from_iter(values.iter().zip(10..).map(row))))
+        .select("t", "k, v")
 }
 
 #[test]

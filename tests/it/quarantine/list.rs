@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{with_quarantined, open, orders, relax, table};
+use super::{open, orders, relax, table, with_quarantined};
 
 #[test]
 fn a_listing_counts_by_rule_file_and_run_and_shows_the_first_rows() {

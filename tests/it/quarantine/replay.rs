@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use super::{with_quarantined, open, orders, relax, table};
+use super::{open, orders, relax, table, with_quarantined};
 use crate::support::{Sandbox, repository};
 
 #[test]
@@ -56,7 +56,8 @@ fn a_replay_writes_reports_but_not_over_its_export() {
 
 #[test]
 fn racing_replays_release_a_row_once() {
-    let sandbox = with_quarantined(&format!("k,v\n{}", String::from_iter((0..500).map(|k| format!("{k},bad\n")))));
+    let sandbox =
+        with_quarantined(&format!("k,v\n{}", String::from_iter((0..500).map(|k| format!("{k},bad\n")))));
     relax(&sandbox);
     let start = |_| sandbox.command(&["quarantine", "replay", "d", "-q"]).spawn().unwrap();
     for mut racer in Vec::from_iter((0..3).map(start)) {

@@ -33,7 +33,8 @@ fn not_in_a_row_a_computed_column_or_a_broken_line() {
     let endings = [&ENDINGS[..], &["jsonl"]].concat();
     let flags: Vec<_> = endings.iter().map(|ending| format!("--report=r.{ending}")).collect();
     let mut command = sandbox.command(&["apply", "d", "-vv"]);
-    let mut texts = vec![crate::support::Output::of(command.args(flags).env("SALT", "hush7")).exits(0).text()];
+    let mut texts =
+        vec![crate::support::Output::of(command.args(flags).env("SALT", "hush7")).exits(0).text()];
     texts.push(report(&sandbox, &["report", "d", "-v"], "again", &["html"], 0));
     texts.extend(endings.iter().map(|ending| read(&sandbox, &format!("r.{ending}"))));
     let records =

@@ -252,7 +252,10 @@ fn a_table_of_format_version_1_can_be_restored() {
     let sandbox = old_lake_at("events", 0);
     sandbox.json(&["apply", "d/events.yaml"], 0);
     let quarantined = ["1.csv | 3 | open", "1.csv | 4 | open", "1.csv | 5 | open", "2.csv.gz | 3 | open"];
-    assert_eq!(sandbox.select("events_quarantine", "substr(_source_file, 11), _source_line, _status"), quarantined);
+    assert_eq!(
+        sandbox.select("events_quarantine", "substr(_source_file, 11), _source_line, _status"),
+        quarantined
+    );
 }
 
 #[test]

@@ -7,7 +7,10 @@ use anstream::adapter::strip_str;
 use ingestia::{Action, Change, ChangeClass, Preview};
 use ingestia_core::report::markup::{self, fenced};
 
-use super::{RenderOptions, file_details, affected, count_and_size, changes, counts, action_style, neighbours, pending, shows_steps, text};
+use super::{
+    RenderOptions, action_style, affected, changes, count_and_size, counts, file_details, neighbours,
+    pending, shows_steps, text,
+};
 use crate::render::change::{self, SAMPLES};
 use crate::render::text::{clipped, counted, number};
 
@@ -41,7 +44,8 @@ pub fn markdown(previews: &[Preview], failed: &[String], options: RenderOptions,
     let summary: Vec<_> =
         counts.map(|(count, _, words)| format!("{} {words}", number(count as u64))).collect();
     let mut comment = format!("## Plan: {}\n", summary.join(", "));
-    let is_listed = |preview: &&Preview| preview.action != Action::Nothing || options.verbose || options.explain;
+    let is_listed =
+        |preview: &&Preview| preview.action != Action::Nothing || options.verbose || options.explain;
     let mut listed: Vec<_> = previews.iter().filter(is_listed).collect();
     listed.sort_by_key(|preview| urgency(preview));
 
@@ -99,7 +103,8 @@ fn take_fitting(parts: impl Iterator<Item = String>, mut room: usize) -> Vec<Str
 
 fn overview(listed: &[&Preview], failed: &[String], room: usize) -> String {
     let row = |preview: &&Preview| {
-        let files = Some(pending(preview)).filter(|files| !files.is_empty()).map(count_and_size).unwrap_or_default();
+        let files =
+            Some(pending(preview)).filter(|files| !files.is_empty()).map(count_and_size).unwrap_or_default();
         format!(
             "| {} | {} | {} | {files} |\n",
             code(&preview.table),
@@ -147,7 +152,8 @@ fn section(preview: &Preview, options: RenderOptions, detail: Detail) -> String 
         parts.push(format!("**Pending:** {}\n\n{}", count_and_size(files), list(files, detail.names, file)));
     }
     parts.extend(neighbours(preview).map(|(title, names)| tables(title, names, detail.names)));
-    for (title, entries) in affected(preview, options).into_iter().filter(|(_, entries)| !entries.is_empty()) {
+    for (title, entries) in affected(preview, options).into_iter().filter(|(_, entries)| !entries.is_empty())
+    {
         let entry = |(name, words): &(String, String)| format!("{} {}", code(name), prose(words));
         parts.push(format!("**{title}:**\n\n{}", list(&entries, detail.names, entry)));
     }

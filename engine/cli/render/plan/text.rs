@@ -4,9 +4,12 @@ use std::path::Path;
 
 use ingestia::{Action, PendingFile, Preview};
 
-use super::{ActionStyle, RenderOptions, file_details, affected, count_and_size, changes, counts, action_style, neighbours, pending, shows_steps};
+use super::{
+    ActionStyle, RenderOptions, action_style, affected, changes, count_and_size, counts, file_details,
+    neighbours, pending, shows_steps,
+};
 use crate::render::text::{BOLD, CYAN, DIM, GREEN, YELLOW, inert, paint};
-use crate::render::{change, headline, listed, join_counts};
+use crate::render::{change, headline, join_counts, listed};
 
 pub fn table(preview: &Preview, options: RenderOptions) -> String {
     let ActionStyle { style, mark, status_text, .. } = action_style(preview);
@@ -21,9 +24,13 @@ pub fn table(preview: &Preview, options: RenderOptions) -> String {
     let lines = changes(preview).iter().map(|one| change::planned(one, preview.stored_rows, options.verbose));
     body += &section("Changes", &lines.collect::<String>());
     let files = pending(preview);
-    body += &section(&format!("Pending: {}", count_and_size(files)), &listed(files.iter().map(file), options.verbose));
+    body += &section(
+        &format!("Pending: {}", count_and_size(files)),
+        &listed(files.iter().map(file), options.verbose),
+    );
     for (title, tables) in neighbours(preview) {
-        body += &section(title, &listed(tables.iter().map(|table| inert(table).into_owned()), options.verbose));
+        body +=
+            &section(title, &listed(tables.iter().map(|table| inert(table).into_owned()), options.verbose));
     }
     for (title, entries) in affected(preview, options) {
         let lines =

@@ -186,9 +186,18 @@ async fn fetch(locations: &[PartitionLocation], tls: &Tls, stop: &Stop) -> Resul
         };
         let open = async {
             let endpoints = Some(endpoints.clone());
-            let mut client =
-                BallistaClient::try_new(host, port, MAX_GRPC_MESSAGE_BYTES as usize, false, endpoints, 1, 0, 0, 0)
-                    .await?;
+            let mut client = BallistaClient::try_new(
+                host,
+                port,
+                MAX_GRPC_MESSAGE_BYTES as usize,
+                false,
+                endpoints,
+                1,
+                0,
+                0,
+                0,
+            )
+            .await?;
             client
                 .fetch_partition(
                     &executor.id,

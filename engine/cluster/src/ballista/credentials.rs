@@ -70,12 +70,15 @@ impl CredentialsFile {
     }
 
     pub fn read(&self) -> Result<Tls> {
-        let invalid =
-            |what: &str, help: &str| Error::usage(self.diagnostic(Code::InvalidClusterCredentials, what, help));
+        let invalid = |what: &str, help: &str| {
+            Error::usage(self.diagnostic(Code::InvalidClusterCredentials, what, help))
+        };
         let unreadable = |error: io::Error| match error.kind() {
-            ErrorKind::NotFound => {
-                Error::environment(self.diagnostic(Code::NoClusterCredentials, "are not there", CREDENTIALS_HELP))
-            }
+            ErrorKind::NotFound => Error::environment(self.diagnostic(
+                Code::NoClusterCredentials,
+                "are not there",
+                CREDENTIALS_HELP,
+            )),
             _ => {
                 invalid(&format!("cannot be read: {error}"), "give --credentials a file that this user owns")
             }

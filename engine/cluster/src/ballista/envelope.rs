@@ -48,7 +48,10 @@ impl Addresses {
         Ok(Self(found.into_iter().flatten().collect()))
     }
 
-    pub fn encode(&self, Message { to, step, kind, sequence, attempt, body }: Message) -> Result<RecordBatch> {
+    pub fn encode(
+        &self,
+        Message { to, step, kind, sequence, attempt, body }: Message,
+    ) -> Result<RecordBatch> {
         let body =
             LargeBinaryArray::new(OffsetBuffer::from_lengths([body.len()]), Buffer::from_vec(body), None);
         let columns: Vec<ArrayRef> = vec![

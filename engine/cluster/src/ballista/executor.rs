@@ -213,7 +213,9 @@ async fn wait_for(scheduler: &Scheduler, report: &mut impl FnMut(&str)) -> Resul
     let mut has_reported = false;
     loop {
         match status::status(scheduler).await {
-            Err(error) if error.has_code(Code::ClusterUnreachable) && started.elapsed() < SCHEDULER_START_TIMEOUT => {}
+            Err(error)
+                if error.has_code(Code::ClusterUnreachable)
+                    && started.elapsed() < SCHEDULER_START_TIMEOUT => {}
             found => return found.map(drop),
         }
         if !std::mem::replace(&mut has_reported, true) {

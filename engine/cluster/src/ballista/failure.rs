@@ -11,7 +11,8 @@ use crate::steps::Step;
 const ERROR_PREFIX: &str = "ingestia-error:";
 
 /// Errors that a retry would only repeat.
-const PERMANENT_CODES: [Code; 4] = [Code::FileChanged, Code::NotShared, Code::OtherSource, Code::OtherVersion];
+const PERMANENT_CODES: [Code; 4] =
+    [Code::FileChanged, Code::NotShared, Code::OtherSource, Code::OtherVersion];
 
 /// Encodes an error for Ballista. A transient error becomes an I/O error, after which Ballista retries the task.
 /// Preflight errors are not retried, because that step exists to find the executor that fails.
@@ -20,7 +21,8 @@ pub(super) fn wrap(error: &Error, step: Step, executor: &str) -> DataFusionError
     if error.kind() != ErrorKind::Rejected {
         diagnostics.iter_mut().for_each(|diagnostic| attribute_to_executor(diagnostic, executor));
     }
-    let json = serde_json::to_vec(&SerializedError::from(Error::new(error.kind(), diagnostics))).unwrap_or_default();
+    let json =
+        serde_json::to_vec(&SerializedError::from(Error::new(error.kind(), diagnostics))).unwrap_or_default();
     let text = format!("{ERROR_PREFIX}{}.", BASE64.encode(json));
     let is_transient =
         error.kind() == ErrorKind::Environment && !PERMANENT_CODES.iter().any(|&code| error.has_code(code));

@@ -72,8 +72,10 @@ async fn admit(acceptor: TlsAcceptor, stream: TcpStream, peer: SocketAddr) -> Op
         }
         acceptor.accept(stream).await
     };
-    let handshake_result = tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await.unwrap_or_else(|late| Err(late.into()));
-    let stream = handshake_result.inspect_err(|cause| tracing::info!(%peer, %cause, "a client is refused")).ok()?;
+    let handshake_result =
+        tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await.unwrap_or_else(|late| Err(late.into()));
+    let stream =
+        handshake_result.inspect_err(|cause| tracing::info!(%peer, %cause, "a client is refused")).ok()?;
     Some((stream, peer))
 }
 
@@ -90,5 +92,7 @@ async fn reject_plaintext(mut stream: TcpStream) -> io::Result<()> {
 
 pub(super) fn cannot_listen(address: SocketAddr, error: &io::Error, flag: &str) -> Error {
     let diagnostic = Diagnostic::error(Code::CannotListen, format!("cannot listen on {address}: {error}"));
-    Error::environment(diagnostic.with_help(format!("end the process that has it, or give another with {flag}")))
+    Error::environment(
+        diagnostic.with_help(format!("end the process that has it, or give another with {flag}")),
+    )
 }

@@ -27,7 +27,7 @@ use parking_lot::Mutex;
 
 use super::envelope::{self, ADDRESS, Addresses, SCHEMA};
 use super::failure;
-use crate::exchange::{AttemptDeduplicator, Inbox, MessageKind, Message, MessageSender};
+use crate::exchange::{AttemptDeduplicator, Inbox, Message, MessageKind, MessageSender};
 use crate::job_spec::{JobSpec, OwnedJobSpec};
 use crate::steps::Step;
 use crate::tasks::ExecutorContext;
@@ -64,7 +64,8 @@ pub(super) fn plan(spec: &JobSpec, steps: &[Step]) -> Result<Arc<dyn ExecutionPl
     let mut plan: Arc<dyn ExecutionPlan> = MemorySourceConfig::try_new_exec(&starts, SCHEMA.clone(), None)?;
     for (at, &step) in steps.iter().enumerate() {
         if at > 0 {
-            let by_address = Partitioning::Hash(vec![Arc::new(Column::new(ADDRESS, 0))], step.tasks(task_count));
+            let by_address =
+                Partitioning::Hash(vec![Arc::new(Column::new(ADDRESS, 0))], step.tasks(task_count));
             plan = Arc::new(RepartitionExec::try_new(plan, by_address)?);
         }
         plan = Arc::new(StepExec::new(step, spec.clone(), plan));
@@ -175,7 +176,10 @@ impl ExecutionPlan for StepExec {
         mut children: Vec<Arc<dyn ExecutionPlan>>,
     ) -> PlanResult<Arc<dyn ExecutionPlan>> {
         let input = children.pop().ok_or_else(|| Error::internal("a step has no input"))?;
-        Ok(Arc::new(Self { executor: self.executor.clone(), ..Self::new(self.step, self.spec.clone(), input) }))
+        Ok(Arc::new(Self {
+            executor: self.executor.clone(),
+            ..Self::new(self.step, self.spec.clone(), input)
+        }))
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> PlanResult<SendableRecordBatchStream> {

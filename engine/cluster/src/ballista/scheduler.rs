@@ -93,8 +93,9 @@ pub async fn run_scheduler(
     let status = async move || {
         axum::Json(Status { ingestia: build.to_owned(), executors: members(&*own_state).await })
     };
-    let routes = Routes::new(InterceptedService::new(grpc, move |request| require_same_build(build, request)))
-        .into_axum_router();
+    let routes =
+        Routes::new(InterceptedService::new(grpc, move |request| require_same_build(build, request)))
+            .into_axum_router();
     let routes = routes.route(status::PATH, axum::routing::get(status));
     let listener = TlsListener::new(listener, &tls);
     report(&format!("Ingestia {build} schedules at https://{address}"));

@@ -14,7 +14,7 @@ use tonic::codegen::{Service, StdError, http};
 use tonic::transport::Endpoint;
 
 use super::MAX_GRPC_MESSAGE_BYTES;
-use super::credentials::{CredentialsFile, CREDENTIALS_HELP};
+use super::credentials::{CREDENTIALS_HELP, CredentialsFile};
 use super::tls::{self, Tls};
 use crate::address::Address;
 
@@ -103,7 +103,8 @@ pub(super) async fn status(scheduler: &Scheduler) -> Result<Status> {
         let mut channel = scheduler.endpoint()?.connect().await?;
         std::future::poll_fn(|context| channel.poll_ready(context)).await?;
         let answer = channel.call(http::Request::get(PATH).body(Body::empty())?).await?;
-        let body = axum::body::to_bytes(axum::body::Body::new(answer.into_body()), MAX_GRPC_MESSAGE_BYTES as usize);
+        let body =
+            axum::body::to_bytes(axum::body::Body::new(answer.into_body()), MAX_GRPC_MESSAGE_BYTES as usize);
         Result::<_, StdError>::Ok(tokio::time::timeout(RESPONSE_TIMEOUT, body).await??)
     };
     let answer = ask.await.map_err(|error| scheduler.connection_error(&*error))?;

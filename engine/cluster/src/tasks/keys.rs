@@ -8,7 +8,7 @@ use ingestia_common::error::Result;
 use ingestia_common::keys::Keys;
 use ingestia_common::partitioned_spill::numbers;
 use ingestia_pipeline::exec::{Pipeline, TaskOutput};
-use ingestia_pipeline::merge::{self, BucketActions, Decider};
+use ingestia_pipeline::merge::{self, BucketActions, KeyResolver};
 use ingestia_pipeline::validate::{KeyColumns, KeyPartitionChecker, StoredKeys};
 use ingestia_table::delta::Bounds;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -49,25 +49,29 @@ impl Task {
         });
         let (checksum, flags) = read.await?;
         shuffle.flush()?;
-        ranges.iter().try_for_each(|ranges| self.sender.broadcast(Step::Search, MessageKind::KeyRanges, ranges))?;
+        ranges
+            .iter()
+            .try_for_each(|ranges| self.sender.broadcast(Step::Search, MessageKind::KeyRanges, ranges))?;
         self.sender.report(Step::Write, MessageKind::ScanChecksum, &checksum)?;
         self.broadcast_flags(flags, &[Step::Rewrite, Step::Write])
     }
 
     pub(super) async fn search(&mut self) -> Result<()> {
         let ranges = self.inbox.values::<Ranges>(MessageKind::KeyRanges).collect::<Result<Vec<_>>>()?;
-        let (load, Some(reader)) = (&self.load, self.load.survivors()) else { return Ok(()) };
+        let (load, Some(reader)) = (&self.load, self.load.surviving_rows()) else { return Ok(()) };
         let columns = KeyColumns::of(load);
         let constraints = StoredKeys::new(load)?;
         let stored_keys = self.sender.shuffle(Step::Decide, MessageKind::StoredKeys);
         let matched_rows = self.sender.shuffle(Step::Decide, MessageKind::MatchedRows);
         for file in self.own_files() {
             load.run.resources.workers.check()?;
-            if !load.ends_missing_keys && !ranges.iter().any(|range| reader.may_hold(file, range)) {
+            if !load.ends_missing_keys && !ranges.iter().any(|range| reader.may_contain(file, range)) {
                 continue;
             }
             constraints
-                .read(&columns, (reader, file), |rows, keys| stored_keys.add(rows.columns(), self.key_owners(keys)))
+                .read(&columns, (reader, file), |rows, keys| {
+                    stored_keys.add(rows.columns(), self.key_owners(keys))
+                })
                 .await?;
             if merge::is_needed(load) {
                 let search = merge::search_file(load, (reader, file), None, |rows| {
@@ -87,17 +91,21 @@ impl Task {
             return Ok(());
         }
         let mut checker = KeyPartitionChecker::new(load.clone());
-        let mut decider = merge::is_needed(&load).then(|| Decider::new(&load, self.state.merge.clone(), owns_all_keys));
+        let mut decider =
+            merge::is_needed(&load).then(|| KeyResolver::new(&load, self.state.merge.clone(), owns_all_keys));
         self.inbox.rows(MessageKind::StoredKeys).try_for_each(|rows| checker.add_stored(&rows?))?;
         if let Some(decider) = &decider {
             self.inbox.rows(MessageKind::MatchedRows).try_for_each(|rows| decider.add_stored(&rows?))?;
         }
         let failures = self.sender.shuffle(Step::Write, MessageKind::KeyFailures);
-        let decide =
-            checker.decide(&self.state, self.inbox.rows(MessageKind::KeyBatches), |chunk, accepted, key_failures| {
+        let decide = checker.decide(
+            &self.state,
+            self.inbox.rows(MessageKind::KeyBatches),
+            |chunk, accepted, key_failures| {
                 send_to_origin(&failures, key_failures.columns())?;
                 decider.iter_mut().try_for_each(|decider| decider.add(chunk, accepted))
-            });
+            },
+        );
         let flags = decide.await?;
         failures.flush()?;
         self.broadcast_flags(flags, &[Step::Rewrite, Step::Write])?;
@@ -107,15 +115,20 @@ impl Task {
         }
     }
 
-    async fn merge(&self, decider: Decider<'_>) -> Result<()> {
-        let shuffles =
-            [(Step::Write, MessageKind::RowOutcomes), (Step::Write, MessageKind::Validity), (Step::Rewrite, MessageKind::Edits)];
+    async fn merge(&self, decider: KeyResolver<'_>) -> Result<()> {
+        let shuffles = [
+            (Step::Write, MessageKind::RowOutcomes),
+            (Step::Write, MessageKind::Validity),
+            (Step::Rewrite, MessageKind::Edits),
+        ];
         let shuffles = shuffles.map(|(step, kind)| self.sender.shuffle(step, kind));
-        let send = |BucketActions { fates, validity, edits }| {
+        let send = |BucketActions { outcomes: fates, validity, edits }| {
             send_to_origin(&shuffles[0], &fates)?;
             send_to_origin(&shuffles[1], &validity)?;
-            shuffles[2]
-                .add(&edits, numbers(&edits[0]).iter().map(|&position| self.owner_of(merge::file_of(position))))
+            shuffles[2].add(
+                &edits,
+                numbers(&edits[0]).iter().map(|&position| self.owner_of(merge::file_of(position))),
+            )
         };
         let mut output = TaskOutput::default();
         output.written.merged = decider.decide(self.index == 0, send).await?;

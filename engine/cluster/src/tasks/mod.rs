@@ -88,14 +88,18 @@ impl ExecutorContext {
         let (table_state, load) = spec.load.open(&session, &self.allowed).await?;
         tracing::info!(table = %load.table.plan.table, ?step, share = index, "task begins");
         let reads_rows = !matches!(step, Step::Preflight | Step::Survey | Step::CheckStored | Step::Search);
-        let state =
-            if reads_rows { ValidationState::load(&table_state, &load).await? } else { ValidationState::default() };
+        let state = if reads_rows {
+            ValidationState::load(&table_state, &load).await?
+        } else {
+            ValidationState::default()
+        };
         let earlier = self.parents.lock().get(&spec.load.id).cloned();
         let parent_keys = self.parents.lock().entry(spec.load.id.clone()).or_default().clone();
         let state = ValidationState { parent_keys, ..state };
         let config = session.config;
         let mut task = Task { index, spec, table_state, load, state, inbox, sender, config };
-        let result = task.run(step, &self.name, earlier.is_none()).await.and_then(|()| task.report_to_driver());
+        let result =
+            task.run(step, &self.name, earlier.is_none()).await.and_then(|()| task.report_to_driver());
         if result.is_err() {
             task.load.run.staging.discard().await;
         }
@@ -120,7 +124,7 @@ impl Task {
             Step::Preflight => self.preflight(executor, is_first).await,
             Step::Survey => self.survey(),
             Step::CheckStored => {
-                let result = validate::check_stored(&self.load, &self.table_state.evolution.trial)?;
+                let result = validate::check_stored(&self.load, &self.table_state.evolution.backfill)?;
                 self.sender.report(Step::Driver, MessageKind::StoredCheckResult, &result)
             }
             Step::Load => self.load().await,
@@ -142,7 +146,7 @@ impl Task {
             log.write_to(&mut messages).and_then(|()| messages.flush()).map_err(Error::scratch)?;
         }
         let staged: StagedFiles =
-            [&load.table.place, &load.table.quarantine].map(|store| load.run.staging.files_in(store));
+            [&load.table.store, &load.table.quarantine].map(|store| load.run.staging.files_in(store));
         self.config.stop.check()?;
         self.sender.report(Step::Driver, MessageKind::StagedFiles, &staged)
     }
@@ -153,11 +157,11 @@ impl Task {
     }
 
     fn context_for(&self, assignment: TaskAssignment) -> Arc<LoadContext> {
-        Arc::new(LoadContext { share: Some(Arc::new(assignment)), ..self.load.clone() })
+        Arc::new(LoadContext { assignment: Some(Arc::new(assignment)), ..self.load.clone() })
     }
 
     fn own_files(&self) -> Vec<usize> {
-        let files = 0..self.load.survivors().map_or(0, |reader| reader.files.len());
+        let files = 0..self.load.surviving_rows().map_or(0, |reader| reader.files.len());
         files.filter(|&file| self.owner_of(file) == self.index).collect()
     }
 
@@ -168,7 +172,9 @@ impl Task {
     }
 
     fn flags(&mut self) -> Result<RunFlags> {
-        self.inbox.values(MessageKind::RunFlags).try_fold(RunFlags::default(), |all, flags| Ok(all.and(flags?)))
+        self.inbox
+            .values(MessageKind::RunFlags)
+            .try_fold(RunFlags::default(), |all, flags| Ok(all.and(flags?)))
     }
 
     /// Broadcasts flags to the tasks of each of `steps` that is part of this run, unless no flag is set.

@@ -59,9 +59,10 @@ impl Task {
             actions.keep_edits(&self.load, exactly(edits?.into_parts().1)?)?;
         }
         let assignment = TaskAssignment { files: self.own_files(), flags, ..empty_assignment() };
-        let output = Pipeline::of_task(&self.context_for(assignment), self.state.clone(), Some(Arc::new(actions)))
-            .run_share()
-            .await?;
+        let output =
+            Pipeline::of_task(&self.context_for(assignment), self.state.clone(), Some(Arc::new(actions)))
+                .run_task()
+                .await?;
         unchanged.flush()?;
         let rewrites = !output.written.merged.effects.touched.is_empty();
         self.broadcast_flags(RunFlags { rewrites, ..RunFlags::default() }, &[Step::Write])?;
@@ -81,10 +82,10 @@ impl Task {
                 merge::is_needed(&self.load).then(|| self.actions(key_failures.checksum.0)).transpose()?;
             state.key_failures = Some(Arc::new(key_failures));
         }
-        if exec::carries(&self.load) {
+        if exec::needs_rewrite(&self.load) {
             assignment.files = self.own_files();
         }
-        let output = Pipeline::of_task(&self.context_for(assignment), state, actions).run_share().await?;
+        let output = Pipeline::of_task(&self.context_for(assignment), state, actions).run_task().await?;
         self.sender.report(Step::Conclude, MessageKind::TaskOutput, &output)
     }
 
@@ -92,7 +93,7 @@ impl Task {
     fn actions(&mut self, rows: u64) -> Result<Arc<MergeActions>> {
         let actions = MergeActions::new(&self.load, rows as usize);
         for outcomes in self.inbox.rows(MessageKind::RowOutcomes) {
-            actions.keep_fates(exactly(outcomes?.into_parts().1)?);
+            actions.keep_outcomes(exactly(outcomes?.into_parts().1)?);
         }
         for validity in self.inbox.rows(MessageKind::Validity) {
             actions.keep_validity(&self.load, exactly(validity?.into_parts().1)?)?;
@@ -106,7 +107,7 @@ impl Task {
     pub(super) async fn conclude(&mut self) -> Result<()> {
         let pipeline = Pipeline::of_task(&self.context_for(empty_assignment()), self.state.clone(), None);
         let mut outcome = Outcome::new(self.table_state.table.name(), self.config.dry_run);
-        let staged = pipeline.sum_up(self.inbox.values(MessageKind::TaskOutput), &mut outcome).await;
+        let staged = pipeline.combine_tasks(self.inbox.values(MessageKind::TaskOutput), &mut outcome).await;
         self.end(staged, outcome)
     }
 
@@ -121,6 +122,10 @@ impl Task {
             Err(error) if error.kind() != ErrorKind::Rejected => return Err(error),
             staged => staged.map_err(SerializedError::from),
         };
-        self.sender.report(Step::Driver, MessageKind::RunResult, &RunResult { rows, files, rules, diagnostics, staged })
+        self.sender.report(
+            Step::Driver,
+            MessageKind::RunResult,
+            &RunResult { rows, files, rules, diagnostics, staged },
+        )
     }
 }

@@ -20,7 +20,11 @@ impl Task {
             self.check_access().await?;
         }
         tokio::time::sleep_until(until).await;
-        self.sender.report(Step::Driver, MessageKind::ExecutorInfo, &(executor, self.load.run.resources.limit))
+        self.sender.report(
+            Step::Driver,
+            MessageKind::ExecutorInfo,
+            &(executor, self.load.run.resources.limit),
+        )
     }
 
     pub(super) fn survey(&self) -> Result<()> {
@@ -41,9 +45,9 @@ impl Task {
         }
         if let Some(token) = self.spec.load.token() {
             let own = Path::from(format!("{token}.{}.tmp", uuid::Uuid::new_v4().simple()));
-            load.table.place.store.put(&own, Default::default()).await?;
+            load.table.store.object_store.put(&own, Default::default()).await?;
             // A run can commit without permission to delete, and vacuum removes the file later.
-            _ = load.table.place.store.delete(&own).await;
+            _ = load.table.store.object_store.delete(&own).await;
         }
         Ok(())
     }

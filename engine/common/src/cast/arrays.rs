@@ -8,7 +8,9 @@ use arrow::datatypes::{
     ArrowPrimitiveType, DataType as Arrow, Date32Type, Decimal128Type, Float64Type, Int8Type, Int16Type,
     Int32Type, Int64Type, TimeUnit, TimestampMicrosecondType,
 };
-use ingestia_core::text::{Cell, Kind, MICROS_PER_DAY, Misfit, Times, check_day, check_micros, rescale};
+use ingestia_core::text::{
+    CastError, Cell, Kind, MICROS_PER_DAY, TimeParser, check_day, check_micros, rescale,
+};
 use ingestia_core::types::DataType;
 
 use super::arrow_types::to_arrow;
@@ -70,7 +72,7 @@ pub(super) fn through_text(values: &ArrayRef, to: &DataType, options: &ParseOpti
         from if from.is_floating() => Kind::Float,
         from if from.is_numeric() => Kind::Number,
         from if from.is_nested() => Kind::Json,
-        _ => Kind::Moment,
+        _ => Kind::Temporal,
     };
     let texts: Vec<_> = (0..values.len()).map(|row| show::text(values, row)).collect();
     from_cells(&Vec::from_iter(texts.iter().map(|text| cell(kind, text.as_deref()))), to, options)
@@ -114,10 +116,10 @@ fn scale_of(to: &DataType) -> u8 {
 fn exact_numbers<F: ArrowPrimitiveType>(
     values: &PrimitiveArray<F>,
     to: &DataType,
-    mut scaled: impl FnMut(F::Native) -> Result<i128, Misfit>,
+    mut scaled: impl FnMut(F::Native) -> Result<i128, CastError>,
 ) -> CastResult {
-    fn narrow<T: TryFrom<i128>>(value: Result<i128, Misfit>) -> Result<T, Misfit> {
-        T::try_from(value?).map_err(|_| Misfit::OutOfRange)
+    fn narrow<T: TryFrom<i128>>(value: Result<i128, CastError>) -> Result<T, CastError> {
+        T::try_from(value?).map_err(|_| CastError::OutOfRange)
     }
     match *to {
         DataType::TinyInt => map::<F, Int8Type>(values, to, |value| narrow(scaled(value))),
@@ -126,7 +128,7 @@ fn exact_numbers<F: ArrowPrimitiveType>(
         DataType::Decimal { precision, .. } => {
             let limit = 10_u128.pow(precision.into());
             map::<F, Decimal128Type>(values, to, |value| {
-                Some(scaled(value)?).filter(|value| value.unsigned_abs() < limit).ok_or(Misfit::OutOfRange)
+                Some(scaled(value)?).filter(|value| value.unsigned_abs() < limit).ok_or(CastError::OutOfRange)
             })
         }
         _ => map::<F, Int64Type>(values, to, |value| narrow(scaled(value))),
@@ -152,14 +154,14 @@ fn from_time(
     let micros = |units: i64| match micros_per_unit {
         Some(factor) => check_micros(units.saturating_mul(factor)),
         None if units % 1000 == 0 || *drops_nanos => Ok(units.div_euclid(1000)),
-        None => Err(Misfit::TooFine),
+        None => Err(CastError::SubMicrosecond),
     };
     let local = |units| if is_instant { times.local(micros(units)?) } else { micros(units) };
     let instant = |units| if is_instant { micros(units) } else { times.instant(micros(units)?) };
     let units = cast(values, &Arrow::Int64)?;
     let units = units.as_primitive::<Int64Type>();
     Ok(match to {
-        DataType::Date => map::<_, Date32Type>(units, to, |units| Times::day(local(units)?)),
+        DataType::Date => map::<_, Date32Type>(units, to, |units| TimeParser::day(local(units)?)),
         DataType::Timestamp => map::<_, TimestampMicrosecondType>(units, to, instant),
         _ => map::<_, TimestampMicrosecondType>(units, to, local),
     })
@@ -168,7 +170,7 @@ fn from_time(
 fn map<F: ArrowPrimitiveType, T: ArrowPrimitiveType>(
     values: &PrimitiveArray<F>,
     to: &DataType,
-    mut convert: impl FnMut(F::Native) -> Result<T::Native, Misfit>,
+    mut convert: impl FnMut(F::Native) -> Result<T::Native, CastError>,
 ) -> CastResult {
     let mut errors = Vec::new();
     let converted = values.values().iter().enumerate().map(|(row, &value)| {

@@ -9,7 +9,7 @@ use arrow::datatypes::{
     ArrowPrimitiveType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
     Int64Type, TimestampMicrosecondType,
 };
-use ingestia_core::text::{Cell, Kind, Misfit, json};
+use ingestia_core::text::{CastError, Cell, Kind, json};
 use ingestia_core::types::DataType;
 
 use super::arrow_types::to_arrow;
@@ -55,7 +55,7 @@ struct NullTracker<'a> {
     /// Whether surrounding spaces are ignored and empty text is NULL, as in a column that is not a string.
     trims: bool,
     nulls: Vec<u32>,
-    errors: Vec<(u32, Misfit)>,
+    errors: Vec<(u32, CastError)>,
 }
 
 pub fn from_cells(cells: &[Cell], to: &DataType, options: &ParseOptions) -> Result<CastResult> {
@@ -123,10 +123,10 @@ impl<'a> Builder<'a> {
                 let start = all.len();
                 let text = string(cell)?;
                 let value = if cell.kind == Kind::Json { Ok(cell) } else { json::value(&text) };
-                match value.map_err(|_| Misfit::NotJson)? {
+                match value.map_err(|_| CastError::NotJson)? {
                     Cell { kind: Kind::Json, text } => all.push_str(text),
                     Cell { kind: Kind::Null, .. } => {}
-                    _ => return Err(Misfit::WrongKind),
+                    _ => return Err(CastError::WrongKind),
                 }
                 Ok(start..all.len())
             }),
@@ -176,7 +176,7 @@ impl NullTracker<'_> {
         &mut self,
         values: &mut Vec<T>,
         cells: &[Cell<'c>],
-        mut read: impl FnMut(Cell<'c>) -> Result<T, Misfit>,
+        mut read: impl FnMut(Cell<'c>) -> Result<T, CastError>,
     ) {
         let any_listed = !self.null_values.is_empty();
         let first = values.len() as u32;
@@ -193,11 +193,11 @@ impl NullTracker<'_> {
     }
 
     #[cold]
-    fn reject(&mut self, row: u32, cell: Cell, error: Misfit) {
+    fn reject(&mut self, row: u32, cell: Cell, error: CastError) {
         let is_word = self.trims
-            && matches!(error, Misfit::NotNumber | Misfit::NotDate | Misfit::NotInFormat)
+            && matches!(error, CastError::NotNumber | CastError::NotDate | CastError::NotInFormat)
             && !cell.text.chars().any(char::is_numeric);
-        self.errors.push((row, if is_word { Misfit::Word } else { error }));
+        self.errors.push((row, if is_word { CastError::NoDigits } else { error }));
     }
 
     #[inline]

@@ -22,7 +22,7 @@ use arrow::array::ArrayRef;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::pattern::Pattern;
 use ingestia_core::plan::{Column, Source};
-use ingestia_core::text::{Marks, Misfit, Numbers, Times, Zone};
+use ingestia_core::text::{CastError, DecimalMarks, NumberParser, TimeParser, Zone};
 use ingestia_core::types::DataType;
 
 pub use self::arrays::from_array;
@@ -39,8 +39,8 @@ pub type Reasons = Vec<(u32, Arc<str>)>;
 /// Options for parsing a column's text. The default accepts only unambiguous text, and loses nothing.
 #[derive(Debug, Clone, Default)]
 pub struct ParseOptions {
-    pub numbers: Numbers,
-    pub times: Times,
+    pub numbers: NumberParser,
+    pub times: TimeParser,
     /// The texts that mean NULL. This is set only for values that come directly from a source.
     ///
     /// When it is set, empty text is also NULL in a column that is not a string, and a struct's undeclared fields are
@@ -59,8 +59,8 @@ impl ParseOptions {
         let zone = (source.timezone.as_deref())
             .map(|name| Zone::parse(name).ok_or_else(|| invalid(format!("unknown time zone `{name}`"))));
         Ok(Self {
-            numbers: Numbers::new(source.decimal, source.thousands),
-            times: Times {
+            numbers: NumberParser::new(source.decimal, source.thousands),
+            times: TimeParser {
                 pattern: pattern.map_err(|error| invalid(error.to_string()))?,
                 zone: zone.transpose()?,
             },
@@ -74,24 +74,22 @@ impl ParseOptions {
 pub struct CastResult {
     pub array: ArrayRef,
     /// The cast errors in row order, at most one for each row. These rows are NULL in `array`.
-    pub errors: Vec<(u32, Misfit)>,
-    pub marks: Marks,
+    pub errors: Vec<(u32, CastError)>,
+    pub marks: DecimalMarks,
     /// The dotted paths of the undeclared struct fields that were ignored.
     pub undeclared: Vec<String>,
 }
 
 impl CastResult {
     pub fn without_errors(array: ArrayRef) -> Self {
-        Self { array, errors: Vec::new(), marks: Marks::default(), undeclared: Vec::new() }
+        Self { array, errors: Vec::new(), marks: DecimalMarks::default(), undeclared: Vec::new() }
     }
 
     /// Returns a message for each cast error. Rows with the same error share one string.
     pub fn reasons(&self, to: &DataType) -> Reasons {
-        let mut texts = foldhash::HashMap::<Misfit, Arc<str>>::default();
+        let mut texts = foldhash::HashMap::<CastError, Arc<str>>::default();
         (self.errors.iter())
-            .map(|&(row, error)| {
-                (row, texts.entry(error).or_insert_with(|| error.reason(to).into()).clone())
-            })
+            .map(|&(row, error)| (row, texts.entry(error).or_insert_with(|| error.reason(to).into()).clone()))
             .collect()
     }
 }

@@ -10,7 +10,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{cast, filter};
 use arrow::datatypes::DataType as Arrow;
 use indexmap::IndexSet;
-use ingestia_core::text::{Cell, Kind, Marks, Misfit, fold, json};
+use ingestia_core::text::{CastError, Cell, DecimalMarks, Kind, fold, json};
 use ingestia_core::types::DataType;
 
 use super::arrays::{self, through_text};
@@ -23,15 +23,15 @@ use crate::error::{Error, Result};
 struct Parent {
     rows: usize,
     nulls: Option<NullBuffer>,
-    errors: Vec<(u32, Misfit)>,
-    marks: Marks,
+    errors: Vec<(u32, CastError)>,
+    marks: DecimalMarks,
     undeclared: IndexSet<String>,
 }
 
 /// Parses a nested column from JSON. Each text must be validated JSON, or empty for NULL.
 pub(super) fn from_json(
     texts: &[&str],
-    errors: Vec<(u32, Misfit)>,
+    errors: Vec<(u32, CastError)>,
     to: &DataType,
     options: &ParseOptions,
 ) -> Result<CastResult> {
@@ -49,7 +49,7 @@ pub(super) fn from_json(
                 values.push(value);
             }),
         };
-        parent.errors.extend(read.err().map(|_| (row as u32, Misfit::WrongKind)));
+        parent.errors.extend(read.err().map(|_| (row as u32, CastError::WrongKind)));
         offsets.push(values.len());
     }
     match to {
@@ -106,7 +106,7 @@ pub(super) fn from_array(values: &ArrayRef, to: &DataType, options: &ParseOption
 
 impl Parent {
     fn new(rows: usize, nulls: Option<NullBuffer>) -> Self {
-        Self { rows, nulls, errors: Vec::new(), marks: Marks::default(), undeclared: IndexSet::new() }
+        Self { rows, nulls, errors: Vec::new(), marks: DecimalMarks::default(), undeclared: IndexSet::new() }
     }
 
     /// Sorts the members of JSON objects into a struct's fields.
@@ -125,12 +125,14 @@ impl Parent {
             for (&key, &value) in keys[span[0]..span[1]].iter().zip(&values[span[0]..span[1]]) {
                 match *places.entry(key.text).or_insert_with(|| position(fields, &json::key(key))) {
                     Some(field) if last_row[field] == Some(row) => {
-                        self.errors.push((row as u32, Misfit::RepeatedKey))
+                        self.errors.push((row as u32, CastError::RepeatedKey))
                     }
                     Some(field) => (cells[field][row], last_row[field]) = (value, Some(row)),
-                    None => {
-                        self.skip_undeclared(&json::key(key), (value.kind != Kind::Null).then_some(row), options)
-                    }
+                    None => self.skip_undeclared(
+                        &json::key(key),
+                        (value.kind != Kind::Null).then_some(row),
+                        options,
+                    ),
                 }
             }
         }
@@ -149,7 +151,7 @@ impl Parent {
             let filled = (0..column.len()).filter(|&row| column.is_valid(row));
             match position(fields, field.name()) {
                 Some(at) if children[at].is_some() => {
-                    self.errors.extend(filled.map(|row| (row as u32, Misfit::RepeatedKey)));
+                    self.errors.extend(filled.map(|row| (row as u32, CastError::RepeatedKey)));
                 }
                 Some(at) => children[at] = Some(arrays::from_array(column, &fields[at].1, options)?),
                 None => self.skip_undeclared(field.name(), filled, options),
@@ -163,9 +165,14 @@ impl Parent {
             .collect())
     }
 
-    fn skip_undeclared(&mut self, name: &str, filled: impl IntoIterator<Item = usize>, options: &ParseOptions) {
+    fn skip_undeclared(
+        &mut self,
+        name: &str,
+        filled: impl IntoIterator<Item = usize>,
+        options: &ParseOptions,
+    ) {
         if options.null_values.is_none() {
-            self.errors.extend(filled.into_iter().map(|row| (row as u32, Misfit::LostField)));
+            self.errors.extend(filled.into_iter().map(|row| (row as u32, CastError::UnknownField)));
         } else if !self.undeclared.contains(name) {
             self.undeclared.insert(name.to_owned());
         }
@@ -188,7 +195,8 @@ impl Parent {
         children: Vec<CastResult>,
     ) -> Result<CastResult> {
         let row_of = |child: usize| offsets.partition_point(|&start| start <= child) - 1;
-        let mut columns: Vec<_> = children.into_iter().map(|child| self.merge_child(child, "", row_of)).collect();
+        let mut columns: Vec<_> =
+            children.into_iter().map(|child| self.merge_child(child, "", row_of)).collect();
         if let [keys, _] = &columns[..] {
             self.check_keys(keys, offsets);
         }
@@ -221,8 +229,8 @@ impl Parent {
         for (row, span) in offsets.windows(2).enumerate() {
             seen.clear();
             let error = (span[0]..span[1]).find_map(|at| match show::text(keys, at) {
-                None => Some(Misfit::NullKey),
-                Some(key) => (!seen.insert(key)).then_some(Misfit::RepeatedKey),
+                None => Some(CastError::NullKey),
+                Some(key) => (!seen.insert(key)).then_some(CastError::RepeatedKey),
             });
             self.errors.extend(error.map(|error| (row as u32, error)));
         }

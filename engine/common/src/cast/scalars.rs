@@ -4,75 +4,77 @@ use std::borrow::Cow;
 use std::fmt::Display;
 use std::str::FromStr;
 
-use ingestia_core::text::{self, Cell, Kind, Misfit, Numbers, Times, fifteen_digits, serial_micros};
+use ingestia_core::text::{
+    self, CastError, Cell, Kind, NumberParser, TimeParser, fifteen_digits, serial_micros,
+};
 
 use super::ParseOptions;
 
 pub(super) struct ScalarParser<'a> {
     /// The parser for numbers in text cells, which follows the source's options.
-    pub numbers: Numbers,
-    literals: Numbers,
-    times: &'a Times,
+    pub numbers: NumberParser,
+    literals: NumberParser,
+    times: &'a TimeParser,
 }
 
 impl<'a> ScalarParser<'a> {
     pub fn new(options: &'a ParseOptions) -> Self {
-        Self { numbers: options.numbers.clone(), literals: Numbers::literal(), times: &options.times }
+        Self { numbers: options.numbers.clone(), literals: NumberParser::literal(), times: &options.times }
     }
 
     #[inline(always)]
-    pub fn integer<T: TryFrom<i64>>(&mut self, cell: Cell) -> Result<T, Misfit> {
+    pub fn integer<T: TryFrom<i64>>(&mut self, cell: Cell) -> Result<T, CastError> {
         let value = match self.plain_reader(cell) {
             Some(numbers) => numbers.integer(cell.text),
-            None => self.other_number(cell, cell.kind != Kind::Float, Numbers::integer),
+            None => self.other_number(cell, cell.kind != Kind::Float, NumberParser::integer),
         };
-        T::try_from(value?).map_err(|_| Misfit::OutOfRange)
+        T::try_from(value?).map_err(|_| CastError::OutOfRange)
     }
 
     /// `limit` is ten to the power of the precision.
     #[inline(always)]
-    pub fn decimal(&mut self, cell: Cell, scale: u8, limit: u128) -> Result<i128, Misfit> {
+    pub fn decimal(&mut self, cell: Cell, scale: u8, limit: u128) -> Result<i128, CastError> {
         let value = match self.plain_reader(cell) {
             Some(numbers) => numbers.scaled(cell.text, scale),
             None => self.other_number(cell, true, |numbers, text| numbers.scaled(text, scale)),
         }?;
-        if value.unsigned_abs() < limit { Ok(value) } else { Err(Misfit::OutOfRange) }
+        if value.unsigned_abs() < limit { Ok(value) } else { Err(CastError::OutOfRange) }
     }
 
     #[inline(always)]
-    pub fn float<F: FromStr + Display + Copy + Into<f64>>(&mut self, cell: Cell) -> Result<F, Misfit> {
+    pub fn float<F: FromStr + Display + Copy + Into<f64>>(&mut self, cell: Cell) -> Result<F, CastError> {
         match self.plain_reader(cell) {
             Some(numbers) => numbers.float(cell.text),
-            None => self.other_number(cell, false, Numbers::float),
+            None => self.other_number(cell, false, NumberParser::float),
         }
     }
 
     #[inline(always)]
-    pub fn date(&self, cell: Cell) -> Result<i32, Misfit> {
+    pub fn date(&self, cell: Cell) -> Result<i32, CastError> {
         match cell.kind {
             Kind::Text => self.times.date(cell.text),
-            _ => self.other_time(cell, Times::date, Times::day),
+            _ => self.other_time(cell, TimeParser::date, TimeParser::day),
         }
     }
 
     #[inline(always)]
-    pub fn timestamp(&self, cell: Cell) -> Result<i64, Misfit> {
+    pub fn timestamp(&self, cell: Cell) -> Result<i64, CastError> {
         match cell.kind {
             Kind::Text => self.times.timestamp(cell.text),
-            _ => self.other_time(cell, Times::timestamp, |local| self.times.instant(local)),
+            _ => self.other_time(cell, TimeParser::timestamp, |local| self.times.instant(local)),
         }
     }
 
     #[inline(always)]
-    pub fn timestamp_ntz(&self, cell: Cell) -> Result<i64, Misfit> {
+    pub fn timestamp_ntz(&self, cell: Cell) -> Result<i64, CastError> {
         match cell.kind {
             Kind::Text => self.times.timestamp_ntz(cell.text),
-            _ => self.other_time(cell, Times::timestamp_ntz, Ok),
+            _ => self.other_time(cell, TimeParser::timestamp_ntz, Ok),
         }
     }
 
     #[inline(always)]
-    fn plain_reader(&mut self, cell: Cell) -> Option<&mut Numbers> {
+    fn plain_reader(&mut self, cell: Cell) -> Option<&mut NumberParser> {
         match cell.kind {
             Kind::Text => Some(&mut self.numbers),
             Kind::Number => Some(&mut self.literals),
@@ -85,15 +87,15 @@ impl<'a> ScalarParser<'a> {
         &mut self,
         cell: Cell,
         at_fifteen_digits: bool,
-        read: impl Fn(&mut Numbers, &str) -> Result<T, Misfit>,
-    ) -> Result<T, Misfit> {
+        read: impl Fn(&mut NumberParser, &str) -> Result<T, CastError>,
+    ) -> Result<T, CastError> {
         match cell.kind {
             Kind::Serial(_) if let Ok(stored) = read(&mut self.literals, cell.text) => Ok(stored),
             Kind::Float | Kind::Serial(_) => {
                 let rounded = at_fifteen_digits.then(|| fifteen_digits(cell.text)).flatten();
                 read(&mut self.literals, rounded.as_deref().unwrap_or(cell.text))
             }
-            Kind::Moment | Kind::Json | Kind::Boolean => Err(Misfit::WrongKind),
+            Kind::Temporal | Kind::Json | Kind::Boolean => Err(CastError::WrongKind),
             _ => read(&mut self.numbers, &string(cell)?),
         }
     }
@@ -102,40 +104,40 @@ impl<'a> ScalarParser<'a> {
     fn other_time<T>(
         &self,
         cell: Cell,
-        from_text: impl Fn(&Times, &str) -> Result<T, Misfit>,
-        from_local: impl Fn(i64) -> Result<T, Misfit>,
-    ) -> Result<T, Misfit> {
+        from_text: impl Fn(&TimeParser, &str) -> Result<T, CastError>,
+        from_local: impl Fn(i64) -> Result<T, CastError>,
+    ) -> Result<T, CastError> {
         match cell.kind {
-            Kind::Moment => from_text(&Times { pattern: None, zone: self.times.zone }, cell.text),
+            Kind::Temporal => from_text(&TimeParser { pattern: None, zone: self.times.zone }, cell.text),
             Kind::Serial(epoch) => {
                 // A declared pattern such as yyyyMMdd takes precedence over reading the number as a serial date.
                 let as_declared =
                     self.times.pattern.as_ref().and_then(|_| from_text(self.times, cell.text).ok());
-                let serial = cell.text.parse().map_err(|_| Misfit::NotDate);
+                let serial = cell.text.parse().map_err(|_| CastError::NotDate);
                 as_declared.map_or_else(|| from_local(serial_micros(serial?, epoch)?), Ok)
             }
-            Kind::Json | Kind::Boolean => Err(Misfit::WrongKind),
+            Kind::Json | Kind::Boolean => Err(CastError::WrongKind),
             _ => from_text(self.times, &string(cell)?),
         }
     }
 }
 
 #[inline(always)]
-pub(super) fn boolean(cell: Cell) -> Result<bool, Misfit> {
+pub(super) fn boolean(cell: Cell) -> Result<bool, CastError> {
     text::boolean(&string(cell)?)
 }
 
 /// Returns a cell's value as a string column stores it.
 #[inline(always)]
-pub(super) fn string(cell: Cell<'_>) -> Result<Cow<'_, str>, Misfit> {
+pub(super) fn string(cell: Cell<'_>) -> Result<Cow<'_, str>, CastError> {
     match cell.kind {
-        Kind::Garbled => Err(Misfit::Garbled),
-        Kind::Twin => Err(Misfit::RepeatedKey),
-        Kind::OnPath if cell.text.starts_with('[') => Err(Misfit::InArray),
-        Kind::OnPath => Err(Misfit::NoObject),
-        Kind::Error => Err(Misfit::ErrorCell),
+        Kind::Garbled => Err(CastError::Garbled),
+        Kind::DuplicateKey => Err(CastError::RepeatedKey),
+        Kind::NonObjectParent if cell.text.starts_with('[') => Err(CastError::InArray),
+        Kind::NonObjectParent => Err(CastError::NoObject),
+        Kind::Error => Err(CastError::ErrorCell),
         Kind::Escaped | Kind::Verbatim => {
-            text::json::unescape(cell.text).map(Cow::Owned).ok_or(Misfit::LoneSurrogate)
+            text::json::unescape(cell.text).map(Cow::Owned).ok_or(CastError::LoneSurrogate)
         }
         // Floating-point noise appears only in a long fraction.
         Kind::Serial(_) if cell.text.split_once('.').is_some_and(|(_, fraction)| fraction.len() > 2) => {

@@ -36,7 +36,9 @@ impl Arena {
             self.offsets = (0..=self.len).map(|id| id * self.width).collect();
         }
         // Each reallocation touches new memory, whereas unused capacity costs nothing.
-        if self.bytes.len() + key.len() > self.bytes.capacity() && FAST_GROWTH_RANGE.contains(&self.bytes.len()) {
+        if self.bytes.len() + key.len() > self.bytes.capacity()
+            && FAST_GROWTH_RANGE.contains(&self.bytes.len())
+        {
             self.bytes.reserve(7 * self.bytes.len());
         }
         self.bytes.extend_from_slice(key);

@@ -72,7 +72,10 @@ impl KeySet {
     pub fn finish(mut self) -> Result<FrozenKeySet> {
         if self.runs.is_empty() {
             self.in_memory.prepare_for_lookups();
-            return Ok(FrozenKeySet { storage: KeyStorage::Memory(self.in_memory), _reservation: self.reservation });
+            return Ok(FrozenKeySet {
+                storage: KeyStorage::Memory(self.in_memory),
+                _reservation: self.reservation,
+            });
         }
         self.spill()?;
         self.merge_from(0)?;

@@ -151,8 +151,14 @@ mod tests {
             })
             .collect();
         let handles: Vec<_> = batches.iter().map(|batch| spill_buffer.put(batch).unwrap()).collect();
-        assert!(matches!(handles[0].storage, BatchStorage::Memory(..)) && matches!(handles[7].storage, BatchStorage::Disk { .. }));
-        assert_eq!(handles.iter().map(|handle| spill_buffer.get(handle).unwrap()).collect::<Vec<_>>(), batches);
+        assert!(
+            matches!(handles[0].storage, BatchStorage::Memory(..))
+                && matches!(handles[7].storage, BatchStorage::Disk { .. })
+        );
+        assert_eq!(
+            handles.iter().map(|handle| spill_buffer.get(handle).unwrap()).collect::<Vec<_>>(),
+            batches
+        );
         drop(handles);
         assert_eq!(spill_buffer.used.size(), 0);
     }

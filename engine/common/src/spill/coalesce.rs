@@ -35,7 +35,11 @@ impl BatchCoalescer {
         }
         self.buffered = (self.buffered.0 + batch.num_rows(), self.buffered.1 + footprint(batch.columns()));
         self.batches.push(batch);
-        if self.buffered.0 >= self.target.0 || self.buffered.1 >= self.target.1 { self.take() } else { Ok(None) }
+        if self.buffered.0 >= self.target.0 || self.buffered.1 >= self.target.1 {
+            self.take()
+        } else {
+            Ok(None)
+        }
     }
 
     pub fn take(&mut self) -> Result<Option<RecordBatch>> {

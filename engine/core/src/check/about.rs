@@ -8,7 +8,12 @@ use crate::document::Cursor;
 use crate::plan::{About, Consumer};
 use crate::suggest::code;
 
-pub(super) fn check(written: &Table, columns: &Columns, at: Cursor, diagnostics: &mut Vec<Diagnostic>) -> About {
+pub(super) fn check(
+    written: &Table,
+    columns: &Columns,
+    at: Cursor,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> About {
     let mut about = About { owner: text(&written.owner), ..About::default() };
     if about.owner.as_ref().is_some_and(|owner| owner.trim().is_empty()) {
         let diagnostic = at.get("owner").error(Code::InvalidValue, "`owner` is empty");
@@ -22,7 +27,8 @@ pub(super) fn check(written: &Table, columns: &Columns, at: Cursor, diagnostics:
     for at in written.consumers.as_ref().and(at.get("consumers").items()).into_iter().flatten() {
         let Some(consumer) = consumer(at, columns, diagnostics) else { continue };
         if about.consumers.iter().any(|known| (&known.name, known.kind) == (&consumer.name, consumer.kind)) {
-            let diagnostic = at.error(Code::InvalidValue, format!("{} is listed twice", code(&consumer.name)));
+            let diagnostic =
+                at.error(Code::InvalidValue, format!("{} is listed twice", code(&consumer.name)));
             diagnostics.push(diagnostic.with_help("list it once, with all the columns that it reads"));
         }
         about.consumers.push(consumer);

@@ -106,7 +106,12 @@ impl<'a> CheckBuilder<'a> {
 }
 
 /// Reports the `required` keys that a rule or constraint lacks, and the `forbidden` keys that it has.
-pub(super) fn check_keys(at: Cursor, required: &[&str], forbidden: &[&str], diagnostics: &mut Vec<Diagnostic>) {
+pub(super) fn check_keys(
+    at: Cursor,
+    required: &[&str],
+    forbidden: &[&str],
+    diagnostics: &mut Vec<Diagnostic>,
+) {
     let kind = at.get("type").scalar().map_or("", |(_, kind)| kind);
     let missing: Vec<_> = required.iter().filter(|key| !at.get(key).is_given()).collect();
     let mut misplaced = forbidden.iter().filter(|key| at.get(key).is_given()).peekable();
@@ -124,11 +129,19 @@ pub(super) fn check_keys(at: Cursor, required: &[&str], forbidden: &[&str], diag
 }
 
 /// Parses the count or percentage that `parent` has under `key`.
-pub(super) fn limit(text: &str, key: &str, parent: Cursor, diagnostics: &mut Vec<Diagnostic>) -> Option<Limit> {
+pub(super) fn limit(
+    text: &str,
+    key: &str,
+    parent: Cursor,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> Option<Limit> {
     let limit = parse_limit(text.trim());
     if limit.is_none() {
-        let diagnostic = parent.get(key).error(Code::InvalidValue, format!("`{key}` cannot be {}", code(text)));
-        diagnostics.push(diagnostic.with_help("expected a count such as `10`, or a share up to `100%` such as `0.5%`"));
+        let diagnostic =
+            parent.get(key).error(Code::InvalidValue, format!("`{key}` cannot be {}", code(text)));
+        diagnostics.push(
+            diagnostic.with_help("expected a count such as `10`, or a share up to `100%` such as `0.5%`"),
+        );
     }
     limit
 }

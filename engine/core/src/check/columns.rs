@@ -58,7 +58,8 @@ impl<'a> Columns<'a> {
         for second in columns.all.iter().filter(|column| column.planned.version).skip(1) {
             let diagnostic =
                 second.at.get("delta_column").name().error(Code::InvalidColumn, "a second `delta_column`");
-            diagnostics.push(diagnostic.with_help("a row has one version; combine several with `transform_expr`"));
+            diagnostics
+                .push(diagnostic.with_help("a row has one version; combine several with `transform_expr`"));
         }
         columns
     }
@@ -71,7 +72,8 @@ impl<'a> Columns<'a> {
             let message = format!("the column {} clashes with {}", code(name), code(&first.planned.name));
             let diagnostic = column.name_place().error(Code::DuplicateColumn, message);
             diagnostics.push(
-                diagnostic.with_help("names must differ by more than letter case; set another `target_column`"),
+                diagnostic
+                    .with_help("names must differ by more than letter case; set another `target_column`"),
             );
         }
         self.complete &= !column.at.get("target_column").is_invalid();
@@ -111,9 +113,11 @@ impl<'a> Columns<'a> {
                 let owner = *owners.entry(fold(alias)).or_insert(&source.name);
                 if *owner != source.name {
                     let message = format!("{} already means the source column {}", code(alias), code(owner));
-                    let diagnostic = column.at.get("aliases").item(index).error(Code::DuplicateColumn, message);
+                    let diagnostic =
+                        column.at.get("aliases").item(index).error(Code::DuplicateColumn, message);
                     diagnostics.push(
-                        diagnostic.with_help("remove the alias; to store a value twice, use `transform_expr`"),
+                        diagnostic
+                            .with_help("remove the alias; to store a value twice, use `transform_expr`"),
                     );
                 }
             }
@@ -162,7 +166,8 @@ impl<'a> Columns<'a> {
                 let message =
                     format!("{name} cannot be NULL, so every row of a file that lacks it is invalid");
                 let diagnostic = column.at.get("optional").name().warning(Code::NoEffect, message);
-                diagnostics.push(diagnostic.with_help("remove `optional`, or give a default with `transform_expr`"));
+                diagnostics
+                    .push(diagnostic.with_help("remove `optional`, or give a default with `transform_expr`"));
             }
         }
     }
@@ -199,7 +204,10 @@ impl<'a> DeclaredColumn<'a> {
             },
             value: Value::Read,
             format: text(&written.format),
-            partition: written.partition.as_ref().and_then(|how| partition(how, at.get("partition"), diagnostics)),
+            partition: written
+                .partition
+                .as_ref()
+                .and_then(|how| partition(how, at.get("partition"), diagnostics)),
             z_order: set(written.z_order),
             version: set(written.delta_column),
             sensitive: set(written.sensitive),
@@ -263,7 +271,8 @@ impl<'a> DeclaredColumn<'a> {
                 .at
                 .get("data_type")
                 .error(Code::InvalidName, format!("the field name {} {problem}", code(field)));
-            diagnostic.with_help("Delta cannot store it; read the field as a column of its own, with a dotted key")
+            diagnostic
+                .with_help("Delta cannot store it; read the field as a column of its own, with a dotted key")
         }));
         diagnostics.extend(self.pattern_error().filter(|_| holds_time(data_type)));
         if column.z_order && column.partition == Some(Partition::Value) {
@@ -300,8 +309,9 @@ fn partition(written: &str, at: Cursor, diagnostics: &mut Vec<Diagnostic>) -> Op
                     Code::InvalidValue,
                     format!("the number of buckets must be from 1 to {}", i32::MAX),
                 );
-                diagnostics
-                    .push(diagnostic.with_help("each bucket is a folder, so a few dozen is usual: `bucket(16)`"));
+                diagnostics.push(
+                    diagnostic.with_help("each bucket is a folder, so a few dozen is usual: `bucket(16)`"),
+                );
             }
             Partition::Bucket(count.unsigned_abs())
         }

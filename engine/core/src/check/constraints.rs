@@ -36,9 +36,9 @@ pub(super) fn check_keys(constraint: &Constraint, at: Cursor, diagnostics: &mut 
         [("catalog", &reference.catalog), ("schema", &reference.schema), ("table", &reference.table)]
     {
         let diagnostic = name.as_ref().and_then(|name| names::folder(key, name, &at.get(key).place()));
-        diagnostics.extend(
-            diagnostic.map(|diagnostic| diagnostic.with_help("give `catalog`, `schema` and `table` each under its own key")),
-        );
+        diagnostics.extend(diagnostic.map(|diagnostic| {
+            diagnostic.with_help("give `catalog`, `schema` and `table` each under its own key")
+        }));
     }
     if let (Some(own), Some(theirs)) = (&constraint.columns, &reference.columns)
         && own.len() != theirs.len()
@@ -66,7 +66,8 @@ impl CheckBuilder<'_> {
                     .get("tables")
                     .name()
                     .error(Code::UnknownKey, "`tables` is for an integrity dictionary");
-                self.diagnostics.push(diagnostic.with_help("remove it; here a constraint applies to this table alone"));
+                self.diagnostics
+                    .push(diagnostic.with_help("remove it; here a constraint applies to this table alone"));
             }
             self.add(name, at, |checks| {
                 check_keys(constraint, at, checks.diagnostics);
@@ -82,7 +83,9 @@ impl CheckBuilder<'_> {
                     self.add(name, at, |checks| checks.constraint(constraint, at));
                 }
             }
-            for diagnostic in self.diagnostics[earlier..].iter_mut().filter(|diagnostic| diagnostic.is(Code::UnknownColumn)) {
+            for diagnostic in
+                self.diagnostics[earlier..].iter_mut().filter(|diagnostic| diagnostic.is(Code::UnknownColumn))
+            {
                 diagnostic.message += &format!(" in the table {}", code(&self.table.name));
                 diagnostic
                     .help
@@ -160,7 +163,8 @@ impl CheckBuilder<'_> {
                 Code::InvalidConstraint,
                 format!("this primary key differs from the columns with `key: true`: {names}"),
             );
-            self.diagnostics.push(diagnostic.with_help("list the same columns, or make this constraint `unique`"));
+            self.diagnostics
+                .push(diagnostic.with_help("list the same columns, or make this constraint `unique`"));
         }
         for (_, second) in declared {
             let diagnostic = second.error(
@@ -175,7 +179,8 @@ impl CheckBuilder<'_> {
         let place = |index: usize| self.columns.all[index].at.get("key").name();
         let Some(first) = columns.first().map(|index| place(*index)) else { return };
         for index in &columns {
-            self.diagnostics.extend(self.uncomparable(*index).map(|diagnostic| place(*index).locate(diagnostic)));
+            self.diagnostics
+                .extend(self.uncomparable(*index).map(|diagnostic| place(*index).locate(diagnostic)));
         }
         let name = "key".to_owned();
         let test = Test::PrimaryKey { columns };

@@ -62,14 +62,22 @@ pub(crate) fn url_diagnostic(written: &str, at: Cursor) -> Option<Diagnostic> {
     }
 }
 
-pub(super) fn check(written: &dictionary::Source, at: Cursor, diagnostics: &mut Vec<Diagnostic>) -> Option<Database> {
+pub(super) fn check(
+    written: &dictionary::Source,
+    at: Cursor,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> Option<Database> {
     let Some(url) = written.database.as_ref().map(|url| url.0.trim()) else {
-        let diagnostic = || at.get("lookback").name().error(Code::InvalidSource, "`lookback` is for a database");
+        let diagnostic =
+            || at.get("lookback").name().error(Code::InvalidSource, "`lookback` is for a database");
         let is_misplaced = written.lookback.is_some() && !at.get("database").is_given();
-        diagnostics.extend(is_misplaced.then(|| diagnostic().with_help("remove it, or give `source.database`")));
+        diagnostics
+            .extend(is_misplaced.then(|| diagnostic().with_help("remove it, or give `source.database`")));
         return None;
     };
-    diagnostics.extend(Some(url).filter(|url| !is_name(url)).and_then(|url| url_diagnostic(url, at.get("database"))));
+    diagnostics.extend(
+        Some(url).filter(|url| !is_name(url)).and_then(|url| url_diagnostic(url, at.get("database"))),
+    );
     let given = |text: &Option<String>| {
         text.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned)
     };
@@ -107,7 +115,8 @@ pub(super) fn check_incremental(plan: &Plan, dictionary: Cursor) -> Option<Diagn
             let diagnostic =
                 lookback.name().error(Code::InvalidSource, "`lookback` has no watermark to look back from");
             return Some(
-                diagnostic.with_help("it needs a `delta_column`, and neither `overwrite` nor `delete_missing`"),
+                diagnostic
+                    .with_help("it needs a `delta_column`, and neither `overwrite` nor `delete_missing`"),
             );
         }
         return (plan.write_mode == WriteMode::Append).then(|| {
@@ -138,7 +147,9 @@ pub(super) fn check_incremental(plan: &Plan, dictionary: Cursor) -> Option<Diagn
         Some(Lookback::Number(1..)) if !kind.is_number() => {
             let diagnostic = lookback
                 .error(Code::InvalidValue, format!("`lookback` is a number, but {name} is of type {kind}"));
-            Some(diagnostic.with_help("give a time with its unit, such as `2 hours`, for a date or timestamp"))
+            Some(
+                diagnostic.with_help("give a time with its unit, such as `2 hours`, for a date or timestamp"),
+            )
         }
         _ if version.value != Value::Read => {
             let diagnostic = dictionary.get("source").get("database").name();

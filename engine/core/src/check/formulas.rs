@@ -22,7 +22,9 @@ pub(super) fn transforms(columns: &mut Columns, diagnostics: &mut Vec<Diagnostic
         };
         let (formula, scope) = resolve(ast, columns, Some(index));
         match expr::bind(&formula.ast, &scope) {
-            Ok(typed) => diagnostics.extend(cast_error(typed.data_type(), columns.all[index].data_type.as_ref(), at)),
+            Ok(typed) => {
+                diagnostics.extend(cast_error(typed.data_type(), columns.all[index].data_type.as_ref(), at))
+            }
             Err(error) => diagnostics.push(expr_error(at, Code::InvalidExpression, error)),
         }
         diagnostics.extend(typo_warnings(&formula, columns, at));

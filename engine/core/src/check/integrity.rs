@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{CheckContext, constraints, paths, ok_or_report, template};
+use super::{CheckContext, constraints, ok_or_report, paths, template};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{self, IntegrityFile, SchemaKind, Table};
-use crate::document::{Cursor, ValueTree, Document};
+use crate::document::{Cursor, Document, ValueTree};
 use crate::plan::TableRef;
 use crate::suggest::{closest, code};
 
@@ -83,7 +83,12 @@ pub(super) enum IntegrityRef {
 }
 
 impl IntegrityRef {
-    pub fn open(table: &Table, at: Cursor, context: &mut dyn CheckContext, diagnostics: &mut Vec<Diagnostic>) -> Self {
+    pub fn open(
+        table: &Table,
+        at: Cursor,
+        context: &mut dyn CheckContext,
+        diagnostics: &mut Vec<Diagnostic>,
+    ) -> Self {
         let Some(path) = &table.integrity else {
             return if at.is_invalid() { Self::Broken } else { Self::None };
         };

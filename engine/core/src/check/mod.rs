@@ -40,7 +40,7 @@ pub use self::span::{Span, format_seconds};
 pub use self::together::{LocatedTable, dependency_order};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{self, DictionaryFile, SchemaKind, Secret};
-use crate::document::{Cursor, ValueTree, Document, Place};
+use crate::document::{Cursor, Document, Place, ValueTree};
 use crate::expr::{self, Ast, Expr, ExprError, Scope};
 use crate::plan::{Inherited, Plan, TableRef};
 use crate::suggest::code;
@@ -64,7 +64,11 @@ impl CheckedDictionary {
     /// Returns the form that is sent to other machines. `None` for a plan that did not come from a file.
     pub fn portable(&self) -> Option<PortableDictionary> {
         let (own, integrity) = self.written.as_ref()?;
-        Some(PortableDictionary::new(ValueTree::clone(own), integrity.as_deref().map(Integrity::values), &self.plan))
+        Some(PortableDictionary::new(
+            ValueTree::clone(own),
+            integrity.as_deref().map(Integrity::values),
+            &self.plan,
+        ))
     }
 
     /// Wraps another plan, in its default folder. That plan has no file, so it reuses this dictionary's positions.
@@ -157,23 +161,33 @@ pub fn check(
             let diagnostic = at
                 .name()
                 .error(Code::SeveralTables, format!("{} is a second table in this file", code(name)));
-            diagnostics
-                .push(diagnostic.with_help("put each table in a file of its own, or indent this under the first"));
+            diagnostics.push(
+                diagnostic.with_help("put each table in a file of its own, or indent this under the first"),
+            );
         } else if let Some(written) = tables.get(name) {
-            checked = Some(dictionary(name, written, at, ValueTree::of(&document), context, &mut diagnostics));
+            checked =
+                Some(dictionary(name, written, at, ValueTree::of(&document), context, &mut diagnostics));
         }
     }
     diagnostics.extend(checked.iter().flat_map(CheckedDictionary::exposures));
     if let Some(checked) = checked.as_ref().filter(|checked| checked.plan.masked().contains(&true)) {
-        cases::strip_snippets(&checked.plan.table.name, document.root().get("data_dictionary"), &mut diagnostics);
+        cases::strip_snippets(
+            &checked.plan.table.name,
+            document.root().get("data_dictionary"),
+            &mut diagnostics,
+        );
     }
     let own = document.root().place();
-    diagnostics.sort_by_key(|diagnostic| (diagnostic.file.as_deref() != Some(own.file()), diagnostic.line, diagnostic.column));
+    diagnostics.sort_by_key(|diagnostic| {
+        (diagnostic.file.as_deref() != Some(own.file()), diagnostic.line, diagnostic.column)
+    });
     diagnostics.dedup();
     let is_valid = !diagnostics.iter().any(Diagnostic::is_error);
     let table = checked.as_ref().map(|checked| &checked.plan.table).filter(|table| !table.schema.is_empty());
     out.extend(
-        diagnostics.into_iter().map(|diagnostic| Diagnostic { table: table.map(TableRef::to_string), ..diagnostic }),
+        diagnostics
+            .into_iter()
+            .map(|diagnostic| Diagnostic { table: table.map(TableRef::to_string), ..diagnostic }),
     );
     checked.filter(|_| is_valid)
 }
@@ -196,7 +210,8 @@ fn dictionary(
     let mut columns = Columns::declare(written, at.get("columns"), diagnostics);
     formulas::transforms(&mut columns, diagnostics);
     plan.delete_when = formulas::delete_when(&columns, settings, at_table.get("delete_when"), diagnostics);
-    plan.snapshot_time = formulas::snapshot_time(&columns, settings, at_table.get("snapshot_time"), diagnostics);
+    plan.snapshot_time =
+        formulas::snapshot_time(&columns, settings, at_table.get("snapshot_time"), diagnostics);
     plan.keeps_missing = settings.delete_missing == Some(false)
         && plan.write_mode.upserts()
         && plan.source.tables().next().is_some();
@@ -213,7 +228,13 @@ fn dictionary(
     plan.columns = columns.planned();
     plan.about = about::check(settings, &columns, at_table, diagnostics);
     if let Some(mode) = settings.write_mode {
-        let table = table::WriteModeChecker { plan: &plan, columns: &columns, places: &check_places, at, key_is_known };
+        let table = table::WriteModeChecker {
+            plan: &plan,
+            columns: &columns,
+            places: &check_places,
+            at,
+            key_is_known,
+        };
         table.check(mode, diagnostics);
     }
     let origin = ["path", "database", "table", "query"].map(|key| at.get("source").get(key));
@@ -229,7 +250,8 @@ fn dictionary(
     // Skip these checks if the plan has errors, since valid names in a test would be reported as unknown.
     let is_valid = !diagnostics.iter().any(Diagnostic::is_error);
     diagnostics.extend(database::check_incremental(&plan, at).filter(|_| is_valid));
-    let cases = if is_valid { cases::check(written, &plan, at.get("tests"), diagnostics) } else { Vec::new() };
+    let cases =
+        if is_valid { cases::check(written, &plan, at.get("tests"), diagnostics) } else { Vec::new() };
     let connection = written.source.as_ref().and_then(|source| source.database.clone());
     CheckedDictionary {
         plan: Arc::new(plan),
@@ -262,7 +284,11 @@ fn bind_condition(ast: &Ast, scope: &Scope, at: Cursor, diagnostics: &mut Vec<Di
 }
 
 /// Returns the value, or reports the error at the position of `at`.
-fn ok_or_report<T>(result: Result<T, Box<Diagnostic>>, at: Cursor, diagnostics: &mut Vec<Diagnostic>) -> Option<T> {
+fn ok_or_report<T>(
+    result: Result<T, Box<Diagnostic>>,
+    at: Cursor,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> Option<T> {
     result.map_err(|diagnostic| diagnostics.push(at.place().locate(*diagnostic))).ok()
 }
 

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CheckedDictionary, Integrity, CheckContext, check};
+use super::{CheckContext, CheckedDictionary, Integrity, check};
 use crate::diagnostic::Diagnostic;
-use crate::document::{ValueTree, ScalarKind};
+use crate::document::{ScalarKind, ValueTree};
 use crate::plan::{Plan, TableRef};
 
 const NAME: &str = "the dictionary that was sent";
@@ -34,8 +34,10 @@ impl PortableDictionary {
             if let Some(source) = table.map_at(&["source"]) {
                 source.shift_remove("path");
                 if plan.source.database.is_some() {
-                    source
-                        .insert("database".to_owned(), ValueTree::Scalar(ScalarKind::Text, CONNECTION.to_owned()));
+                    source.insert(
+                        "database".to_owned(),
+                        ValueTree::Scalar(ScalarKind::Text, CONNECTION.to_owned()),
+                    );
                 }
             }
         }

@@ -26,7 +26,8 @@ enum PropertyKind {
 }
 
 const COUNT: PropertyKind = PropertyKind::AtLeast(1);
-const PROTOCOL: PropertyKind = PropertyKind::Forbidden("Ingestia writes the lowest protocol that the table needs; remove it");
+const PROTOCOL: PropertyKind =
+    PropertyKind::Forbidden("Ingestia writes the lowest protocol that the table needs; remove it");
 const KNOWN: &[(&str, PropertyKind)] = &[
     ("delta.appendOnly", PropertyKind::Flag),
     ("delta.autoOptimize.autoCompact", PropertyKind::Flag),
@@ -66,10 +67,17 @@ const KNOWN: &[(&str, PropertyKind)] = &[
 const RESERVED: &[(&str, PropertyKind)] = &[
     ("delta.constraints.", PropertyKind::Forbidden("declare a constraint of type `check` instead")),
     ("delta.feature.", PROTOCOL),
-    ("ingestia.", PropertyKind::Forbidden("names that start with `ingestia.` are Ingestia's own; choose another")),
+    (
+        "ingestia.",
+        PropertyKind::Forbidden("names that start with `ingestia.` are Ingestia's own; choose another"),
+    ),
 ];
 
-pub(super) fn check(table: &Table, at: Cursor, diagnostics: &mut Vec<Diagnostic>) -> BTreeMap<String, String> {
+pub(super) fn check(
+    table: &Table,
+    at: Cursor,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> BTreeMap<String, String> {
     let mut properties = BTreeMap::new();
     for (name, value) in table.table_properties.iter().flatten() {
         match property_kind(name, at.get(name)).and_then(|kind| normalize(name, value, kind, at.get(name))) {
@@ -126,7 +134,9 @@ fn normalize(name: &str, value: &str, kind: PropertyKind, at: Cursor) -> Result<
         PropertyKind::Bytes => {
             (bytes(&lower).map(|size| size.to_string()), "a size, such as `134217728` or `128mb`".to_owned())
         }
-        PropertyKind::Interval => (interval(&lower), "a length of time, such as `interval 30 days`".to_owned()),
+        PropertyKind::Interval => {
+            (interval(&lower), "a length of time, such as `interval 30 days`".to_owned())
+        }
         PropertyKind::OneOf(choices) => (
             choices
                 .iter()
@@ -148,7 +158,13 @@ fn columns(list: &str) -> String {
     Vec::from_iter(list.split(',').map(quoted)).join(",")
 }
 
-fn require_disabled(name: &str, value: String, off: &str, feature: &str, at: Cursor) -> Result<String, Box<Diagnostic>> {
+fn require_disabled(
+    name: &str,
+    value: String,
+    off: &str,
+    feature: &str,
+    at: Cursor,
+) -> Result<String, Box<Diagnostic>> {
     if value == off {
         return Ok(value);
     }

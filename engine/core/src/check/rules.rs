@@ -222,7 +222,8 @@ impl CheckBuilder<'_> {
                 code(&column.name),
                 column.data_type
             );
-            self.diagnostics.push(at.error(Code::InvalidRule, message).with_help(format!("expected {expected}")));
+            self.diagnostics
+                .push(at.error(Code::InvalidRule, message).with_help(format!("expected {expected}")));
         };
         literals::typed(text, &column.data_type).map_err(refuse).ok()
     }

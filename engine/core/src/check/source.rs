@@ -1,6 +1,6 @@
 //! Checks the `source` section: where the rows come from, and the read options.
 
-use super::{CheckContext, database, names, paths, ok_or_report};
+use super::{CheckContext, database, names, ok_or_report, paths};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{self, Dictionary, OneOrMore, Text, text, texts};
 use crate::document::{Cursor, ScalarKind};
@@ -51,11 +51,14 @@ pub(super) fn check(
     }
     source.database = database::check(written, at, diagnostics);
     if !at.get("database").is_given() {
-        source.table =
-            written.table.as_ref().and_then(|name| ok_or_report(lake_table(name), at.get("table"), diagnostics));
+        source.table = written
+            .table
+            .as_ref()
+            .and_then(|name| ok_or_report(lake_table(name), at.get("table"), diagnostics));
         source.query = written.query.as_ref().and_then(|sql| {
             let refuse = |found: Vec<_>| {
-                diagnostics.extend(found.into_iter().map(|diagnostic| at.get("query").place().locate(diagnostic)))
+                diagnostics
+                    .extend(found.into_iter().map(|diagnostic| at.get("query").place().locate(diagnostic)))
             };
             let tables = context.tables_read(sql).map_err(refuse).ok()?;
             Some(Query { sql: sql.trim().to_owned(), tables })
@@ -63,7 +66,8 @@ pub(super) fn check(
     }
     if source.tables().any(|table| table.matches(own)) {
         let at = at.get(if source.table.is_some() { "table" } else { "query" });
-        diagnostics.push(at.error(Code::Cycle, "the table is its own source").with_help("read another table"));
+        diagnostics
+            .push(at.error(Code::Cycle, "the table is its own source").with_help("read another table"));
     }
     diagnostics.extend(unused_options(&source, at));
     source

@@ -1,7 +1,7 @@
 //! Checks the `table` section, and whether the rest of the dictionary fits its write mode.
 
 use super::columns::Columns;
-use super::{checks, names, paths, ok_or_report};
+use super::{checks, names, ok_or_report, paths};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{OnInvalidRow, Table, text};
 use crate::document::{Cursor, Place};
@@ -10,14 +10,23 @@ use crate::plan::{
 };
 
 /// Returns a plan with the table's settings, and no source, columns or checks yet.
-pub(super) fn settings(name: &str, written: &Table, dictionary: Cursor, diagnostics: &mut Vec<Diagnostic>) -> Plan {
+pub(super) fn settings(
+    name: &str,
+    written: &Table,
+    dictionary: Cursor,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> Plan {
     let at = dictionary.get("table");
     diagnostics.extend(names::folder("table", name, &dictionary.name()));
     for (key, name) in [("catalog", &written.catalog), ("schema", &written.schema)] {
         diagnostics.extend(name.as_ref().and_then(|name| names::folder(key, name, &at.get(key).place())));
     }
     if let Some(location) = &written.location {
-        ok_or_report(paths::check(location).and_then(|()| paths::below_lake(location)), at.get("location"), diagnostics);
+        ok_or_report(
+            paths::check(location).and_then(|()| paths::below_lake(location)),
+            at.get("location"),
+            diagnostics,
+        );
     }
     diagnostics.extend(purpose_error(written, at));
     Plan {
@@ -113,12 +122,15 @@ impl WriteModeChecker<'_> {
                 "add `key: true` to the columns that identify a row",
             );
         }
-        if mode == WriteMode::Scd2 && plan.version_column().is_none() && self.all_columns_valid("delta_column") {
+        if mode == WriteMode::Scd2
+            && plan.version_column().is_none()
+            && self.all_columns_valid("delta_column")
+        {
             let help = "add `delta_column: true` to the column that records when a row changed";
             lacks("write_mode", "`scd2` needs a `delta_column`".to_owned(), help);
         }
-        let unpartitioned =
-            plan.columns.iter().all(|column| column.partition.is_none()) && self.all_columns_valid("partition");
+        let unpartitioned = plan.columns.iter().all(|column| column.partition.is_none())
+            && self.all_columns_valid("partition");
         if plan.replaces_partitions() && unpartitioned {
             let help = "add `partition` to a column, or remove `overwrite_scope`";
             lacks("overwrite_scope", "the table has no partitions to overwrite".to_owned(), help);
@@ -153,17 +165,21 @@ impl WriteModeChecker<'_> {
                     .name()
                     .error(Code::WriteMode, format!("`{key}` is for {modes}, not `{mode}`"))
             };
-            diagnostics.extend(misplaced.then(|| diagnostic().with_help("remove it, or change `write_mode`")));
+            diagnostics
+                .extend(misplaced.then(|| diagnostic().with_help("remove it, or change `write_mode`")));
         }
         if mode == WriteMode::Append
             && plan.source.on_changed_file == OnChangedFile::Replace
             && !plan.control_columns
         {
             let at = self.at.get("source").get("on_changed_file");
-            let diagnostic =
-                at.error(Code::WriteMode, "without control columns, `replace` cannot identify a file's old rows");
+            let diagnostic = at.error(
+                Code::WriteMode,
+                "without control columns, `replace` cannot identify a file's old rows",
+            );
             diagnostics.push(
-                diagnostic.with_help("remove `table.enable_control_columns: false`, or choose `fail` or `append`"),
+                diagnostic
+                    .with_help("remove `table.enable_control_columns: false`, or choose `fail` or `append`"),
             );
         }
         // A merge that only inserts is allowed; one that would do more is rejected when it runs.
@@ -186,13 +202,16 @@ impl WriteModeChecker<'_> {
         let plan = self.plan;
         let time = self.setting("snapshot_time");
         if time.is_given() && !plan.delete_missing && !self.setting("delete_missing").is_invalid() {
-            let diagnostic = time.name().error(Code::WriteMode, "`snapshot_time` is for files that are snapshots");
+            let diagnostic =
+                time.name().error(Code::WriteMode, "`snapshot_time` is for files that are snapshots");
             diagnostics.push(diagnostic.with_help("add `delete_missing: true`, or remove it"));
         }
         if plan.source.ranks_files() && !plan.control_columns && !plan.delete_missing {
             let message = "without control columns, nothing records which file a stored row came from";
             let diagnostic = self.at.get("source").get("order").error(Code::WriteMode, message);
-            diagnostics.push(diagnostic.with_help("remove `table.enable_control_columns: false`, or choose `arrival`"));
+            diagnostics.push(
+                diagnostic.with_help("remove `table.enable_control_columns: false`, or choose `arrival`"),
+            );
         }
         for (check, place) in self.plan.checks.iter().zip(self.places) {
             if matches!(check.test, Test::PrimaryKey { .. }) && check.filter.is_some() {

@@ -126,7 +126,8 @@ impl Placeholder<'_> {
         let filled = match (self.within, param.scalar()) {
             (Quoting::Code, Some(_)) => return self.value(param, columns, diagnostics),
             (Quoting::Code, None) => {
-                let items: Vec<_> = param.items()?.map(|item| self.value(item, columns, diagnostics)).collect();
+                let items: Vec<_> =
+                    param.items()?.map(|item| self.value(item, columns, diagnostics)).collect();
                 return items.into_iter().collect::<Option<Vec<_>>>().map(|items| items.join(","));
             }
             (Quoting::Quotes('`'), Some((_, text))) => Some(text.replace('`', "``")),
@@ -137,7 +138,8 @@ impl Placeholder<'_> {
             (_, None) => None,
         };
         let message = format!("this value cannot stand inside the quotes around `{{{}}}`", self.name);
-        diagnostics.extend(filled.is_none().then(|| refuse(message, "remove those quotes from the template")));
+        diagnostics
+            .extend(filled.is_none().then(|| refuse(message, "remove those quotes from the template")));
         filled
     }
 

@@ -22,13 +22,18 @@ pub struct LocatedTable<'a> {
 pub fn dependency_order(tables: &[LocatedTable], out: &mut Vec<Diagnostic>) -> Vec<usize> {
     let mut by_name: Vec<_> = (0..tables.len()).collect();
     by_name.sort_by_key(|index| &tables[*index].checked.plan.table);
-    let mut set =
-        TableSet { tables: by_name.iter().map(|index| tables[*index].checked).collect(), ranks: HashMap::new() };
+    let mut set = TableSet {
+        tables: by_name.iter().map(|index| tables[*index].checked).collect(),
+        ranks: HashMap::new(),
+    };
     set.check_names(out);
     set.check_folders(by_name.iter().map(|index| &tables[*index].folder), out);
     for checked in &set.tables {
         let diagnostics = set.check_foreign_keys(checked).into_iter().chain(set.check_source(checked));
-        out.extend(diagnostics.map(|diagnostic| Diagnostic { table: Some(checked.plan.table.to_string()), ..diagnostic }));
+        out.extend(
+            diagnostics
+                .map(|diagnostic| Diagnostic { table: Some(checked.plan.table.to_string()), ..diagnostic }),
+        );
     }
     set.sorted(out).into_iter().map(|rank| by_name[rank]).collect()
 }
@@ -59,7 +64,9 @@ impl TableSet<'_> {
                     self.tables[first].places.table
                 );
                 let diagnostic = checked.places.table.error(Code::DuplicateTable, message);
-                out.push(diagnostic.with_help("rename one; names that differ only by letter case are the same"));
+                out.push(
+                    diagnostic.with_help("rename one; names that differ only by letter case are the same"),
+                );
             }
         }
         for checked in &self.tables {
@@ -219,7 +226,9 @@ fn mismatch(own: &Column, parent: &Plan, name: &str, place: &Place) -> Option<Di
     let table = code(&parent.table.to_string());
     let Some(theirs) = parent.columns.iter().find(|column| fold(&column.name) == fold(name)) else {
         let diagnostic = place.error(Code::UnknownColumn, format!("{table} has no column {}", code(name)));
-        return Some(diagnostic.with_help(hint(name, parent.columns.iter().map(|column| column.name.as_str()))));
+        return Some(
+            diagnostic.with_help(hint(name, parent.columns.iter().map(|column| column.name.as_str()))),
+        );
     };
     let exact =
         |data_type: &DataType| data_type.is_integer() || matches!(data_type, DataType::Decimal { .. });

@@ -3,7 +3,7 @@
 
 use super::checks::{CheckBuilder, check_keys};
 use super::span::Span;
-use super::{expr_error_at, expr_error};
+use super::{expr_error, expr_error_at};
 use crate::diagnostic::Code;
 use crate::dictionary::{Params, Rule, RuleType};
 use crate::document::Cursor;
@@ -49,8 +49,10 @@ impl CheckBuilder<'_> {
         for (key, bound, sign) in [("min", &params.min, ">="), ("max", &params.max, "<=")] {
             let Some(bound) = bound else { continue };
             let Ok(count @ 0..) = bound.parse::<i64>() else {
-                let diagnostic = at.get(key).error(Code::InvalidValue, format!("`{key}` is not a number of rows"));
-                self.diagnostics.push(diagnostic.with_help("expected a whole number in plain digits, 0 or more"));
+                let diagnostic =
+                    at.get(key).error(Code::InvalidValue, format!("`{key}` is not a number of rows"));
+                self.diagnostics
+                    .push(diagnostic.with_help("expected a whole number in plain digits, 0 or more"));
                 return None;
             };
             tests.push(format!("count(*) {sign} {count}"));
@@ -70,7 +72,8 @@ impl CheckBuilder<'_> {
         if !column.data_type.is_time() {
             let message = format!("{} is of type {}, which has no age", code(&column.name), column.data_type);
             let diagnostic = at.get("column").error(Code::InvalidRule, message);
-            self.diagnostics.push(diagnostic.with_help("name a column of type date, timestamp or timestamp_ntz"));
+            self.diagnostics
+                .push(diagnostic.with_help("name a column of type date, timestamp or timestamp_ntz"));
             return None;
         }
         let age = age?;
@@ -83,6 +86,8 @@ impl CheckBuilder<'_> {
     fn bind_generated(&mut self, sql: &str, blame: Cursor) -> Option<Aggregate> {
         let bound =
             expr::parse_aggregate(sql).and_then(|ast| expr::bind_aggregate(&ast, &self.columns.scope));
-        bound.map_err(|error| self.diagnostics.push(expr_error_at(&blame.place(), Code::InvalidRule, error))).ok()
+        bound
+            .map_err(|error| self.diagnostics.push(expr_error_at(&blame.place(), Code::InvalidRule, error)))
+            .ok()
     }
 }

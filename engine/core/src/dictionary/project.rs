@@ -72,7 +72,11 @@ pub struct Containers {
 impl ProjectFile {
     /// Reads the valid parts of a project file, and reports the rest. An empty file is valid. `is_option` returns
     /// whether any object store has an option of the given name.
-    pub fn read(mut document: Document, is_option: fn(&str) -> bool, diagnostics: &mut Vec<Diagnostic>) -> Self {
+    pub fn read(
+        mut document: Document,
+        is_option: fn(&str) -> bool,
+        diagnostics: &mut Vec<Diagnostic>,
+    ) -> Self {
         if !document.root().is_given() {
             return Self::default();
         }
@@ -84,7 +88,9 @@ impl ProjectFile {
             let buckets =
                 at.get("storage").entries().inspect(|(url, at)| diagnostics.extend(bucket_error(url, *at)));
             let options: Vec<_> = buckets.map(|(_, at)| at).chain([at.get("storage_options")]).collect();
-            for (name, at) in options.into_iter().flat_map(Cursor::entries).filter(|(name, _)| !is_option(name)) {
+            for (name, at) in
+                options.into_iter().flat_map(Cursor::entries).filter(|(name, _)| !is_option(name))
+            {
                 let diagnostic =
                     at.name().error(Code::UnknownKey, format!("unknown storage option {}", code(name)));
                 diagnostics.push(diagnostic.with_help(

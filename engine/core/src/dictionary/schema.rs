@@ -8,7 +8,7 @@ use schemars::{JsonSchema, Schema};
 use serde_json::{Map, Value, json};
 
 use super::{DictionaryFile, IntegrityFile, ProjectFile};
-use crate::document::{Document, CompiledSchema};
+use crate::document::{CompiledSchema, Document};
 use crate::suggest::closest;
 
 /// A kind of file that Ingestia reads settings from.

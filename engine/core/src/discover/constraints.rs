@@ -6,7 +6,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::facts::{Facts, flow, unique_name, keys};
+use super::facts::{Facts, flow, keys, unique_name};
 use super::{Dictionary, ForeignKey, Shape};
 use crate::check::names::tidy;
 use crate::document::{scalar, sequence};
@@ -54,7 +54,9 @@ pub fn constraints(tables: &[LinkedTable]) -> Vec<Facts> {
             let theirs = other.and_then(|other| targets(other, &key.referenced));
             let obstacle = match &theirs {
                 None => Some("Switched off: the table or columns that it points at have no dictionary here."),
-                Some(theirs) if !own.iter().zip(theirs).all(|(own, theirs)| are_comparable(&own.1, &theirs.1)) => {
+                Some(theirs)
+                    if !own.iter().zip(theirs).all(|(own, theirs)| are_comparable(&own.1, &theirs.1)) =>
+                {
                     Some("Switched off: its columns have other types than those that it points at.")
                 }
                 _ if closing.contains(&(at, number)) => {

@@ -4,7 +4,7 @@ use super::facts::{Facts, flow};
 use super::marks::Entry;
 use crate::check::Address;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::document::{At, Editor, scalar};
+use crate::document::{Cursor, Editor, scalar};
 use crate::plan::TableRef;
 use crate::text::fold;
 use crate::types::DataType;
@@ -77,7 +77,7 @@ impl Dictionary {
         self.editor.text()
     }
 
-    fn at(&self, section: &str) -> At<'_> {
+    fn at(&self, section: &str) -> Cursor<'_> {
         self.editor.document.root().get("data_dictionary").get(&self.table.name).get(section)
     }
 
@@ -92,7 +92,7 @@ impl Dictionary {
             return Some(column.to_owned());
         }
         let is_it = |name: &str| fold(name) == fold(column);
-        let has_alias = |at: At| {
+        let has_alias = |at: Cursor| {
             at.get("aliases")
                 .items()
                 .into_iter()

@@ -51,8 +51,8 @@ impl Facts {
         for ShapeColumn { name, data_type, nullable, comment, note } in &shape.columns {
             let is_usable = names::column_problem(name).is_none()
                 && name.chars().all(|c| c.is_alphanumeric() || c == '_');
-            let target =
-                (!(seen.insert(fold(name)) && is_usable)).then(|| unique_name(&names::tidy(name), &mut taken));
+            let target = (!(seen.insert(fold(name)) && is_usable))
+                .then(|| unique_name(&names::tidy(name), &mut taken));
             let is_key = has_key && shape.key.contains(name);
             let is_version = shape.version.as_ref() == Some(name);
             let partition =

@@ -90,7 +90,11 @@ impl Dictionary {
                 // A constraint that a user has removed is not added back.
                 if known.is_none() {
                     let comments = Vec::from_iter(now.notes.get(&("constraints", name.clone())).cloned());
-                    self.add_entry("constraints", name, Entry { keys: keys.clone(), comments, change_note: None })?;
+                    self.add_entry(
+                        "constraints",
+                        name,
+                        Entry { keys: keys.clone(), comments, change_note: None },
+                    )?;
                 }
                 continue;
             }
@@ -182,8 +186,9 @@ impl Dictionary {
             };
             let is_sensitive = matches!(entry, ["columns", column] if self.is_sensitive(column));
             if is_sensitive && new.is_some_and(|new| shows_values(key, new)) {
-                self.kept
-                    .push(format!("in the database {what} has {described}, which a sensitive column cannot have"));
+                self.kept.push(format!(
+                    "in the database {what} has {described}, which a sensitive column cannot have"
+                ));
             } else if old == Some(written.as_ref()) {
                 self.editor.set(&path, new.map(String::as_str))?;
                 self.changes.push(format!("{what} now has {described}"));

@@ -4,7 +4,7 @@ use jsonschema::error::ValidationErrorKind as Kind;
 use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
-use super::{Cursor, Content, Document, Node, ScalarKind};
+use super::{Content, Cursor, Document, Node, ScalarKind};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::suggest::{closest, code, hint, list};
 
@@ -70,7 +70,8 @@ struct ErrorContext<'a> {
 
 impl<'a> ErrorContext<'a> {
     fn new(compiled: &'a CompiledSchema, document: &'a Document, error: &ValidationError) -> Self {
-        let mut found = Self { path: Vec::new(), at: document.root(), in_list: false, schema: &compiled.schema };
+        let mut found =
+            Self { path: Vec::new(), at: document.root(), in_list: false, schema: &compiled.schema };
         for step in error.instance_path().as_str().split('/').skip(1) {
             let step = step.replace("~1", "/").replace("~0", "~");
             found.in_list = found.at.items().is_some();
@@ -148,7 +149,9 @@ impl<'a> ErrorContext<'a> {
             self.at.name().error(Code::MissingKey, format!("{} lacks the key `{key}`", self.subject()));
         let property = &self.schema["properties"][key];
         Some(diagnostic.with_help(match choices(property).as_slice() {
-            [] => format!("add it ({})", first_sentence(property["description"].as_str().unwrap_or_default())),
+            [] => {
+                format!("add it ({})", first_sentence(property["description"].as_str().unwrap_or_default()))
+            }
             choices => format!("add it, with the value {}", list(choices.iter().copied().map(code), "or")),
         }))
     }

@@ -93,7 +93,9 @@ impl Editor {
         if let Some((key, above)) = to.split_last().filter(|_| self.entry(to).is_none()) {
             self.add(above, &format!("{}:", scalar(key)), path)?;
         }
-        let Some(node) = self.node(to).filter(|_| self.is_own(to)) else { return Err(self.cannot_edit(path)) };
+        let Some(node) = self.node(to).filter(|_| self.is_own(to)) else {
+            return Err(self.cannot_edit(path));
+        };
         let line_end = |at: usize| at + self.text()[at..].find('\n').unwrap_or(self.text().len() - at);
         let last = if let Content::Map(entries) = &node.content {
             entries.values().max_by_key(|entry| entry.key.start)

@@ -131,7 +131,8 @@ impl Builder<'_> {
             Content::List(parents) => parents.into_iter().for_each(|parent| self.inherit(parent, into)),
             Content::Scalar(..) => {
                 let diagnostic = self.file.place(parent.span).error(Code::Syntax, "`<<` takes a mapping");
-                self.diagnostics.push(diagnostic.with_help("write `<<: *name`, where `&name` marks a mapping"));
+                self.diagnostics
+                    .push(diagnostic.with_help("write `<<: *name`, where `&name` marks a mapping"));
             }
         }
     }

@@ -102,7 +102,11 @@ fn a_part_of_a_value_is_found_through_quotes_and_folds() {
         let at = document.root().get("e");
         let start = at.scalar().unwrap().1.find("bad").unwrap();
         let diagnostic = at.within(start..start + 3).error(Code::Syntax, "");
-        assert_eq!((diagnostic.line, diagnostic.column, diagnostic.length), (Some(line), Some(column), Some(3)), "{text}");
+        assert_eq!(
+            (diagnostic.line, diagnostic.column, diagnostic.length),
+            (Some(line), Some(column), Some(3)),
+            "{text}"
+        );
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Sample, SampleColumn, infer, numbers};
 use crate::plan::Source;
-use crate::text::Numbers;
+use crate::text::NumberParser;
 use crate::types::DataType;
 
 const NULL_WORDS: [&str; 13] =
@@ -40,7 +40,7 @@ fn marks(columns: &[Vec<&str>]) -> (Option<char>, Option<char>) {
     let readings = [(Some(','), Some('.')), (None, Some(','))];
     let fitting = |values: &Vec<&str>| {
         let fits = |(decimal, thousands)| {
-            let mut reader = Numbers::new(decimal, thousands);
+            let mut reader = NumberParser::new(decimal, thousands);
             values.iter().all(|value| numbers::scale(&mut reader, &numbers::bare(value)).is_some())
         };
         (readings.map(fits), values.iter().any(|value| value.contains(',')))

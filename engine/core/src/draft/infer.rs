@@ -6,7 +6,7 @@ use crate::expr::quote_name;
 use crate::personal;
 use crate::plan::Source;
 use crate::suggest::code;
-use crate::text::{Numbers, Times, boolean};
+use crate::text::{NumberParser, TimeParser, boolean};
 use crate::types::DataType;
 
 /// The inferred declaration of a column.
@@ -53,8 +53,8 @@ pub(super) fn guess(column: &SampleColumn, values: &[&str], options: &Source, co
 /// For a column of mostly numbers or dates, returns string with a note on the first other value, such as the label of a
 /// totals row.
 fn mostly_typed(name: &str, values: &[&str], options: &Source) -> Option<Guess> {
-    let mut numbers = Numbers::new(options.decimal, options.thousands);
-    let times = Times::default();
+    let mut numbers = NumberParser::new(options.decimal, options.thousands);
+    let times = TimeParser::default();
     let mut fits =
         |value: &str| numbers.float::<f64>(value).is_ok_and(f64::is_finite) || times.timestamp(value).is_ok();
     let odd: Vec<_> = values.iter().filter(|value| !fits(value)).collect();

@@ -6,7 +6,7 @@ use super::has_word;
 use super::infer::Guess;
 use crate::expr::{quote_name, quote_text};
 use crate::plan::Source;
-use crate::text::{Misfit, Numbers};
+use crate::text::{CastError, NumberParser};
 use crate::types::DataType;
 
 const CURRENCIES: [char; 5] = ['$', '€', '£', '¥', '₹'];
@@ -26,23 +26,23 @@ pub(super) fn bare(value: &str) -> Cow<'_, str> {
 
 /// Returns the smallest scale that represents a number exactly, or `None` if it is not a number or fits no decimal
 /// type.
-pub(super) fn scale(reader: &mut Numbers, value: &str) -> Option<u8> {
+pub(super) fn scale(reader: &mut NumberParser, value: &str) -> Option<u8> {
     let mut tries = (0..=MAX_DIGITS).map(|scale| reader.scaled(value, scale).map(|_| scale));
-    tries.find(|tried| *tried != Err(Misfit::TooManyDecimals))?.ok()
+    tries.find(|tried| *tried != Err(CastError::TooManyDecimals))?.ok()
 }
 
 pub(super) fn guess(name: &str, values: &[&str], options: &Source, complete: bool) -> Option<Guess> {
     let signs: Vec<_> =
         CURRENCIES.into_iter().filter(|sign| values.iter().any(|value| value.contains(*sign))).collect();
     let bare: Vec<_> = values.iter().map(|value| bare(value)).collect();
-    let mut reader = Numbers::new(options.decimal, options.thousands);
+    let mut reader = NumberParser::new(options.decimal, options.thousands);
     let mut is_ambiguous = false;
     for value in &bare {
         match reader.float::<f64>(value) {
             // `Infinity` and `NaN` parse as floats, but may be plain words.
             _ if !value.contains(|c: char| c.is_ascii_digit()) => return None,
-            Ok(_) | Err(Misfit::Inexact) => {}
-            Err(Misfit::AmbiguousComma) => is_ambiguous = true,
+            Ok(_) | Err(CastError::Inexact) => {}
+            Err(CastError::AmbiguousComma) => is_ambiguous = true,
             Err(_) => return None,
         }
     }
@@ -77,7 +77,13 @@ fn is_padded(value: &str) -> bool {
     is_dialled || matches!(value.trim_start_matches('-').as_bytes(), [b'0', b'0'..=b'9', ..])
 }
 
-fn fitting(values: &[Cow<str>], reader: &mut Numbers, mark: char, is_money: bool, complete: bool) -> Guess {
+fn fitting(
+    values: &[Cow<str>],
+    reader: &mut NumberParser,
+    mark: char,
+    is_money: bool,
+    complete: bool,
+) -> Guess {
     let written = |value: &str| {
         value
             .trim()
@@ -88,7 +94,7 @@ fn fitting(values: &[Cow<str>], reader: &mut Numbers, mark: char, is_money: bool
     let scales = values.iter().map(|value| Some(usize::from(scale(reader, value)?).max(written(value))));
     let scale =
         scales.collect::<Option<Vec<_>>>().and_then(|scales| u8::try_from(scales.into_iter().max()?).ok());
-    let is_float = |reader: &mut Numbers| {
+    let is_float = |reader: &mut NumberParser| {
         let significant = |value: &str| {
             value
                 .split(['e', 'E'])
@@ -125,7 +131,7 @@ fn fitting(values: &[Cow<str>], reader: &mut Numbers, mark: char, is_money: bool
 }
 
 /// Returns a decimal type of precision 18 if that leaves room to grow, and 38 otherwise.
-fn decimal(values: &[Cow<str>], reader: &mut Numbers, scale: u8) -> Option<DataType> {
+fn decimal(values: &[Cow<str>], reader: &mut NumberParser, scale: u8) -> Option<DataType> {
     let largest = values
         .iter()
         .try_fold(0, |largest, value| Some(reader.scaled(value, scale).ok()?.unsigned_abs().max(largest)))?;

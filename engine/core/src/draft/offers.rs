@@ -12,7 +12,8 @@ const MAX_KEYS: usize = 3;
 
 /// Returns candidate keys: columns that are unique in the sample, with key-like names first.
 pub(super) fn keys<'a>(columns: &'a [DraftColumn], rows: usize) -> Vec<&'a str> {
-    let is_named = |column: &DraftColumn| has_word(column.source, &["id", "key", "code", "no", "number", "uuid"]);
+    let is_named =
+        |column: &DraftColumn| has_word(column.source, &["id", "key", "code", "no", "number", "uuid"]);
     let identifies = |(index, column): &(usize, &DraftColumn)| {
         let kind = &column.guess.data_type;
         (*index == 0 || is_named(column))

@@ -2,7 +2,7 @@
 
 use super::infer::Guess;
 use crate::pattern::Pattern;
-use crate::text::Times;
+use crate::text::TimeParser;
 use crate::types::DataType;
 
 const CLOCKS: [&str; 3] = ["", " H:mm[:ss]", " h:mm[:ss] a"];
@@ -10,18 +10,18 @@ const CLOCKS: [&str; 3] = ["", " H:mm[:ss]", " h:mm[:ss] a"];
 pub(super) fn guess(values: &[&str]) -> Option<Guess> {
     let data_type =
         if values.iter().any(|value| value.contains(':')) { DataType::Timestamp } else { DataType::Date };
-    let reads = |times: &Times| {
+    let reads = |times: &TimeParser| {
         let read = |value: &&str| match data_type {
             DataType::Date => times.date(value).is_ok(),
             _ => times.timestamp(value).is_ok(),
         };
         values.iter().all(read)
     };
-    if reads(&Times::default()) {
+    if reads(&TimeParser::default()) {
         return Some(Guess::of(data_type));
     }
     let fits = |format: &String| {
-        Pattern::strict(format).is_ok_and(|pattern| reads(&Times { pattern: Some(pattern), zone: None }))
+        Pattern::strict(format).is_ok_and(|pattern| reads(&TimeParser { pattern: Some(pattern), zone: None }))
     };
     let (full, short): (Vec<_>, Vec<_>) = formats().filter(fits).partition(|format| format.contains("yyyy"));
     let choose = |formats: &[String], doubt: &str| {

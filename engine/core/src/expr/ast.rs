@@ -183,7 +183,9 @@ impl Form {
             Self::Infix(Infix::BitOr) => Precedence::BitOr,
             Self::Infix(Infix::BitXor) => Precedence::BitXor,
             Self::Infix(Infix::BitAnd) => Precedence::BitAnd,
-            Self::Infix(Infix::ShiftLeft | Infix::ShiftRight | Infix::ShiftRightUnsigned) => Precedence::Shift,
+            Self::Infix(Infix::ShiftLeft | Infix::ShiftRight | Infix::ShiftRightUnsigned) => {
+                Precedence::Shift
+            }
             Self::Infix(Infix::Add | Infix::Subtract) | Self::Chain(Chain::Concat) => Precedence::Sum,
             Self::Infix(_) => Precedence::Product,
             Self::Prefix(_) => Precedence::Sign,

@@ -231,7 +231,8 @@ enum Escapes {
 }
 
 fn unexpected_character(c: char, at: usize) -> ExprError {
-    let error = ExprError::new(format!("unexpected {}", quote_user_text(&c.to_string())), &(at..at + c.len_utf8()));
+    let error =
+        ExprError::new(format!("unexpected {}", quote_user_text(&c.to_string())), &(at..at + c.len_utf8()));
     error.with_help(match c {
         ';' => "write one expression, not statements",
         '‘' | '’' | '“' | '”' => "put text in straight quotes, as in 'text'",

@@ -159,7 +159,9 @@ fn bracketed(f: &mut Formatter<'_>, form: &Form, args: &[Ast]) -> fmt::Result {
             write!(f, "{}({value} AS {to})", if *lenient { "TRY_CAST" } else { "CAST" })
         }
         // After `position(` a bare IN belongs to the call.
-        (Form::Call(name), [first, rest @ ..]) if name == "position" && first.form.precedence() <= Precedence::Test => {
+        (Form::Call(name), [first, rest @ ..])
+            if name == "position" && first.form.precedence() <= Precedence::Test =>
+        {
             write!(f, "position(({first}){}", if rest.is_empty() { "" } else { ", " })?;
             list(f, rest)
         }
@@ -191,7 +193,8 @@ fn prefixed(f: &mut Formatter<'_>, prefix: Prefix, args: &[Ast]) -> fmt::Result 
         Prefix::Minus => "-",
         Prefix::Invert => "~",
     })?;
-    args.iter().try_for_each(|arg| operand(f, arg, arg.form.precedence() < Precedence::Atom || is_number(arg)))
+    args.iter()
+        .try_for_each(|arg| operand(f, arg, arg.form.precedence() < Precedence::Atom || is_number(arg)))
 }
 
 fn joined(f: &mut Formatter<'_>, symbol: &str, precedence: Precedence, args: &[Ast]) -> fmt::Result {
@@ -200,13 +203,18 @@ fn joined(f: &mut Formatter<'_>, symbol: &str, precedence: Precedence, args: &[A
             write!(f, " {symbol} ")?;
         }
         let own = arg.form.precedence();
-        operand(f, arg, own < precedence || (own == precedence && (index > 0 || precedence == Precedence::Compare)))?;
+        operand(
+            f,
+            arg,
+            own < precedence || (own == precedence && (index > 0 || precedence == Precedence::Compare)),
+        )?;
     }
     Ok(())
 }
 
 fn tested(f: &mut Formatter<'_>, test: Test, negated: bool, args: &[Ast]) -> fmt::Result {
-    let side = |f: &mut Formatter<'_>, ast: &Ast| operand(f, ast, ast.form.precedence() <= Precedence::Compare);
+    let side =
+        |f: &mut Formatter<'_>, ast: &Ast| operand(f, ast, ast.form.precedence() <= Precedence::Compare);
     let Some((subject, rest)) = args.split_first() else { return Ok(()) };
     let not = if negated { "NOT " } else { "" };
     side(f, subject)?;

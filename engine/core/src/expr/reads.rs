@@ -27,8 +27,11 @@ impl Ast {
         let mut reads = Vec::new();
         for (at, arg) in self.args.iter().enumerate() {
             for read in arg.reads() {
-                let through =
-                    |&next| ColumnRead { effect: read.effect.then(next), masked: read.masked || hides, ..read };
+                let through = |&next| ColumnRead {
+                    effect: read.effect.then(next),
+                    masked: read.masked || hides,
+                    ..read
+                };
                 for read in self.effects_of(at).iter().map(through) {
                     if !reads.contains(&read) {
                         reads.push(read);
@@ -91,7 +94,11 @@ mod tests {
             let describe = |read: super::ColumnRead| {
                 format!("{} {}{}", read.name, read.effect, if read.masked { " masked" } else { "" })
             };
-            assert_eq!(ast.reads().into_iter().map(describe).collect::<Vec<_>>().join(", "), expected, "{sql}");
+            assert_eq!(
+                ast.reads().into_iter().map(describe).collect::<Vec<_>>().join(", "),
+                expected,
+                "{sql}"
+            );
         }
     }
 

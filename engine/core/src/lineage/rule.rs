@@ -36,7 +36,13 @@ impl Flow {
     fn rule(&self, check: &Check) -> Rule {
         let plan = &self.plan;
         let is_delicate = check.columns().iter().any(|&column| self.columns[column].delicate);
-        let shown = |sql: String| if is_delicate { parse_aggregate(&sql).map_or(MASK.to_owned(), |ast| ast.without_literals().to_string()) } else { sql };
+        let shown = |sql: String| {
+            if is_delicate {
+                parse_aggregate(&sql).map_or(MASK.to_owned(), |ast| ast.without_literals().to_string())
+            } else {
+                sql
+            }
+        };
         let (kind, logic) = match &check.test {
             Test::Rule { expr, wants } if wants.ends_with(" must not be NULL") => {
                 ("not_null", Some(expr.to_string()))

@@ -108,7 +108,8 @@ impl Pattern {
     /// Compiles a column's `format`. Also rejects a pattern that would leave part of a value to be guessed.
     pub fn strict(text: &str) -> Result<Self, PatternError> {
         use Field::{
-            DayOfYear, AmPm, HourOfAmPm, ClockHourOfAmPm, Hour, ClockHourOfDay, Minute, Month, ShortYear, Year,
+            AmPm, ClockHourOfAmPm, ClockHourOfDay, DayOfYear, Hour, HourOfAmPm, Minute, Month, ShortYear,
+            Year,
         };
         let pattern = Self { items: compile::items(text, Purpose::Column)? };
         let has = |fields: &[Field]| pattern.has(fields);
@@ -139,7 +140,13 @@ impl Pattern {
     }
 
     pub fn has_time(&self) -> bool {
-        self.has(&[Field::Hour, Field::ClockHourOfDay, Field::HourOfAmPm, Field::ClockHourOfAmPm, Field::Minute])
+        self.has(&[
+            Field::Hour,
+            Field::ClockHourOfDay,
+            Field::HourOfAmPm,
+            Field::ClockHourOfAmPm,
+            Field::Minute,
+        ])
     }
 
     pub fn has_zone(&self) -> bool {

@@ -61,7 +61,11 @@ fn what_is_written_reads_back() {
             let local = DateTime::from_timestamp_micros(micros).unwrap().naive_utc();
             let mut written = String::new();
             pattern.format(local, &mut written);
-            assert_eq!(pattern.parse(&written), Some(ParsedDateTime { local, zone: Zone::parse("Z") }), "{written}");
+            assert_eq!(
+                pattern.parse(&written),
+                Some(ParsedDateTime { local, zone: Zone::parse("Z") }),
+                "{written}"
+            );
         }
     }
 }

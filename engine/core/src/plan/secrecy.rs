@@ -58,9 +58,10 @@ impl Plan {
         };
         let mut marks: Vec<_> = self.columns.iter().map(own).collect();
         loop {
-            let unmarked = (0..marks.len()).filter(|&at| marks[at].is_none() && !self.columns[at].declassified);
-            let found =
-                unmarked.filter_map(|at| Some((at, self.inputs_of(at).find(|&input| marks[input].is_some())?)));
+            let unmarked =
+                (0..marks.len()).filter(|&at| marks[at].is_none() && !self.columns[at].declassified);
+            let found = unmarked
+                .filter_map(|at| Some((at, self.inputs_of(at).find(|&input| marks[input].is_some())?)));
             let found: Vec<_> = found.collect();
             if found.is_empty() {
                 return marks;
@@ -177,16 +178,16 @@ impl Plan {
         let names = &mut found;
         for column in &mut self.columns {
             if let Value::Computed(formula) = &mut column.value {
-                formula.ast.forgo_secrets(names);
+                formula.ast.replace_secrets_with_names(names);
             }
         }
-        self.delete_when.iter_mut().for_each(|formula| formula.ast.forgo_secrets(names));
-        self.snapshot_time.iter_mut().for_each(|time| time.formula.ast.forgo_secrets(names));
+        self.delete_when.iter_mut().for_each(|formula| formula.ast.replace_secrets_with_names(names));
+        self.snapshot_time.iter_mut().for_each(|time| time.formula.ast.replace_secrets_with_names(names));
         for check in &mut self.checks {
-            check.filter.iter_mut().for_each(|filter| filter.forgo_secrets(names));
+            check.filter.iter_mut().for_each(|filter| filter.replace_secrets_with_names(names));
             match &mut check.test {
-                Test::Rule { expr, .. } | Test::Constraint { expr } => expr.forgo_secrets(names),
-                Test::Whole { rule, .. } => rule.aggregate.forgo_secrets(names),
+                Test::Rule { expr, .. } | Test::Constraint { expr } => expr.replace_secrets_with_names(names),
+                Test::Whole { rule, .. } => rule.aggregate.replace_secrets_with_names(names),
                 _ => {}
             }
         }

@@ -79,8 +79,9 @@ impl Page<'_> {
         self.paragraph(&format!("{}{}", verdict.text, run.collect::<String>()));
         self.diagnostics(&table.problems());
         let row_outcomes = table.row_outcomes(self.report.subject).into_iter();
-        let row_outcomes = row_outcomes
-            .map(|outcome| vec![outcome.name.to_owned(), number(outcome.rows), share(outcome.rows, table.rows.read)]);
+        let row_outcomes = row_outcomes.map(|outcome| {
+            vec![outcome.name.to_owned(), number(outcome.rows), share(outcome.rows, table.rows.read)]
+        });
         let removed = (table.rows.removed > 0)
             .then(|| vec!["stored rows removed".to_owned(), number(table.rows.removed), String::new()]);
         self.table("Rows | Count | Share", "-|-:|-:", row_outcomes.chain(removed));
@@ -126,7 +127,11 @@ impl Page<'_> {
             let cells = [code(&place(&sample.file, sample.line)), shown.unwrap_or_default()];
             cells.into_iter().chain(has_messages.then(|| prose(&sample.message))).collect()
         });
-        if has_messages { self.table("Where | Values | Why", "-|-|-", samples) } else { self.table("Where | Values", "-|-", samples) }
+        if has_messages {
+            self.table("Where | Values | Why", "-|-|-", samples)
+        } else {
+            self.table("Where | Values", "-|-", samples)
+        }
         Trend::of(table, rule).into_iter().for_each(|trend| self.paragraph(&trend.in_words()));
         self.paragraph("</details>");
     }

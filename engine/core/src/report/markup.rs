@@ -51,7 +51,11 @@ fn starts_link(c: char, before: &[char], after: Option<&char>) -> bool {
 /// element.
 pub fn code(code: &str) -> String {
     let plain = inert(code);
-    if plain.is_empty() || plain.contains(['`', '|', '<']) || plain.trim() != plain { format!("<code>{}</code>", escaped(&plain)) } else { format!("`{plain}`") }
+    if plain.is_empty() || plain.contains(['`', '|', '<']) || plain.trim() != plain {
+        format!("<code>{}</code>", escaped(&plain))
+    } else {
+        format!("`{plain}`")
+    }
 }
 
 /// Formats a message with names in backticks, such as a diagnostic.

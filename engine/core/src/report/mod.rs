@@ -17,5 +17,5 @@ pub mod words;
 
 pub use self::catalog::{CATALOG_MARK, Catalog, CatalogRun, CatalogTable, RECENT_RUNS, TABLE_PAGES};
 pub use self::html::STYLESHEET;
-pub use self::model::{PastRun, Report, DictionaryPosition, Subject, TableReport};
+pub use self::model::{DictionaryPosition, PastRun, Report, Subject, TableReport};
 pub use self::trend::PAST_RUNS;

@@ -86,7 +86,12 @@ pub struct PastRun {
 
 impl PastRun {
     /// Returns `None` for a run that says nothing about its rules, because it read no rows or stopped early.
-    pub fn new(started: DateTime<Utc>, read: u64, rules: &[RuleResult], diagnostics: &[Diagnostic]) -> Option<Self> {
+    pub fn new(
+        started: DateTime<Utc>,
+        read: u64,
+        rules: &[RuleResult],
+        diagnostics: &[Diagnostic],
+    ) -> Option<Self> {
         let failed = || rules.iter().map(|rule| (rule.name.clone(), rule.failed)).collect();
         (read > 0 && is_complete(diagnostics)).then(|| Self { started, read, failed: failed() })
     }

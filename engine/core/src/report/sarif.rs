@@ -4,7 +4,7 @@
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::model::{Report, DictionaryPosition, TableReport, errors_first};
+use super::model::{DictionaryPosition, Report, TableReport, errors_first};
 use super::verdict::{own_message, wants};
 use super::words::{clipped, inert, number, place, values};
 use crate::diagnostic::Diagnostic;
@@ -27,7 +27,9 @@ impl Report {
     pub fn sarif(&self) -> String {
         let mut log =
             Log { report: self, rules: IndexMap::new(), results: Vec::new(), notifications: Vec::new() };
-        errors_first(&self.diagnostics).into_iter().for_each(|diagnostic| log.add_diagnostic(diagnostic, None));
+        errors_first(&self.diagnostics)
+            .into_iter()
+            .for_each(|diagnostic| log.add_diagnostic(diagnostic, None));
         for table in &self.tables {
             table.problems().into_iter().for_each(|diagnostic| log.add_diagnostic(diagnostic, Some(table)));
             table.failed_rules().into_iter().for_each(|rule| log.add_rule(table, rule));
@@ -88,8 +90,10 @@ impl Log<'_> {
         let level = if diagnostic.is_error() { "error" } else { "warning" };
         let help = diagnostic.help.iter().map(|help| format!("; {help}")).collect::<String>();
         let raw = message(&format!("{}{help}", diagnostic.message));
-        let own =
-            diagnostic.file.as_deref().and_then(|file| self.location(file, diagnostic.line.or(Some(1)), diagnostic.column));
+        let own = diagnostic
+            .file
+            .as_deref()
+            .and_then(|file| self.location(file, diagnostic.line.or(Some(1)), diagnostic.column));
         let home =
             table.filter(|table| table.status == Status::Rejected).and_then(|table| self.spot(&table.home));
         let mut locations = own.into_iter().chain(home);

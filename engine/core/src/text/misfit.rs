@@ -82,7 +82,9 @@ impl CastError {
             Self::AmbiguousComma => {
                 "has a comma that may mark thousands or decimals; set `source.thousands` or `source.decimal`"
             }
-            Self::WrongSeparators => "has separators that do not match `source.decimal` and `source.thousands`",
+            Self::WrongSeparators => {
+                "has separators that do not match `source.decimal` and `source.thousands`"
+            }
             Self::NotBoolean => {
                 "is not a boolean: true or false, t or f, yes or no, y or n, on or off, 1 or 0"
             }

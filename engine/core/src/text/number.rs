@@ -272,7 +272,10 @@ pub fn rescale(value: i128, shift: i64) -> Result<i128, CastError> {
     if shift > 0 {
         power.and_then(|power| value.checked_mul(*power)).ok_or(CastError::OutOfRange)
     } else {
-        power.filter(|power| value % **power == 0).map(|power| value / power).ok_or(CastError::TooManyDecimals)
+        power
+            .filter(|power| value % **power == 0)
+            .map(|power| value / power)
+            .ok_or(CastError::TooManyDecimals)
     }
 }
 

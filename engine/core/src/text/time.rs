@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, NaiveDateTime, Offset, TimeZone};
 
-use super::{Epoch, CastError, Zone, moment};
+use super::{CastError, Epoch, Zone, moment};
 use crate::pattern::{ParsedDateTime, Pattern};
 
 pub const MICROS_PER_DAY: i64 = 86_400_000_000;
@@ -136,9 +136,11 @@ fn within_tz_tables(micros: i64) -> Result<NaiveDateTime, CastError> {
 fn in_utc(local: i64, zone: Zone) -> Result<i64, CastError> {
     let offset = match zone {
         Zone::Offset(offset) => offset,
-        Zone::Region(region) => {
-            region.offset_from_local_datetime(&within_tz_tables(local)?).single().ok_or(CastError::ClockChange)?.fix()
-        }
+        Zone::Region(region) => region
+            .offset_from_local_datetime(&within_tz_tables(local)?)
+            .single()
+            .ok_or(CastError::ClockChange)?
+            .fix(),
     };
     check_micros(local.saturating_sub(i64::from(offset.local_minus_utc()) * 1_000_000))
 }

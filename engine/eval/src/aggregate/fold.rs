@@ -69,7 +69,9 @@ impl Accumulator {
                     unscaled.iter().for_each(|&value| *total += i256::from_i128(value));
                 }
             },
-            AccumulatorState::Sum(moments) | AccumulatorState::Spread(moments) => doubles().for_each(|value| moments.add(value)),
+            AccumulatorState::Sum(moments) | AccumulatorState::Spread(moments) => {
+                doubles().for_each(|value| moments.add(value))
+            }
             AccumulatorState::Extreme(direction, best) => {
                 let own = extreme(*direction, values, &self.data_type)?;
                 let both = concat(&[best.as_ref().unwrap_or(&own), &own].map(AsRef::as_ref))?;
@@ -131,11 +133,15 @@ impl Accumulator {
                 let array = fits.map(|total| Decimal128Array::from(vec![total]));
                 array.map(|array| Arc::new(array.with_data_type(to_arrow(&self.data_type))) as ArrayRef)
             }
-            (AccumulatorState::Total(total), _) => total.to_i128().and_then(|total| total.try_into().ok()).map(bigint),
+            (AccumulatorState::Total(total), _) => {
+                total.to_i128().and_then(|total| total.try_into().ok()).map(bigint)
+            }
             (AccumulatorState::Sum(moments), _) => double(moments.sum()),
             (AccumulatorState::Spread(moments), _) => double(moments.spread(self.rows)),
             (AccumulatorState::Extreme(_, best), _) => best.clone(),
-            (AccumulatorState::Percentile(fraction, counts), _) => double(percentile(*fraction, counts, self.rows)),
+            (AccumulatorState::Percentile(fraction, counts), _) => {
+                double(percentile(*fraction, counts, self.rows))
+            }
         })
     }
 }

@@ -88,26 +88,36 @@ impl Aggregator {
 
     /// Turns this into a partial aggregator, which sees only some of the rows and exports a [`PartialAggregate`].
     pub fn into_partial(mut self) -> Self {
-        self.evaluators.iter_mut().for_each(|evaluator| evaluator.distinct = evaluator.seen.is_some().then(Mutex::default));
+        self.evaluators
+            .iter_mut()
+            .for_each(|evaluator| evaluator.distinct = evaluator.seen.is_some().then(Mutex::default));
         self
     }
 
     pub fn partial(&self) -> PartialAggregate {
-        let of = |evaluator: &MeasureEvaluator| match (&evaluator.distinct, evaluator.state.lock().partial()) {
+        let of = |evaluator: &MeasureEvaluator| match (&evaluator.distinct, evaluator.state.lock().partial())
+        {
             (Some(values), _) => (0, std::mem::take(&mut *values.lock())),
             (None, (rows, arrays)) if rows == 0 || arrays.is_empty() => (rows, Vec::new()),
             (None, (rows, arrays)) => (rows, vec![IpcArrays(arrays)]),
         };
-        PartialAggregate { meters: self.evaluators.iter().map(of).collect(), raised: self.raised.lock().clone() }
+        PartialAggregate {
+            meters: self.evaluators.iter().map(of).collect(),
+            raised: self.raised.lock().clone(),
+        }
     }
 
     /// Merges the state of a partial aggregator into this one.
     pub fn merge(&self, partial: PartialAggregate) -> Result<()> {
         for (evaluator, (rows, arrays)) in self.evaluators.iter().zip(partial.meters) {
             match evaluator.seen {
-                Some(_) => (arrays.iter())
-                    .try_for_each(|IpcArrays(args)| evaluator.add(args, BooleanBuffer::new_set(args[0].len())))?,
-                None => evaluator.state.lock().merge(rows, arrays.first().map_or(&[], |IpcArrays(arrays)| arrays))?,
+                Some(_) => (arrays.iter()).try_for_each(|IpcArrays(args)| {
+                    evaluator.add(args, BooleanBuffer::new_set(args[0].len()))
+                })?,
+                None => evaluator
+                    .state
+                    .lock()
+                    .merge(rows, arrays.first().map_or(&[], |IpcArrays(arrays)| arrays))?,
             }
         }
         let mut raised = self.raised.lock();
@@ -145,7 +155,11 @@ impl Aggregator {
             return Ok(AggregateResult::Raised(reason));
         }
         let values = self.calls.iter().map(|call| Ok(call.run(&measures, 1)?.values));
-        Ok(if fails { AggregateResult::Fails(values.collect::<Result<_>>()?) } else { AggregateResult::Holds })
+        Ok(if fails {
+            AggregateResult::Fails(values.collect::<Result<_>>()?)
+        } else {
+            AggregateResult::Holds
+        })
     }
 
     fn narrow(

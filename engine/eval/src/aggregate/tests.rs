@@ -9,7 +9,7 @@ use ingestia_common::cast;
 use ingestia_core::expr::{Scope, bind_aggregate, parse_aggregate};
 use ingestia_core::types::DataType;
 
-use super::{Aggregator, AggregateResult};
+use super::{AggregateResult, Aggregator};
 use crate::step::Environment;
 
 /// Evaluates an aggregate call on a column `x`, whose rows arrive in `chunks`.

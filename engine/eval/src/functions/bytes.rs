@@ -35,7 +35,9 @@ pub(super) fn run<'a>(function: Bytes, call: &mut Call<'a>) -> Result<ArrayRef> 
         Bytes::Crc32 => call.map(|bytes: &[u8]| Ok(i64::from(crc32fast::hash(bytes)))),
         Bytes::Murmur3 => hash::run(Algorithm::Murmur3, call),
         Bytes::XxHash64 => hash::run(Algorithm::XxHash64, call),
-        Bytes::Hex => call.map(|bytes: &[u8]| check_growth(0, bytes.len() * 2).map(|()| hex(bytes).to_uppercase())),
+        Bytes::Hex => {
+            call.map(|bytes: &[u8]| check_growth(0, bytes.len() * 2).map(|()| hex(bytes).to_uppercase()))
+        }
         Bytes::Unhex => call.map(|digits: &str| unhex(digits).ok_or(Stop::Null)),
         Bytes::Base64 => call.map(base64),
         Bytes::Unbase64 => call.map(unbase64),

@@ -73,10 +73,12 @@ pub(super) fn extreme(direction: Ordering, call: &mut Call<'_>) -> Result<ArrayR
         let array = {
             let order = comparator(next, &best)?;
             let is_null = |column: &Column, row| column.array.is_null(column.position(row));
-            let pick = |row| if !is_null(next, row) && (is_null(&best, row) || order(row, row) == direction) {
-                (1, next.position(row))
-            } else {
-                (0, best.position(row))
+            let pick = |row| {
+                if !is_null(next, row) && (is_null(&best, row) || order(row, row) == direction) {
+                    (1, next.position(row))
+                } else {
+                    (0, best.position(row))
+                }
             };
             interleave(&[&best.array, &next.array], &(0..call.rows()).map(pick).collect::<Vec<_>>())?
         };

@@ -58,7 +58,11 @@ pub(super) fn run(function: Math, call: &mut Call<'_>) -> Result<ArrayRef> {
 }
 
 /// Applies `compute` to the unscaled values of argument 0 and argument `other`, for an integer or decimal result.
-fn exact(call: &mut Call<'_>, other: usize, compute: impl Fn(i128, i128) -> RowResult<i128>) -> Result<ArrayRef> {
+fn exact(
+    call: &mut Call<'_>,
+    other: usize,
+    compute: impl Fn(i128, i128) -> RowResult<i128>,
+) -> Result<ArrayRef> {
     let left = call.read(0)?;
     let right = call.read(other)?;
     if call.data_type.is_integer() {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, StringViewArray};
 use ingestia_common::error::Result;
 use ingestia_core::expr::op::Regex;
-use ingestia_core::expr::regex::{RegexMatch, JavaRegex, Replacement};
+use ingestia_core::expr::regex::{JavaRegex, RegexMatch, Replacement};
 
 use super::membership::memoized;
 use super::nested::{assemble, layout};
@@ -33,7 +33,8 @@ fn run<'a>(function: Regex, prepared: &PreparedArgument<JavaRegex>, call: &mut C
     match function {
         Regex::Like { .. } | Regex::Matches => match prepared.constant() {
             Some(regex) => memoized(call, |text| regex.is_match(text).map_err(|_| BACKTRACK_LIMIT)),
-            None => call.map2(|text: &str, pattern| cache.get(pattern)?.is_match(text).map_err(|_| BACKTRACK_LIMIT)),
+            None => call
+                .map2(|text: &str, pattern| cache.get(pattern)?.is_match(text).map_err(|_| BACKTRACK_LIMIT)),
         },
         Regex::Position => call.map2(|text: &str, pattern| {
             let first = matches(cache.get(pattern)?, text).next().transpose()?;

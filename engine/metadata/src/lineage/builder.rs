@@ -73,21 +73,21 @@ impl Builder {
             || rows.iter().any(|origin| self.graph.is_sensitive(origin))
             || traced.may_read_sensitive(&self.graph)
             || (plan.inherited.reads_sensitive && self.reads_undeclared(&traced));
-        let mut notes = Vec::from_iter(traced.reading.notes);
+        let mut notes = Vec::from_iter(traced.dependencies.notes);
         notes.extend(
             table.location().err().map(|error| format!("its folder is not known: {}", error.first_message())),
         );
         Flow {
             quarantine: quarantine_of(&output),
             output,
-            inputs: traced.reading.tables.into_iter().collect(),
+            inputs: traced.dependencies.tables.into_iter().collect(),
             columns,
             rows,
             named: traced.named.into_iter().collect(),
             delicate: is_sensitive,
             references: self.references(table),
             sql: query.map(|(sql, language)| Sql {
-                text: language.shown(&sql, is_sensitive),
+                text: language.redacted(&sql, is_sensitive),
                 dialect: language.name(),
             }),
             notes,
@@ -98,7 +98,7 @@ impl Builder {
 
     /// Whether the source reads a table that has no dictionary. Only the lake knows which of its columns are sensitive.
     fn reads_undeclared(&self, traced: &QueryLineage) -> bool {
-        let mut datasets = traced.reading.tables.iter().filter_map(|id| self.graph.datasets.get(id));
+        let mut datasets = traced.dependencies.tables.iter().filter_map(|id| self.graph.datasets.get(id));
         datasets.any(|dataset| known(dataset).columns.is_none())
     }
 
@@ -113,7 +113,7 @@ impl Builder {
                     name.map(|name| self.in_lake(table, &name)).ok_or_else(unnamed)
                 };
                 let parsed = ParsedQuery::new(&query.sql, Language::Lake);
-                let traced = parsed.map_or_else(QueryLineage::nothing, |parsed| parsed.trace(&mut find));
+                let traced = parsed.map_or_else(QueryLineage::untraced, |parsed| parsed.trace(&mut find));
                 Source { query: Some((query.sql.clone(), Language::Lake)), ..traced.into() }
             }
             (None, .., Some(from)) => database::source(table, &from.extract, self.reach, &mut self.graph),
@@ -124,7 +124,7 @@ impl Builder {
                 }
                 Err(note) => Source {
                     unreachable: table.source_location().err().map(|error| error.first_message().to_owned()),
-                    ..QueryLineage::nothing(note).into()
+                    ..QueryLineage::untraced(note).into()
                 },
             },
         }

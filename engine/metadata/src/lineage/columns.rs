@@ -13,7 +13,10 @@ use ingestia_table::schema::{Layout, SOURCE_FILE, VALID_FROM, VALID_TO};
 /// Returns the columns of a layout's data files, followed by its partition fields.
 pub(super) fn of_layout(layout: &Layout) -> Vec<Field> {
     let stored = layout.fields.iter().map(|field| (&field.name, field.data_type.clone(), field.nullable));
-    let partition_fields = layout.helpers.iter().map(|partition| (&partition.name, layout.helper_type(partition), true));
+    let partition_fields = layout
+        .partition_fields
+        .iter()
+        .map(|partition| (&partition.name, layout.partition_type(partition), true));
     let field =
         |(name, data_type, nullable)| Field { data_type: Some(data_type), nullable, ..Field::named(name) };
     stored.chain(partition_fields).map(field).collect()
@@ -42,8 +45,16 @@ pub(super) fn derive(
     let derivations = vec![None; plan.columns.len()];
     let may_expose_literals =
         source.may_read_sensitive(graph) || plan.has_sensitive() || plan.inherited.reads_sensitive;
-    let mut deriver =
-        Deriver { plan, output, source, language, graph, masked: plan.masked(), may_expose_literals, derivations };
+    let mut deriver = Deriver {
+        plan,
+        output,
+        source,
+        language,
+        graph,
+        masked: plan.masked(),
+        may_expose_literals,
+        derivations,
+    };
     let mut columns: Vec<_> = (0..plan.columns.len()).map(|at| deriver.column(at)).collect();
     for field in &layout.fields[plan.columns.len()..] {
         columns.push(match (field.name.as_str(), plan.version_column()) {
@@ -55,7 +66,7 @@ pub(super) fn derive(
             (name, _) => Derivation { column: name.to_owned(), ..Derivation::default() },
         });
     }
-    for partition in &layout.helpers {
+    for partition in &layout.partition_fields {
         let column = quote_name(&plan.columns[partition.column].name);
         let expression = match partition.grain {
             Partition::Value => None,
@@ -64,7 +75,7 @@ pub(super) fn derive(
         };
         columns.push(deriver.generated_column(&partition.name, partition.column, expression));
     }
-    let mut rows = deriver.source.reading.rows.clone();
+    let mut rows = deriver.source.dependencies.rows.clone();
     for formula in plan.row_formulas() {
         rows.extend(deriver.formula(formula, None).0.iter().map(|origin| origin.then(Effect::Filter, false)));
     }
@@ -122,9 +133,9 @@ impl Deriver<'_> {
         let expression = match &column.value {
             Value::Computed(formula) if delicate => Some(formula.ast.without_literals().to_string()),
             Value::Computed(formula) => Some(formula.ast.to_string()),
-            Value::Read => {
-                sql.zip(self.language).map(|(sql, language)| language.shown(&sql, delicate || self.may_expose_literals))
-            }
+            Value::Read => sql
+                .zip(self.language)
+                .map(|(sql, language)| language.redacted(&sql, delicate || self.may_expose_literals)),
         };
         let siblings = siblings.into_iter().collect();
         Derivation { column: column.name.clone(), expression, origins, siblings, delicate }
@@ -192,7 +203,7 @@ impl Deriver<'_> {
             return Column { origins, ..parent };
         }
         if !name.optional {
-            self.source.reading.notes.insert(format!("the source has no column {}", code(&name.name)));
+            self.source.dependencies.notes.insert(format!("the source has no column {}", code(&name.name)));
         }
         Column::default()
     }

@@ -18,23 +18,24 @@ use super::builder::Source;
 pub(super) fn source(table: &Table, extract: &Extract, reach: Reach, graph: &mut Graph) -> Source {
     let address = match table.database_address() {
         Ok(Some(address)) => address,
-        Ok(None) => return QueryLineage::nothing("it has no source".to_owned()).into(),
+        Ok(None) => return QueryLineage::untraced("it has no source".to_owned()).into(),
         Err(error) => {
             let note = format!("its database is not known: {}", error.first_message());
             return Source {
                 unreachable: Some(error.first_message().to_owned()),
-                ..QueryLineage::nothing(note).into()
+                ..QueryLineage::untraced(note).into()
             };
         }
     };
-    let mut names = TableResolver { address, attached: Vec::new(), lookups: HashMap::new(), unreachable: None, graph };
+    let mut names =
+        TableResolver { address, attached: Vec::new(), lookups: HashMap::new(), unreachable: None, graph };
     let (traced, query) = match extract {
         Extract::Table(written) => (names.table(table, written, reach), None),
         Extract::Query(sql) => (names.query(table, sql, reach), Some((sql.clone(), names.language()))),
     };
-    let mut traced = traced.unwrap_or_else(QueryLineage::nothing);
+    let mut traced = traced.unwrap_or_else(QueryLineage::untraced);
     let unasked = names.unreachable.iter().map(|cause| format!("the database could not be asked: {cause}"));
-    traced.reading.notes.extend(unasked);
+    traced.dependencies.notes.extend(unasked);
     Source { traced, query, unreachable: names.unreachable }
 }
 

@@ -14,7 +14,9 @@ pub(super) fn dataset(table: &Table, source_override: Option<&str>) -> Result<Da
     let location = match (written, source_override) {
         (None, _) => return Err("it has no source until `--source` gives one".to_owned()),
         (Some("-"), _) => return Err("it reads standard input, which has no name".to_owned()),
-        (_, Some(source_override)) => files::given(source_override, table.lake().settings()).map(|at| Some(absolute(at))),
+        (_, Some(source_override)) => {
+            files::given(source_override, table.lake().settings()).map(|at| Some(absolute(at)))
+        }
         (_, None) => table.source_location(),
     };
     let location = location.map_err(|error| format!("its source is not known: {}", error.first_message()))?;

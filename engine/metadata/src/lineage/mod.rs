@@ -16,7 +16,7 @@ use ingestia_project::project::{self, Project};
 
 pub use self::builder::Builder;
 pub use self::emit::Emitter;
-pub use self::events::{RunEnd, NAMESPACE, RunStart, WriteStats, job_event, past_run};
+pub use self::events::{NAMESPACE, RunEnd, RunStart, WriteStats, job_event, past_run};
 pub use self::files::label;
 
 /// What the builder may consult to resolve a source.

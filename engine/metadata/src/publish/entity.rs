@@ -98,7 +98,11 @@ pub(super) trait Target {
     const ALLOWS_DUPLICATES: bool = false;
 
     /// Compares the entity with the catalog's copy. It must not write, because a dry run calls it too.
-    async fn diff(&mut self, entity: &Entity<Self::Body>, record: Option<&EntityRecord>) -> EntityResult<EntityDiff>;
+    async fn diff(
+        &mut self,
+        entity: &Entity<Self::Body>,
+        record: Option<&EntityRecord>,
+    ) -> EntityResult<EntityDiff>;
 
     async fn write(&mut self, pending: &PendingWrite<'_, Self::Body>) -> EntityResult<Receipt>;
 
@@ -152,7 +156,7 @@ impl EntityError {
 
     /// Whether every later request would fail in the same way.
     pub fn is_fatal(&self) -> bool {
-        self.cause.as_ref().is_some_and(|error| match error.fate {
+        self.cause.as_ref().is_some_and(|error| match error.state {
             RequestState::Answered(status) => status == StatusCode::UNAUTHORIZED || status.is_redirection(),
             fate => fate == RequestState::Unsent,
         })
@@ -162,7 +166,7 @@ impl EntityError {
     pub fn is_transient(&self) -> bool {
         self.cause
             .as_ref()
-            .is_some_and(|error| error.may_pass() && !error.is(StatusCode::INTERNAL_SERVER_ERROR))
+            .is_some_and(|error| error.is_transient() && !error.is(StatusCode::INTERNAL_SERVER_ERROR))
     }
 
     /// Converts to the error for a server that cannot be used at all.
@@ -175,7 +179,7 @@ impl EntityError {
 
 impl From<RequestError> for EntityError {
     fn from(error: RequestError) -> Self {
-        let help = match error.fate {
+        let help = match error.state {
             RequestState::Answered(StatusCode::UNAUTHORIZED) => {
                 Some("put a valid token in the environment; `--help` names the variable")
             }
@@ -183,10 +187,10 @@ impl From<RequestError> for EntityError {
                 Some("give the token's user a role that may write this")
             }
             RequestState::Unsent => Some("check the URL, and that the server is up"),
-            _ => error.may_pass().then_some("run again to send the rest"),
+            _ => error.is_transient().then_some("run again to send the rest"),
         };
         // A 500 means that the server itself failed the request. After a gateway's 502 or 504, the result is unknown.
-        let unconfirmed = error.fate == RequestState::Unknown
+        let unconfirmed = error.state == RequestState::Unknown
             || error.is(StatusCode::BAD_GATEWAY)
             || error.is(StatusCode::GATEWAY_TIMEOUT);
         Self { message: error.to_string(), help: help.map(String::from), unconfirmed, cause: Some(error) }
@@ -194,7 +198,11 @@ impl From<RequestError> for EntityError {
 }
 
 /// Sends a request for a resource that may not exist. Returns `None` on a 404.
-pub(super) async fn request_optional(client: &Client, method: Method, path: &str) -> EntityResult<Option<Value>> {
+pub(super) async fn request_optional(
+    client: &Client,
+    method: Method,
+    path: &str,
+) -> EntityResult<Option<Value>> {
     match client.request(method, path).send().await {
         Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
         answer => Ok(Some(answer?)),

@@ -70,7 +70,8 @@ impl PublishState {
     /// Loads the state of one catalog. `about` distinguishes catalogs of the same `target`.
     pub async fn open(lake: &Lake, target: &str, about: Value) -> Result<Self> {
         let folder = format!("{target}-{}", &digest(&about)[..12]);
-        Self::at(Storage::real().place(&lake.home()?.join(["_ingestia", "published", &folder]))?, about).await
+        Self::at(Storage::real().table_store(&lake.home()?.join(["_ingestia", "published", &folder]))?, about)
+            .await
     }
 
     async fn at(store: TableStore, about: Value) -> Result<Self> {
@@ -142,7 +143,7 @@ impl PublishState {
         let file = File { format_version: FORMAT_VERSION, about: self.about.clone(), notes: &self.records };
         let next = self.number + 1;
         let bytes = serde_json::to_vec(&file).map_err(Error::internal)?;
-        match self.store.store.put_opts(&path(next), bytes.into(), PutMode::Create.into()).await {
+        match self.store.object_store.put_opts(&path(next), bytes.into(), PutMode::Create.into()).await {
             Err(object_store::Error::AlreadyExists { .. }) => return Ok(false),
             written => written?,
         };
@@ -153,22 +154,24 @@ impl PublishState {
         }
         for older in numbers.into_iter().filter(|&number| number < self.number) {
             // A failed delete is harmless: older files are never read, and the next save tries again.
-            _ = self.store.store.delete(&path(older)).await;
+            _ = self.store.object_store.delete(&path(older)).await;
         }
         self.number = next;
         Ok(true)
     }
 
     async fn numbers(&self) -> Result<Vec<u64>> {
-        let objects: Vec<_> = self.store.store.list(None).try_collect().await?;
+        let objects: Vec<_> = self.store.object_store.list(None).try_collect().await?;
         let number = |path: &Path| path.as_ref().strip_suffix(".json")?.parse().ok();
         Ok(objects.iter().filter_map(|object| number(&object.location)).collect())
     }
 
     async fn newest(&self) -> Result<(u64, Records)> {
         for _ in 0..MAX_ATTEMPTS {
-            let Some(number) = self.numbers().await?.into_iter().max() else { return Ok((0, Records::new())) };
-            match async { self.store.store.get(&path(number)).await?.bytes().await }.await {
+            let Some(number) = self.numbers().await?.into_iter().max() else {
+                return Ok((0, Records::new()));
+            };
+            match async { self.store.object_store.get(&path(number)).await?.bytes().await }.await {
                 Err(object_store::Error::NotFound { .. }) => {}
                 bytes => return Ok((number, self.decode(number, &bytes?)?)),
             }
@@ -227,7 +230,7 @@ mod tests {
     async fn of_racing_publishers_one_claims_each_key() {
         for seed in 0..20 {
             let store = Storage::empty()
-                .place(&ingestia_storage::location::Location::Local(std::env::temp_dir()))
+                .table_store(&ingestia_storage::location::Location::Local(std::env::temp_dir()))
                 .unwrap();
             let open = async || PublishState::at(store.clone(), Value::Null).await.unwrap();
             let mut random = fastrand::Rng::with_seed(seed);

@@ -29,7 +29,9 @@ pub use self::outcome::{EntityAction, EntityKind, Publication, Published};
 /// and a later call sends what this one could not.
 pub async fn publish(project: &Project, to: &Destination, options: &PublishOptions) -> Result<Publication> {
     match to {
-        Destination::OpenMetadata(server, settings) => openmetadata::publish(project, server, settings, options).await,
+        Destination::OpenMetadata(server, settings) => {
+            openmetadata::publish(project, server, settings, options).await
+        }
         Destination::DataHub(server, settings) => datahub::publish(project, server, settings, options).await,
         Destination::DataHubFile(file, settings) => datahub::write(project, file, settings, options).await,
         Destination::Edges(server, settings) => edges::publish(project, server, settings, options).await,

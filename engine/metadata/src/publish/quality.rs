@@ -87,7 +87,8 @@ fn built_in(plan: &Plan, run: &Run) -> Option<TestOutcome> {
     let failures = failed.iter().map(|rule| rule.failed).sum();
     let read = run.rows.read;
     if failed.is_empty() {
-        return (read > 0).then(|| from_counts(0, Some(read), format!("0 of {} failed", counted(read, "row"))));
+        return (read > 0)
+            .then(|| from_counts(0, Some(read), format!("0 of {} failed", counted(read, "row"))));
     }
     let names: Vec<_> = failed.iter().map(|rule| &rule.name).collect();
     let summary = format!("{} in {}: {}", counted(failures, "failure"), counted(read, "row"), listed(&names));
@@ -96,7 +97,12 @@ fn built_in(plan: &Plan, run: &Run) -> Option<TestOutcome> {
 }
 
 fn from_counts(failures: u64, rows: Option<u64>, summary: String) -> TestOutcome {
-    TestOutcome { status: if failures == 0 { TestStatus::Passed } else { TestStatus::Failed }, failures, rows, summary }
+    TestOutcome {
+        status: if failures == 0 { TestStatus::Passed } else { TestStatus::Failed },
+        failures,
+        rows,
+        summary,
+    }
 }
 
 /// Returns the result of an aborted run. Only the error code is published, because the message can quote data.

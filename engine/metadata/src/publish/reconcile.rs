@@ -6,8 +6,10 @@ use std::collections::{HashMap, HashSet};
 use ingestia_common::error::Error;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 
-use super::entity::{EntityResult, PendingWrite, Entity, EntityDiff, Receipt, EntityError, Removal, StaleEntity, Target};
-use super::memory::{PublishState, EntityRecord};
+use super::entity::{
+    Entity, EntityDiff, EntityError, EntityResult, PendingWrite, Receipt, Removal, StaleEntity, Target,
+};
+use super::memory::{EntityRecord, PublishState};
 use super::options::PublishOptions;
 use super::outcome::{EntityAction as Action, EntityKind, Publication, Published};
 use super::subject::PublishInput;
@@ -28,11 +30,24 @@ pub(super) struct Reconciler<'a> {
 }
 
 impl<'a> Reconciler<'a> {
-    pub fn new(input: &'a PublishInput, options: &'a PublishOptions, state: PublishState, to: String) -> Self {
+    pub fn new(
+        input: &'a PublishInput,
+        options: &'a PublishOptions,
+        state: PublishState,
+        to: String,
+    ) -> Self {
         let entities = Vec::new();
         let diagnostics = input.warnings.clone();
         let publication = Publication { destination: to, memory: state.folder(), entities, diagnostics };
-        Self { input, options, state, publication, failed_keys: HashMap::new(), transient_failures: 0, halt: None }
+        Self {
+            input,
+            options,
+            state,
+            publication,
+            failed_keys: HashMap::new(),
+            transient_failures: 0,
+            halt: None,
+        }
     }
 
     /// Publishes `entities`, in which each entity must come after its dependencies.
@@ -87,7 +102,9 @@ impl<'a> Reconciler<'a> {
             Ok(EntityDiff::Same(receipt)) if record.as_ref().is_none_or(|record| !record.half_sent) => {
                 self.succeed(entity, Action::Unchanged, receipt)
             }
-            Ok(found) => return Some(PendingWrite { entity, record, is_new: matches!(found, EntityDiff::Absent) }),
+            Ok(found) => {
+                return Some(PendingWrite { entity, record, is_new: matches!(found, EntityDiff::Absent) });
+            }
             Err(failure) => {
                 self.track_failure(Some(&failure));
                 self.fail(entity, failure);
@@ -97,9 +114,13 @@ impl<'a> Reconciler<'a> {
     }
 
     async fn write<T: Target>(&mut self, target: &mut T, batch: Vec<PendingWrite<'_, T::Body>>) {
-        let action = |pending: &PendingWrite<'_, T::Body>| if pending.is_new { Action::Created } else { Action::Updated };
+        let action = |pending: &PendingWrite<'_, T::Body>| {
+            if pending.is_new { Action::Created } else { Action::Updated }
+        };
         if self.options.dry_run || batch.is_empty() {
-            return batch.iter().for_each(|pending| self.succeed(pending.entity, action(pending), Receipt::Null));
+            return batch
+                .iter()
+                .for_each(|pending| self.succeed(pending.entity, action(pending), Receipt::Null));
         }
         let batch = if T::ALLOWS_DUPLICATES { self.prepare(target, batch).await } else { batch };
         if let Some(reason) = self.halt.filter(|_| !batch.is_empty()) {
@@ -149,7 +170,10 @@ impl<'a> Reconciler<'a> {
         }
         let unconfirmed = Some(uuid::Uuid::now_v7().to_string());
         let claims = ready.iter().filter_map(|pending| {
-            let record = EntityRecord { unconfirmed: unconfirmed.clone(), ..self.record(pending.entity, Receipt::Null)? };
+            let record = EntityRecord {
+                unconfirmed: unconfirmed.clone(),
+                ..self.record(pending.entity, Receipt::Null)?
+            };
             Some((pending.entity.key.as_str(), record))
         });
         let claims = claims.collect();
@@ -279,7 +303,8 @@ impl<'a> Reconciler<'a> {
 
     /// A circuit breaker, so that a server that is down does not cost a timeout for every entity.
     fn track_failure(&mut self, failure: Option<&EntityError>) {
-        self.transient_failures = if failure.is_some_and(EntityError::is_transient) { self.transient_failures + 1 } else { 0 };
+        self.transient_failures =
+            if failure.is_some_and(EntityError::is_transient) { self.transient_failures + 1 } else { 0 };
         if failure.is_some_and(EntityError::is_fatal) || self.transient_failures >= MAX_TRANSIENT_FAILURES {
             self.halt = Some("the server cannot be used now");
         }

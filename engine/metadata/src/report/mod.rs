@@ -12,7 +12,7 @@ use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::document::Place;
 use ingestia_core::plan::Value;
 use ingestia_core::report as model;
-use ingestia_core::report::{PAST_RUNS, PastRun, DictionaryPosition, Subject, TableReport};
+use ingestia_core::report::{DictionaryPosition, PAST_RUNS, PastRun, Subject, TableReport};
 use ingestia_project::project::Table;
 
 pub use self::output::{OutputFile, ending, refusal};
@@ -47,7 +47,8 @@ impl Report {
         let past =
             past.filter_map(|run| PastRun::new(run.started, run.rows.read, &run.rules, &run.diagnostics));
         let checked = table.checked();
-        let spots = outcome.rules.iter().map(|rule| (rule.name.clone(), position_of(checked.place_of(&rule.name))));
+        let spots =
+            outcome.rules.iter().map(|rule| (rule.name.clone(), position_of(checked.place_of(&rule.name))));
         let report = TableReport {
             table: outcome.table.clone(),
             description: table.plan().description.clone(),

@@ -66,7 +66,11 @@ impl OutputFile {
 
     /// Fails if the file would replace `input`.
     pub fn keep_off(&self, input: &Path) -> Result<()> {
-        if input.canonicalize().is_ok_and(|input| input == self.path) { Err(self.protected("this command reads that file")) } else { Ok(()) }
+        if input.canonicalize().is_ok_and(|input| input == self.path) {
+            Err(self.protected("this command reads that file"))
+        } else {
+            Ok(())
+        }
     }
 
     /// Fails if the file is part of one of the project's sources or of `source`, or would become one.
@@ -112,7 +116,12 @@ impl OutputFile {
     }
 
     pub fn failed(&self, error: &io::Error) -> Error {
-        Error::environment(write_diagnostic(self.noun, &self.name, &error.to_string(), "check the folder's free space"))
+        Error::environment(write_diagnostic(
+            self.noun,
+            &self.name,
+            &error.to_string(),
+            "check the folder's free space",
+        ))
     }
 
     fn check_writable(&self) -> io::Result<()> {

@@ -34,7 +34,10 @@ impl Uris {
         let sources =
             sources.filter_map(|identity| Some((identity.clone(), self.of_source(table, identity)?)));
         // Only diagnostics about a dictionary have a column number.
-        let with_errors = report.diagnostics.iter().filter_map(|diagnostic| diagnostic.column.and(diagnostic.file.as_ref()));
+        let with_errors = report
+            .diagnostics
+            .iter()
+            .filter_map(|diagnostic| diagnostic.column.and(diagnostic.file.as_ref()));
         let declared = report.spots.values().chain([&report.home]).map(|position| &position.file);
         let dictionaries = BTreeSet::from_iter(declared.chain(with_errors)).into_iter();
         sources.chain(dictionaries.filter_map(|name| Some((name.clone(), self.of_path(name)?)))).collect()

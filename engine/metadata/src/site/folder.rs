@@ -46,7 +46,9 @@ impl Folder {
     pub fn fill(&self, files: &[(String, String)]) -> Result<()> {
         let paths: Vec<_> = files.iter().map(|(name, _)| self.0.join(name)).collect();
         if let Some(foreign) = paths.iter().find(|path| path.symlink_metadata().is_ok() && !is_ours(path)) {
-            return Err(self.refusal(&format!("it would replace {}, which no catalog wrote", quoted_path(foreign))));
+            return Err(
+                self.refusal(&format!("it would replace {}, which no catalog wrote", quoted_path(foreign)))
+            );
         }
         let write = || {
             let pages = self.0.join(TABLE_PAGES);
@@ -78,7 +80,9 @@ impl Folder {
     }
 
     fn failed(&self, error: &io::Error) -> Error {
-        Error::environment(self.diagnostic(&error.to_string(), "check the folder's permissions and free space"))
+        Error::environment(
+            self.diagnostic(&error.to_string(), "check the folder's permissions and free space"),
+        )
     }
 }
 

@@ -49,7 +49,8 @@ pub async fn write_catalog(
 ) -> Result<WrittenCatalog> {
     let folder = Folder::new(folder, project)?;
     let described = Vec::from_iter(project.tables().iter().map(|table| describe(table, options.offline)));
-    let (tables, warnings): (Vec<_>, Vec<_>) = stream::iter(described).buffered(CONCURRENT_READS).unzip().await;
+    let (tables, warnings): (Vec<_>, Vec<_>) =
+        stream::iter(described).buffered(CONCURRENT_READS).unzip().await;
     let project = project.clone();
     let is_offline = options.offline;
     let reach = if options.connect { Reach::Databases } else { Reach::Offline };

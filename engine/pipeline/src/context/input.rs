@@ -151,7 +151,8 @@ impl Input {
     pub fn refresh(&self, loaded: &LoadedFile) -> LoadedFile {
         let file = &self.file;
         let mut loaded_file = loaded.clone();
-        (loaded_file.size, loaded_file.stamp, loaded_file.seal) = (file.size, file.stamp.clone(), file.seal.clone());
+        (loaded_file.size, loaded_file.stamp, loaded_file.seal) =
+            (file.size, file.stamp.clone(), file.seal.clone());
         loaded_file.modified = loaded.modified.or(file.modified);
         loaded_file.unpacked = loaded_file.unpacked.or_else(|| file.known_content()?.unpacked.clone());
         loaded_file.checksum = loaded_file.checksum.or_else(|| Some(self.checksum?.to_string()));

@@ -8,7 +8,7 @@ use arrow::buffer::BooleanBuffer;
 use ingestia_common::error::Result;
 use ingestia_core::plan::{Plan, Value};
 use ingestia_core::text::fold;
-use ingestia_table::run_log::{Renames, plainest};
+use ingestia_table::run_log::{Renames, canonical_text};
 use serde::{Deserialize, Serialize};
 use siphasher::sip128::SipHasher24;
 
@@ -48,7 +48,7 @@ impl HashKey {
                 let start = message.len();
                 let is_valid = values.is_valid(row);
                 if is_valid {
-                    plainest(values, row, &mut message)?;
+                    canonical_text(values, row, &mut message)?;
                 }
                 message
                     .extend(if is_valid { (message.len() - start) as u64 } else { u64::MAX }.to_le_bytes());

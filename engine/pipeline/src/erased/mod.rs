@@ -87,7 +87,7 @@ fn column_gone(plan: &Plan, store: &TableStore, path: &Path, matcher: &Matcher) 
 /// Replaces `error` if an erasure is incomplete. Loaded files look changed while an erasure has reached the upstream
 /// table but not yet this one.
 pub async fn explain(error: Error, store: &TableStore) -> Error {
-    if run_log::stored_in(store, ERASING).await.unwrap_or_default().is_empty() {
+    if run_log::list_folder(store, ERASING).await.unwrap_or_default().is_empty() {
         return error;
     }
     let diagnostic = Diagnostic::error(Code::EraseIncomplete, "an erasure has yet to reach this table");
@@ -120,7 +120,7 @@ pub async fn remember(store: &TableStore, new: &Matcher) -> Result<()> {
 pub async fn read_all<T: DeserializeOwned>(store: &TableStore, folder: &str) -> Result<Vec<(Path, T)>> {
     'listing: loop {
         let mut all = Vec::new();
-        for path in run_log::stored_in(store, folder).await? {
+        for path in run_log::list_folder(store, folder).await? {
             let Some(content) = run_log::read_listed(store, &path).await? else { continue 'listing };
             all.push((path, content?));
         }

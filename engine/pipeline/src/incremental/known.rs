@@ -40,14 +40,14 @@ impl StoredVersions {
         columns.extend(Some(version).filter(|version| !load.table.key.contains(version)));
         let bounds = Bounds::of_columns(&chunk.columns, &columns);
         let keys = Keys::of(&chunk.columns, &columns)?;
-        let rows = rows & &keys.whole;
+        let rows = rows & &keys.non_null;
         for file in (0..reader.files.len()).filter(|_| rows.count_set_bits() > 0) {
-            if reader.may_hold(file, &bounds) && self.read.insert(file) {
+            if reader.may_contain(file, &bounds) && self.read.insert(file) {
                 let mut batches = reader.read(file, columns.clone());
                 while let Some(stored) = batches.try_next().await? {
                     load.run.resources.workers.check()?;
                     let keys = Keys::of(&stored.columns, &columns)?;
-                    keys.whole.set_indices().try_for_each(|row| self.keys.insert(keys.get(row)))?;
+                    keys.non_null.set_indices().try_for_each(|row| self.keys.insert(keys.get(row)))?;
                 }
             }
         }

@@ -65,7 +65,8 @@ impl Increment {
         let files = stored_watermark(table_state).map_or(&[][..], |watermark| &watermark.held);
         Ok(Some(Arc::new(Self {
             extraction: extraction.clone(),
-            withheld: WithheldRows::load(&table_state.store, files, resources.key_set(resources.keys() / 4)).await?,
+            withheld: WithheldRows::load(&table_state.store, files, resources.key_set(resources.keys() / 4))
+                .await?,
             loaded: StoredVersions::new(resources.key_set(resources.keys() / 4)).into(),
             peaks: Mutex::default(),
             known: AtomicU64::new(0),
@@ -87,7 +88,7 @@ impl Increment {
     ) -> Result<BooleanBuffer> {
         let versions = &chunk.columns[self.version];
         let compare = make_comparator(versions, versions, SortOptions::default())?;
-        let past = self.start.past(versions, self.database_state()?)?;
+        let past = self.start.not_in_future(versions, self.database_state()?)?;
         let peak = past.set_indices().max_by(|&a, &b| compare(a, b));
         self.peaks.lock().extend(peak.map(|row| compact(&versions.slice(row, 1))));
 
@@ -95,10 +96,10 @@ impl Increment {
             BooleanBuffer::collect_bool(severities.len(), |row| test(severities[row]))
         };
         let accepted = with_severity(|severity| severity <= Some(Severity::Warn));
-        let earlier = self.start.before_peak(versions)?;
+        let earlier = self.start.below_previous_max(versions)?;
         let [reverted, quarantined] = self.withheld.among(load, self.version, chunk)?;
-        let dropped =
-            &(&reverted | &quarantined) | &(&earlier & &with_severity(|severity| severity == Some(Severity::Skip)));
+        let dropped = &(&reverted | &quarantined)
+            | &(&earlier & &with_severity(|severity| severity == Some(Severity::Skip)));
         let known = if load.table.plan.write_mode.upserts() {
             // A merge recognises its own rows, so it also picks up a change that kept the version.
             let is_weighed =
@@ -148,7 +149,12 @@ impl Increment {
     }
 
     /// Records the rows that are quarantined or skipped. `severities` has each row's strictest failure.
-    pub fn note_failed(&self, load: &LoadContext, chunk: &Chunk, severities: &[Option<Severity>]) -> Result<()> {
+    pub fn note_failed(
+        &self,
+        load: &LoadContext,
+        chunk: &Chunk,
+        severities: &[Option<Severity>],
+    ) -> Result<()> {
         let row_digests = |severity| {
             let rows = (0..severities.len()).filter(|&row| severities[row] == Some(severity));
             rows.map(withheld::hasher(load, self.version, chunk)).collect::<Result<Vec<_>>>()

@@ -13,8 +13,15 @@ use crate::context::LoadContext;
 use crate::table_state::TableState;
 
 /// Extends a watermark so that the rows with these version digests are filtered out when they are read again.
-pub async fn withholding(watermark: Watermark, load: &LoadContext, row_digests: Vec<Digest>) -> Result<Watermark> {
-    Ok(Watermark { held: withheld::write(load, watermark.held, row_digests.into_flattened()).await?, ..watermark })
+pub async fn withholding(
+    watermark: Watermark,
+    load: &LoadContext,
+    row_digests: Vec<Digest>,
+) -> Result<Watermark> {
+    Ok(Watermark {
+        held: withheld::write(load, watermark.held, row_digests.into_flattened()).await?,
+        ..watermark
+    })
 }
 
 /// Whether some open quarantined row might pass by now. `has_written` says whether the run has written rows to the
@@ -48,7 +55,7 @@ pub(super) fn stored_watermark(table_state: &TableState) -> Option<&Watermark> {
 
 /// Returns where a run starts to read a database, or None unless the table keeps a watermark.
 pub fn start_of(table_state: &TableState, identity: &str) -> Result<Option<IncrementStart>> {
-    let origins = &table_state.evolution.origins[..table_state.plan().columns.len()];
+    let origins = &table_state.evolution.column_sources[..table_state.plan().columns.len()];
     let adds_column = origins.iter().any(|(_, origin)| *origin == ColumnSource::Null);
     IncrementStart::new(table_state.plan(), identity, stored_watermark(table_state), adds_column)
 }
@@ -56,5 +63,5 @@ pub fn start_of(table_state: &TableState, identity: &str) -> Result<Option<Incre
 /// Whether `file` holds quarantined rows whose source had all these columns.
 fn was_quarantined_with(file: &SourceFile, names: &[String]) -> bool {
     file.batch_source::<QuarantinedRows>()
-        .is_some_and(|rows| names.iter().all(|name| rows.form.has_type(name)))
+        .is_some_and(|rows| names.iter().all(|name| rows.format_info.has_type(name)))
 }

@@ -45,7 +45,10 @@ impl WithheldRows {
         let row_digests = (0..chunk.len()).map(hasher(load, version, chunk)).collect::<Result<Vec<_>>>()?;
         let mut finder = self.earlier.finder();
         let reverted = row_digests.iter().map(|digest| finder.finds(digest)).collect::<Result<_>>()?;
-        Ok([reverted, row_digests.iter().map(|digest| finder.finds(&quarantined(digest))).collect::<Result<_>>()?])
+        Ok([
+            reverted,
+            row_digests.iter().map(|digest| finder.finds(&quarantined(digest))).collect::<Result<_>>()?,
+        ])
     }
 
     pub fn add_quarantined(&self, row_digests: &[Digest]) {
@@ -73,8 +76,8 @@ pub(super) async fn write(
         }
     }
     let path = Path::from(format!("{FOLDER}/held/{}.keys", uuid::Uuid::new_v4().simple()));
-    load.run.staging.note(&load.table.store, &path);
-    load.table.store.store.put(&path, row_digests.into()).await?;
+    load.run.staging.register(&load.table.store, &path);
+    load.table.store.object_store.put(&path, row_digests.into()).await?;
     files.push(path.to_string());
     Ok(files)
 }
@@ -86,10 +89,12 @@ pub(super) fn hasher<'a>(
     chunk: &'a Chunk,
 ) -> impl FnMut(usize) -> Result<Digest> + 'a {
     let mut key = digests(&chunk.columns, &load.table.key);
-    move |row| if load.table.key.iter().chain([&version]).all(|&at| chunk.columns[at].is_valid(row)) {
-        version_digest(&key(row)?, &chunk.columns[version], row)
-    } else {
-        Ok(shortened(chunk.original.json(row).as_bytes()))
+    move |row| {
+        if load.table.key.iter().chain([&version]).all(|&at| chunk.columns[at].is_valid(row)) {
+            version_digest(&key(row)?, &chunk.columns[version], row)
+        } else {
+            Ok(shortened(chunk.original.json(row).as_bytes()))
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use ingestia_common::partitioned_spill::{RangePartitioned, numbers};
 use ingestia_core::outcome::Rows;
 use parking_lot::Mutex;
 
-use super::decide::{EditAction, Edit, RowAction};
+use super::decide::{Edit, EditAction, RowAction};
 use super::resolve::BucketActions;
 use super::search::{file_of, row_address};
 use crate::context::LoadContext;
@@ -66,7 +66,10 @@ impl MergeActions {
             on_unchanged: None,
             edits: RangePartitioned::default(),
             validity: RangePartitioned::default(),
-            files: Mutex::new(vec![FileChange::None; load.surviving_rows().map_or(0, |reader| reader.files.len())]),
+            files: Mutex::new(vec![
+                FileChange::None;
+                load.surviving_rows().map_or(0, |reader| reader.files.len())
+            ]),
         }
     }
 
@@ -105,7 +108,8 @@ impl MergeActions {
         let mut files = self.files.lock();
         for (at, &address) in numbers(addresses).iter().enumerate() {
             let is_certain = (is_removed.value(at) && by.is_null(at)) || has_new_end.value(at);
-            let file_change = if is_certain { FileChange::Changed } else { FileChange::Replaced(address as u32 as usize) };
+            let file_change =
+                if is_certain { FileChange::Changed } else { FileChange::Replaced(address as u32 as usize) };
             files[file_of(address)] = file_change.max(files[file_of(address)]);
         }
         drop(files);
@@ -145,7 +149,8 @@ impl MergeActions {
     /// Returns the edits of these rows of a file, or None if there are none.
     pub(super) fn edits(&self, load: &LoadContext, file: usize, rows: Range<usize>) -> Result<Option<Edits>> {
         let first = row_address(file, rows.start);
-        let found = self.edits.within(&load.run.resources.spill_buffer, first..row_address(file, rows.end))?;
+        let found =
+            self.edits.within(&load.run.resources.spill_buffer, first..row_address(file, rows.end))?;
         let Some([addresses, is_removed, by, hashes, has_new_end, ends]) = found else { return Ok(None) };
         let is_removed = is_removed.as_boolean();
         let has_new_end = has_new_end.as_boolean();

@@ -11,7 +11,7 @@ use ingestia_common::partitioned_spill::numbers;
 use ingestia_core::plan::WriteMode;
 use ingestia_table::run_log::{Digest, Tombstones};
 
-use super::decide::{Decisions, Event, Key, VersionsBuilder, RowAction, StoredRow, Version, Versions};
+use super::decide::{Decisions, Event, Key, RowAction, StoredRow, Version, Versions, VersionsBuilder};
 use super::history;
 use super::incoming::{Intent, int64_values};
 use super::observed::SnapshotTracker;
@@ -99,15 +99,17 @@ impl BucketRows {
             |row: u32| (self.intents[row as usize] == Intent::Upsert).then(|| hashes.value(row as usize));
         let arrival = |row: u32| &load.inputs[self.input(row)].role.arrival;
         let ties = rows.chunk_by(|&a, &b| versions.cmp(a, b).is_eq()).rev();
-        ties.take(if load.table.plan.write_mode == WriteMode::Scd2 { usize::MAX } else { 1 }).find_map(|tie| {
-            let (&winner, losers) = tie.split_last()?;
-            let is_in_doubt = |&&row: &&u32| {
-                self.input(row) != self.input(winner)
-                    && arrival(row).may_be_newer_than(arrival(winner))
-                    && setting(row) != setting(winner)
-            };
-            Some((self.input(*losers.iter().find(is_in_doubt)?), self.input(winner)))
-        })
+        ties.take(if load.table.plan.write_mode == WriteMode::Scd2 { usize::MAX } else { 1 }).find_map(
+            |tie| {
+                let (&winner, losers) = tie.split_last()?;
+                let is_in_doubt = |&&row: &&u32| {
+                    self.input(row) != self.input(winner)
+                        && arrival(row).may_be_newer_than(arrival(winner))
+                        && setting(row) != setting(winner)
+                };
+                Some((self.input(*losers.iter().find(is_in_doubt)?), self.input(winner)))
+            },
+        )
     }
 }
 
@@ -124,13 +126,16 @@ pub(super) fn resolve(
     let mut builder = VersionsBuilder::default();
     builder.add(&bucket_rows.versions);
     let tombstones = tombstones(&state.tombstones, bucket_rows, &rows, &mut builder)?;
-    let (matched, unmatched) =
-        candidates.as_ref().map(|candidates| stored_rows(load, candidates, &mut index, &mut builder)).unwrap_or_default();
+    let (matched, unmatched) = candidates
+        .as_ref()
+        .map(|candidates| stored_rows(load, candidates, &mut index, &mut builder))
+        .unwrap_or_default();
     let ends = times.add_to(&mut builder);
     let versions = builder.finish()?;
 
     let outcome = |&intent| if intent == Intent::Present { RowAction::None } else { RowAction::Superseded };
-    let mut decisions = Decisions::new(versions, bucket_rows.intents.iter().map(outcome).collect(), is_history);
+    let mut decisions =
+        Decisions::new(versions, bucket_rows.intents.iter().map(outcome).collect(), is_history);
     let stats = vec![Default::default(); if load.ends_missing_keys { load.inputs.len() } else { 0 }];
     let mut tracker = SnapshotTracker { stats, current_at_start: 0, is_history };
     let mut events = Vec::new();

@@ -178,8 +178,12 @@ impl Decisions {
         match last {
             None => return,
             Some(Event::Upsert(row)) => {
-                let replaced = stored.next().inspect(|stored| self.edit(stored, EditAction::Replace(row), None));
-                self.set_outcome(row, if replaced.is_some() { RowAction::Updated } else { RowAction::Inserted });
+                let replaced =
+                    stored.next().inspect(|stored| self.edit(stored, EditAction::Replace(row), None));
+                self.set_outcome(
+                    row,
+                    if replaced.is_some() { RowAction::Updated } else { RowAction::Inserted },
+                );
             }
             Some(Event::Delete(row)) => self.set_outcome(row, RowAction::Deleted),
             Some(Event::Missing(..)) => {}

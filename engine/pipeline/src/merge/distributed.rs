@@ -42,12 +42,21 @@ impl<'a> KeyResolver<'a> {
     pub fn new(load: &'a LoadContext, state: Arc<MergeState>, gets_all: bool) -> Self {
         let coalescer = load.run.resources.coalescer();
         let candidates = (!gets_all).then(StoredCandidates::default);
-        Self { load, incoming: IncomingRows::new(state.clone()), state, coalescer, ranges: Vec::new(), candidates }
+        Self {
+            load,
+            incoming: IncomingRows::new(state.clone()),
+            state,
+            coalescer,
+            ranges: Vec::new(),
+            candidates,
+        }
     }
 
     /// Adds the stored rows that [`super::search_file`] found.
     pub fn add_stored(&self, rows: &RecordBatch) -> Result<()> {
-        self.candidates.iter().try_for_each(|candidates| candidates.put(&self.load.run.resources.spill_buffer, rows))
+        self.candidates
+            .iter()
+            .try_for_each(|candidates| candidates.put(&self.load.run.resources.spill_buffer, rows))
     }
 
     /// Adds a chunk, whose declared columns are followed by its rows' numbers and hashes.

@@ -12,9 +12,9 @@ use ingestia_common::spill::pick;
 use ingestia_table::delta::{SnapshotReader, StoredRows};
 use ingestia_table::schema::VALID_TO;
 
-use super::actions::{Edits, MergeActions, FileChange};
+use super::actions::{Edits, FileChange, MergeActions};
 use super::change_data::ChangeDataWriter;
-use super::decide::{EditAction, Edit, RowAction};
+use super::decide::{Edit, EditAction, RowAction};
 use super::incoming::Piece;
 use crate::context::LoadContext;
 
@@ -56,7 +56,8 @@ impl<'a> Emitter<'a> {
     /// Returns the edits of these stored rows. A row that equals its replacement is kept instead.
     fn compare(&self, file: usize, rows: &StoredRows) -> Result<Option<Edits>> {
         self.load.run.resources.workers.check()?;
-        let Some(mut edits) = self.actions.edits(self.load, file, rows.offset..rows.offset + rows.len)? else {
+        let Some(mut edits) = self.actions.edits(self.load, file, rows.offset..rows.offset + rows.len)?
+        else {
             return Ok(None);
         };
         let declared = &self.load.compared(&rows.columns);

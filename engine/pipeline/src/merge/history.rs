@@ -5,7 +5,7 @@
 //!   time, so that the history keeps the gap.
 //! - A database row's version has gone back. The point starts where the timeline ended.
 
-use super::decide::{EditAction, Decisions, Event, Key, RowAction, StoredRow, Version, Versions};
+use super::decide::{Decisions, EditAction, Event, Key, RowAction, StoredRow, Version, Versions};
 
 /// One version of the key: a row, a delete, or a row that was deleted at its own version.
 #[derive(Clone, Copy)]
@@ -58,8 +58,10 @@ pub(super) fn resolve(
             }
         }
         if let Some(row) = point.upsert {
-            decisions
-                .set_outcome(row, if point.stored.is_some() { RowAction::Updated } else { RowAction::Inserted });
+            decisions.set_outcome(
+                row,
+                if point.stored.is_some() { RowAction::Updated } else { RowAction::Inserted },
+            );
             decisions.validity[row as usize] = [is_displaced.then_some(point.start), end];
         }
         if let Some(row) = point.delete {

@@ -229,7 +229,9 @@ impl IncomingRows {
     ) -> Result<()> {
         let mut start = 0;
         for &(input, rows) in inputs {
-            if let Some(replay_guard) = self.state.replay_guard.as_ref().filter(|_| load.inputs[input].role.is_contested) {
+            if let Some(replay_guard) =
+                self.state.replay_guard.as_ref().filter(|_| load.inputs[input].role.is_contested)
+            {
                 let own: Vec<_> = columns.iter().map(|column| column.slice(start, rows)).collect();
                 let contested = replay_guard.overtaken(load, input, &own, None)?;
                 self.contested.lock().extend(contested.into_iter().map(|row| (first + start + row, input)));
@@ -314,11 +316,16 @@ fn tombstone_digests(
 ) -> Result<Option<Vec<u128>>> {
     let reads_tombstones = !state.tombstones.is_empty();
     let mut digest = digests(columns, &load.table.key);
-    let writes_tombstones = load.table.plan.version_column().is_some() && load.table.plan.delete_when.is_some();
-    let of_row = |(row, intent)| if reads_tombstones || intent == Intent::Delete {
-        digest(row).map(u128::from_le_bytes)
-    } else {
-        Ok(0)
+    let writes_tombstones =
+        load.table.plan.version_column().is_some() && load.table.plan.delete_when.is_some();
+    let of_row = |(row, intent)| {
+        if reads_tombstones || intent == Intent::Delete {
+            digest(row).map(u128::from_le_bytes)
+        } else {
+            Ok(0)
+        }
     };
-    (reads_tombstones || writes_tombstones).then(|| Intent::all(intents).enumerate().map(of_row).collect()).transpose()
+    (reads_tombstones || writes_tombstones)
+        .then(|| Intent::all(intents).enumerate().map(of_row).collect())
+        .transpose()
 }

@@ -42,7 +42,7 @@ pub(super) async fn write(
             let writer = open.entry(input).or_insert_with(|| {
                 let path = new_file(load);
                 files.push((input, path.to_string()));
-                BufWriter::new(load.table.store.store.clone(), path)
+                BufWriter::new(load.table.store.object_store.clone(), path)
             });
             writer.put(entries.into()).await?;
         }
@@ -86,7 +86,9 @@ fn entries(
     let mut of_row = digests(columns, &versioned);
     for (row, input, kind) in rows {
         let digest = match (kind, version) {
-            (KeyEventKind::Failed, _) if load.table.key.iter().any(|&at| columns[at].is_null(row)) => continue,
+            (KeyEventKind::Failed, _) if load.table.key.iter().any(|&at| columns[at].is_null(row)) => {
+                continue;
+            }
             (KeyEventKind::Failed, _) => of_key(row)?,
             (KeyEventKind::Dropped, Some(version)) => version_digest(&of_key(row)?, &columns[version], row)?,
             _ => of_row(row)?,

@@ -55,7 +55,8 @@ use crate::stage::{Batches, Stage};
 /// the rows are simply written.
 pub fn is_needed(load: &LoadContext) -> bool {
     let plan = &load.table.plan;
-    let is_first_load = load.surviving_rows().is_none() && load.inputs.len() == 1 && enforced_key(plan).is_some();
+    let is_first_load =
+        load.surviving_rows().is_none() && load.inputs.len() == 1 && enforced_key(plan).is_some();
     let is_plain = plan.version_column().is_none() && plan.delete_when.is_none() && !plan.delete_missing;
     plan.write_mode.upserts() && !(is_first_load && is_plain && !load.has_ranked_inputs())
 }
@@ -203,8 +204,9 @@ impl MergeStage {
             let ranges: Vec<_> = pieces.iter().map(|piece| piece.bounds.as_slice()).collect();
             let candidates = search::search(load, incoming, &ranges)?;
             let actions = MergeActions::new(load, incoming.rows());
-            let resolved =
-                resolve::resolve(load, &self.state, incoming, &candidates, |bucket_actions| actions.keep(load, bucket_actions))?;
+            let resolved = resolve::resolve(load, &self.state, incoming, &candidates, |bucket_actions| {
+                actions.keep(load, bucket_actions)
+            })?;
             Ok(MergeDecision { pieces, actions: Arc::new(actions), resolved: Some(resolved) })
         };
         self.decided.wait(&load.run.resources.workers, decide).await

@@ -57,7 +57,7 @@ pub(super) async fn of_unnamed_rows(
     for record in records.iter().rev().map(Some).chain([None]) {
         let end = record.and_then(|record| record.summary.version).unwrap_or(stored.version() + 1);
         for between in version..end {
-            let operation = stored.place.heading(between).await?.and_then(|heading| heading.operation);
+            let operation = stored.store.commit_info(between).await?.and_then(|heading| heading.operation);
             if !operation.is_some_and(|operation| INSERTS_NOTHING.contains(&operation.as_str())) {
                 ranges.push(PositionRange { earliest: (last_rank, i64::MAX), latest: (last_rank, i64::MAX) });
                 break;

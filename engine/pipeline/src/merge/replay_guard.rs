@@ -53,13 +53,16 @@ impl ReplayGuard {
         let mut replay_guard = Self { columns, ..Self::default() };
         let Some(reader) = &table_state.stored else { return Ok(replay_guard) };
         let first = inputs.iter().filter_map(|input| input.rank).min().unwrap_or(0);
-        let live =
-            table_state.run_log.batches.iter().filter(|batch| batch.gone.is_none() && !batch.is_passed_over());
+        let live = table_state
+            .run_log
+            .loaded_files
+            .iter()
+            .filter(|batch| batch.gone.is_none() && !batch.is_unread_copy());
         let ranked = live.filter_map(|batch| Some((batch, order.of_batch(&batch.own_id())?)));
         let recent: Vec<_> = ranked.filter(|&(_, rank)| rank >= first).collect();
         let snapshots = recent.iter().filter(|(batch, _)| plan.delete_missing && !batch.old);
         replay_guard.snapshots.extend(snapshots.map(|&(_, rank)| rank));
-        let records = run_log::chain(&reader.stored, |_| false).await?;
+        let records = run_log::chain(&reader.snapshot, |_| false).await?;
         replay_guard.read_key_log(table_state, &records, &recent).await?;
         replay_guard.read_stored(table_state, reader, &records, order, first, resources).await?;
         Ok(replay_guard)
@@ -108,7 +111,8 @@ impl ReplayGuard {
         first: u32,
         resources: &ExecResources,
     ) -> Result<()> {
-        let [batch, line, end] = [BATCH_ID, SOURCE_LINE, VALID_TO].map(|name| table_state.layout.position(name));
+        let [batch, line, end] =
+            [BATCH_ID, SOURCE_LINE, VALID_TO].map(|name| table_state.layout.position(name));
         let projection: Vec<_> = self.columns.iter().copied().chain(batch).chain(line).chain(end).collect();
         let mut unnamed = None;
         for file in 0..reader.files.len() {
@@ -244,8 +248,8 @@ async fn unnamed_position(
     order: &LoadOrder,
 ) -> Result<PositionRange> {
     let plan = table_state.plan();
-    let batches = &table_state.run_log.batches;
-    let mut position = origin::of_unnamed_rows(&reader.stored, records, batches, order).await?;
+    let batches = &table_state.run_log.loaded_files;
+    let mut position = origin::of_unnamed_rows(&reader.snapshot, records, batches, order).await?;
     // If the last file repeated no key, a row that it quarantined can only compete with a row of an earlier file.
     let key = enforced_key(plan).filter(|_| keeps_first_row(plan));
     if let Some((key, last)) = key.zip(batches.iter().rfind(|batch| batch.has_rows()))

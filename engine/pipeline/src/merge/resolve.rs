@@ -13,7 +13,7 @@ use ingestia_table::run_log::Digest;
 use parking_lot::Mutex;
 
 use super::bucket::{self, BucketRows};
-use super::decide::{EditAction, Decisions};
+use super::decide::{Decisions, EditAction};
 use super::incoming::IncomingRows;
 use super::observed::InputObservations;
 use super::search::StoredCandidates;
@@ -59,8 +59,13 @@ pub(super) fn resolve(
     observed.lock().add_snapshots(times.greatest());
     let resolved = resources.workers.each(buckets, async |bucket| {
         let bucket_rows = BucketRows::new(incoming.entries.take(&resources.spill_buffer, bucket)?);
-        let mut decisions =
-            bucket::resolve(load, state, &bucket_rows, candidates.take(&resources.spill_buffer, bucket)?, &times)?;
+        let mut decisions = bucket::resolve(
+            load,
+            state,
+            &bucket_rows,
+            candidates.take(&resources.spill_buffer, bucket)?,
+            &times,
+        )?;
         keep(BucketActions::of(&bucket_rows, &decisions)?)?;
         observed.lock().absorb(std::mem::take(&mut decisions.observed));
         Ok((decisions.removed, tombstones(load, &bucket_rows, &decisions)?))
@@ -84,7 +89,8 @@ impl BucketActions {
         let bounded = || decisions.validity.iter().zip(0..).filter(|(bounds, _)| **bounds != [None; 2]);
         let by = || edits().map(|edit| edit.action.replacement());
         // A bucket without incoming rows does not know the hashes' type.
-        let hashes = if bucket_rows.hashes.is_empty() { &new_empty_array(&HASH) } else { &bucket_rows.hashes };
+        let hashes =
+            if bucket_rows.hashes.is_empty() { &new_empty_array(&HASH) } else { &bucket_rows.hashes };
         Ok(Self {
             outcomes: [bucket_rows.numbers.clone(), Arc::new(outcomes)],
             validity: [
@@ -94,7 +100,9 @@ impl BucketActions {
             ],
             edits: [
                 Arc::new(UInt64Array::from_iter_values(edits().map(|edit| edit.address))),
-                Arc::new(BooleanArray::from(Vec::from_iter(edits().map(|edit| edit.action != EditAction::Keep)))),
+                Arc::new(BooleanArray::from(Vec::from_iter(
+                    edits().map(|edit| edit.action != EditAction::Keep),
+                ))),
                 at(&bucket_rows.numbers, UInt32Array::from_iter(by()))?,
                 at(hashes, UInt32Array::from_iter(by()))?,
                 Arc::new(BooleanArray::from(Vec::from_iter(edits().map(|edit| edit.new_end.is_some())))),

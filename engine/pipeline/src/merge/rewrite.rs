@@ -33,7 +33,7 @@ pub struct RewriteStage {
 
 impl RewriteStage {
     pub fn new(load: Arc<LoadContext>) -> Self {
-        let partitions = Partitions::new(&load.table.layout.helpers);
+        let partitions = Partitions::new(&load.table.layout.partition_fields);
         let replaced = OnceBarrier::new(&load.run.resources.workers);
         let feed = (load.table.metadata.change_feed() && !load.table.migrating)
             .then(|| ChangeDataWriter::sink(&load));

@@ -37,12 +37,12 @@ pub(super) fn search(
     let Some(reader) = load.surviving_rows() else { return Ok(candidates) };
     let filter = incoming.entries.filter(&load.run.resources, load.run.resources.keys() / 2)?;
     load.run.resources.workers.each(reader.files.len(), async |file| {
-        if load.ends_missing_keys || ranges.iter().any(|range| reader.may_hold(file, range)) {
-                search_file(load, (reader, file), Some(&filter), |rows| {
-                    candidates.put(&load.run.resources.spill_buffer, &rows)
-                })
-                .await
-            } else {
+        if load.ends_missing_keys || ranges.iter().any(|range| reader.may_contain(file, range)) {
+            search_file(load, (reader, file), Some(&filter), |rows| {
+                candidates.put(&load.run.resources.spill_buffer, &rows)
+            })
+            .await
+        } else {
             Ok(())
         }
     })?;
@@ -70,10 +70,13 @@ pub async fn search_file(
         load.run.resources.workers.check()?;
         let keys = Keys::of(&stored.columns, &load.table.key)?;
         let can_go_missing = |row: usize| {
-            load.ends_missing_keys && (run.is_some() || end.is_none_or(|end| stored.columns[end].is_null(row)))
+            load.ends_missing_keys
+                && (run.is_some() || end.is_none_or(|end| stored.columns[end].is_null(row)))
         };
         let rows: Vec<_> = (0..stored.len)
-            .filter(|&row| can_go_missing(row) || filter.is_none_or(|filter| filter.may_hold(keys.get(row))))
+            .filter(|&row| {
+                can_go_missing(row) || filter.is_none_or(|filter| filter.may_contain(keys.get(row)))
+            })
             .collect();
         if rows.is_empty() {
             continue;

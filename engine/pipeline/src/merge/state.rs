@@ -38,11 +38,13 @@ impl MergeState {
         let state = state.filter(|_| table_state.evolution.keeps_tombstones && load.mirror().is_none());
         let tombstones = match state.zip(plan.version_column()) {
             Some((state, version)) => {
-                Tombstones::load(&table_state.store, &state.tombstones, &plan.columns[version].data_type).await?
+                Tombstones::load(&table_state.store, &state.tombstones, &plan.columns[version].data_type)
+                    .await?
             }
             None => Tombstones::none(),
         };
-        let replay_guard = if load.has_ranked_inputs() { Some(ReplayGuard::load(table_state, load).await?) } else { None };
+        let replay_guard =
+            if load.has_ranked_inputs() { Some(ReplayGuard::load(table_state, load).await?) } else { None };
         Ok(Self { tombstones, replay_guard, increment })
     }
 }

@@ -7,7 +7,7 @@ use ingestia_common::cast;
 use ingestia_common::error::Result;
 use ingestia_core::plan::WriteMode;
 
-use super::decide::{VersionsBuilder, Version};
+use super::decide::{Version, VersionsBuilder};
 use super::observed::SnapshotStats;
 use crate::context::{LoadContext, typed_time};
 

@@ -9,7 +9,7 @@ use ingestia_common::error::Result;
 use ingestia_common::resources::ExecResources;
 use ingestia_core::plan::Plan;
 use ingestia_project::project::Table;
-use ingestia_sources::quarantined::guess_form;
+use ingestia_sources::quarantined::guess_format_info;
 use ingestia_sources::reader;
 use ingestia_sources::scan::RequiredColumns;
 use ingestia_table::delta::{Snapshot, SnapshotReader, Storage};
@@ -42,9 +42,13 @@ pub struct QuarantinedFile {
 
 /// Opens a table for a command that writes nothing. A quarantine step that a crash interrupted is completed on a
 /// temporary overlay, so the open rows are the ones that a replay would find.
-pub async fn open_read_only(table: &Table, storage: &Storage, resources: &Arc<ExecResources>) -> Result<TableState> {
+pub async fn open_read_only(
+    table: &Table,
+    storage: &Storage,
+    resources: &Arc<ExecResources>,
+) -> Result<TableState> {
     let storage = storage.overlaid()?;
-    let store = storage.place(&table.location()?)?;
+    let store = storage.table_store(&table.location()?)?;
     let stored = run_log::open_table(&store).await?;
     let run_log = RunLog::salvage(stored.as_ref()).await?;
     let table_state = TableState::with_marks(table, &storage, store, stored, run_log).await?;
@@ -58,7 +62,11 @@ impl OpenRowIndex {
     }
 
     /// Indexes the rows that `which` selects, instead of the open rows.
-    pub async fn of(table_state: &TableState, which: StatusFilter, resources: &ExecResources) -> Result<Self> {
+    pub async fn of(
+        table_state: &TableState,
+        which: StatusFilter,
+        resources: &ExecResources,
+    ) -> Result<Self> {
         Self::over(table_state, open(&table_state.quarantine).await?, which, resources).await
     }
 
@@ -80,9 +88,10 @@ impl OpenRowIndex {
             };
             scan(reader, which, &[at::FILE, at::BATCH, at::RUN], resources, note).await?;
         }
-        let stored = table_state.stored.as_ref().filter(|_| table_state.run_log.head.is_some() && !runs.is_empty());
+        let stored =
+            table_state.stored.as_ref().filter(|_| table_state.run_log.head.is_some() && !runs.is_empty());
         let forms = match stored {
-            Some(reader) => forms(&reader.stored, runs).await?,
+            Some(reader) => forms(&reader.snapshot, runs).await?,
             None => HashMap::new(),
         };
         let needs = RequiredColumns::of(&plan)?;
@@ -90,13 +99,13 @@ impl OpenRowIndex {
         let file = |(batch, identity): (String, String)| {
             let kept = forms.get(&batch).cloned();
             let is_guessed = kept.is_none();
-            let form = kept.unwrap_or_else(|| Arc::new(guess_form(&identity, &plan.source)));
+            let form = kept.unwrap_or_else(|| Arc::new(guess_format_info(&identity, &plan.source)));
             let renames = needs.renames(&form);
             let secrets = SensitiveColumns::new(&sensitive, &form, &renames);
             (batch, QuarantinedFile { identity, form, is_guessed, renames, secrets })
         };
         let mut files: IndexMap<_, _> = identities.into_iter().map(file).collect();
-        let loaded = table_state.run_log.batches.iter().map(LoadedFile::own_id);
+        let loaded = table_state.run_log.loaded_files.iter().map(LoadedFile::own_id);
         let order: HashMap<_, _> = loaded.zip(0_usize..).collect();
         files.sort_by_cached_key(|batch, _| (order.get(batch).copied(), batch.clone()));
         Ok(Self { plan, needs, files, reader, which })

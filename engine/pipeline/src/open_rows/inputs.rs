@@ -47,11 +47,12 @@ pub fn chosen_inputs(rows: &OpenRows) -> Vec<Input> {
         let get = move |at: usize| {
             let row = spill.get(chosen[at].slot)?;
             let is_line = || matches!(&Members::of(&row.json).0[..], [(name, _)] if name == Members::LINE);
-            let malformed_reason = row.malformed_reason().filter(|_| !chosen[at].is_corrected && (!is_json || is_line()));
+            let malformed_reason =
+                row.malformed_reason().filter(|_| !chosen[at].is_corrected && (!is_json || is_line()));
             let malformed = malformed_reason.map(str::to_owned);
             Ok(QuarantinedRecord { malformed, json: row.json, line: row.line })
         };
-        let quarantined = QuarantinedRows { form: file.form.clone(), count, get: Box::new(get) };
+        let quarantined = QuarantinedRows { format_info: file.form.clone(), count, get: Box::new(get) };
         Some(Input::of_quarantined(SourceFile::of_batches(file.identity.clone(), quarantined), batch.clone()))
     };
     rows.entries.chunk_by(|a, b| a.file == b.file).filter_map(input).collect()

@@ -33,8 +33,8 @@ pub async fn catch_up(
     let mut warning = None;
     let attempt = async || loop {
         let reader = open(store).await?;
-        let seen = reader.as_ref().map(|reader| reader.stored.version());
-        let result = match steps_due(table, head, reader.as_ref().map(|reader| &reader.stored)).await? {
+        let seen = reader.as_ref().map(|reader| reader.snapshot.version());
+        let result = match steps_due(table, head, reader.as_ref().map(|reader| &reader.snapshot)).await? {
             Some(records) => match take_next_step(store, name, reader.as_ref(), &records, resources).await {
                 Ok(Some((record, CommitResult::Committed(_)))) if record.id == head.id => {
                     return Ok(Some(()));

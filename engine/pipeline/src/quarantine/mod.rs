@@ -31,7 +31,7 @@ use ingestia_table::writer::Sink;
 pub use self::catch_up::{catch_up, is_out_of_step};
 pub use self::position::current_position;
 pub use self::reopen::Reopening;
-pub use self::row::{Row, StoredRow, StatusFilter, scan, to_batch};
+pub use self::row::{Row, StatusFilter, StoredRow, scan, to_batch};
 pub use self::secrets::{SensitiveColumns, is_among, sensitive_sources, sources_of};
 pub use self::step::step_of;
 use crate::context::{LoadContext, repeated};
@@ -63,13 +63,13 @@ pub fn sink(store: &TableStore, resources: &Arc<ExecResources>, staging: &Arc<St
 /// it.
 pub async fn open(store: &TableStore) -> Result<Option<SnapshotReader>> {
     let Some(stored) = Snapshot::open(store).await? else { return Ok(None) };
-    let found = stored.definition()?;
+    let found = stored.writable_metadata()?;
     let fields = layout().fields;
     let fits =
         |field: &Field| found.field(&field.name).is_some_and(|found| found.data_type == field.data_type);
     if !fields.iter().all(fits) || found.fields.len() != fields.len() || !found.partition_columns.is_empty() {
         let message =
-            format!("the table at {} does not have a quarantine table's columns", stored.place.folder);
+            format!("the table at {} does not have a quarantine table's columns", stored.store.folder);
         return Err(Error::usage(
             Diagnostic::error(Code::NotAQuarantine, message).with_help("move that table, or rename this one"),
         ));
@@ -80,7 +80,7 @@ pub async fn open(store: &TableStore) -> Result<Option<SnapshotReader>> {
 /// Checks file statistics only, so it may return a false positive.
 pub fn may_have_open_rows(reader: &SnapshotReader) -> bool {
     let open = [(at::STATUS, Bounds::Text(OPEN.to_owned(), OPEN.to_owned()))];
-    (0..reader.files.len()).any(|file| reader.may_hold(file, &open))
+    (0..reader.files.len()).any(|file| reader.may_contain(file, &open))
 }
 
 /// Creates a reader of files that are staged in a quarantine's folder, but not yet committed.

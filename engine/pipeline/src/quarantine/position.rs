@@ -24,12 +24,12 @@ pub(super) async fn position_of(
     head: Option<&RunRecord>,
 ) -> Result<QuarantinePosition> {
     let Some(stored) = quarantine else { return Ok(QuarantinePosition::default()) };
-    let property = stored.described()?.properties.remove(PROPERTY);
+    let property = stored.metadata()?.properties.remove(PROPERTY);
     if let Some(position) = property.and_then(|json| serde_json::from_str(&json).ok()) {
         return Ok(position);
     }
     let Some(head) = head else { return Ok(QuarantinePosition::default()) };
-    let number = stored.marker(&marker(head).application).await?;
+    let number = stored.transaction_version(&marker(head).application).await?;
     Ok(QuarantinePosition { sequence: number.map_or(0, i64::unsigned_abs), record: None })
 }
 
@@ -38,7 +38,8 @@ pub(super) fn metadata_at(
     position: &QuarantinePosition,
     quarantine: Option<&Snapshot>,
 ) -> Result<TableMetadata> {
-    let mut metadata = quarantine.map(Snapshot::definition).transpose()?.unwrap_or_else(super::table_metadata);
+    let mut metadata =
+        quarantine.map(Snapshot::writable_metadata).transpose()?.unwrap_or_else(super::table_metadata);
     metadata
         .properties
         .insert(PROPERTY.to_owned(), serde_json::to_string(position).map_err(Error::internal)?);
@@ -91,6 +92,6 @@ async fn records_after(
 /// Whether another tool may drop application transactions from a checkpoint, so that a missing one does not mean "no
 /// step".
 fn markers_expire(quarantine: Option<&Snapshot>) -> Result<bool> {
-    let metadata = quarantine.map(Snapshot::described).transpose()?;
+    let metadata = quarantine.map(Snapshot::metadata).transpose()?;
     Ok(metadata.is_some_and(|found| found.properties.contains_key("delta.setTransactionRetentionDuration")))
 }

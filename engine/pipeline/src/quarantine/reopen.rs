@@ -68,19 +68,25 @@ impl Reopening {
         let mut changes = HashMap::<_, Vec<_>>::new();
         for_each_identity(&old_files, resources, |identity| {
             if should_restore(identity.batch, identity.run) {
-                changes.entry(identity.line).or_default().push(CountChange { content: identity.content, before: 1, after: 0 });
+                changes.entry(identity.line).or_default().push(CountChange {
+                    content: identity.content,
+                    before: 1,
+                    after: 0,
+                });
             }
         })
         .await?;
         let mut added = HashSet::new();
         let mut swept = HashSet::new();
-        for_each_identity(&stored.over(entry.added), resources, |identity| match changes.get_mut(&identity.line) {
-            Some(changes) => changes.push(CountChange { content: identity.content, before: 0, after: 1 }),
-            None if removes_added && identity.content.is_open => {
-                added.insert(identity.line);
-                swept.insert(identity.batch.to_owned());
+        for_each_identity(&stored.over(entry.added), resources, |identity| {
+            match changes.get_mut(&identity.line) {
+                Some(changes) => changes.push(CountChange { content: identity.content, before: 0, after: 1 }),
+                None if removes_added && identity.content.is_open => {
+                    added.insert(identity.line);
+                    swept.insert(identity.batch.to_owned());
+                }
+                None => {}
             }
-            None => {}
         })
         .await?;
         changes.retain(|_, changes| {
@@ -94,7 +100,9 @@ impl Reopening {
         // The other rows of a `_batch_id` in `swept` are staged again unchanged.
         let mut lines = HashMap::<_, HashMap<_, u64>>::new();
         for_each_identity(stored, resources, |identity| {
-            if changes.contains_key(&identity.line) || (swept.contains(identity.batch) && !added.contains(&identity.line)) {
+            if changes.contains_key(&identity.line)
+                || (swept.contains(identity.batch) && !added.contains(&identity.line))
+            {
                 *lines.entry(identity.line).or_default().entry(identity.content).or_default() += 1;
             }
         })

@@ -16,11 +16,11 @@ pub(super) async fn roll_back(
     head: &RunRecord,
     reader: &SnapshotReader,
 ) -> Result<Option<CommitResult>> {
-    let store = &reader.stored.place;
-    let mut earlier = Some(reader.stored.clone());
+    let store = &reader.snapshot.store;
+    let mut earlier = Some(reader.snapshot.clone());
     while let Some(later) = earlier {
         // Rows that another tool deleted must not return, and rows that it wrote must not be lost.
-        let heading = store.heading(later.version()).await?;
+        let heading = store.commit_info(later.version()).await?;
         if heading.is_none_or(|heading| heading.changes_rows && !heading.is_ours()) {
             return Ok(None);
         }
@@ -43,7 +43,7 @@ async fn restore(
     reader: &SnapshotReader,
     earlier: Option<&Snapshot>,
 ) -> Result<Option<CommitResult>> {
-    let store = &reader.stored.place;
+    let store = &reader.snapshot.store;
     let files = earlier.map(Snapshot::files).transpose()?.unwrap_or_default();
     let returning = difference(&files, &reader.files);
     for file in &returning {
@@ -51,17 +51,17 @@ async fn restore(
             return Ok(None);
         }
     }
-    let metadata = metadata_at(&position_of(earlier, Some(head)).await?, Some(&reader.stored))?;
+    let metadata = metadata_at(&position_of(earlier, Some(head)).await?, Some(&reader.snapshot))?;
     let commit = Commit {
-        place: store,
-        base: Some(&reader.stored),
-        definition: Some((name, &metadata)),
+        store: store,
+        base: Some(&reader.snapshot),
+        metadata: Some((name, &metadata)),
         operation: DeltaOperation::Write { mode: SaveMode::Overwrite, partition_by: None, predicate: None },
         add: returning.into_iter().map(|file| file.add.clone()).collect(),
         remove: difference(&reader.files, &files),
-        effect: None,
+        row_metrics: None,
         changes: Vec::new(),
-        marker: None,
+        txn: None,
     };
     commit.commit(&Staging::default()).await.map(Some)
 }

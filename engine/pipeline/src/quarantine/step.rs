@@ -10,7 +10,7 @@ use ingestia_sources::scan::FileRead;
 use ingestia_table::delta::{Commit, CommitResult, SnapshotReader, Staging, TableStore};
 use ingestia_table::run_log::{QuarantinePosition, QuarantineStep, RunRecord, SharedFormatInfo};
 
-use super::position::{metadata_at, marker};
+use super::position::{marker, metadata_at};
 use super::secrets::sensitive_sources;
 use super::sink;
 use super::sweep::{DeletePredicate, sweep_out};
@@ -49,7 +49,9 @@ pub(super) async fn commit(
         if let Some(reader) = swept {
             let sink = sink(store, resources, &staging);
             let leaving = DeletePredicate::of(step, reader).await?;
-            remove.extend(sweep_out(reader, &leaving, &sink).await?.into_iter().map(|file| &reader.files[file]));
+            remove.extend(
+                sweep_out(reader, &leaving, &sink).await?.into_iter().map(|file| &reader.files[file]),
+            );
             add.extend(sink.finish()?);
         }
         // A delete that finds no row still commits. Otherwise a revert could mistake a rolled-back commit with the
@@ -58,17 +60,17 @@ pub(super) async fn commit(
         if add.is_empty() && remove.is_empty() && (swept.is_none() || step.base.is_none()) {
             return Ok(None);
         }
-        let base = reader.map(|reader| &reader.stored);
+        let base = reader.map(|reader| &reader.snapshot);
         let commit = Commit {
-            place: store,
+            store: store,
             base,
-            definition: Some((name, &metadata_at(&QuarantinePosition::after(record), base)?)),
+            metadata: Some((name, &metadata_at(&QuarantinePosition::after(record), base)?)),
             operation: DeltaOperation::Write { mode: SaveMode::Append, partition_by: None, predicate: None },
             add,
             remove,
-            effect: None,
+            row_metrics: None,
             changes: Vec::new(),
-            marker: Some(marker(record)),
+            txn: Some(marker(record)),
         };
         commit.commit(&staging).await.map(Some)
     };

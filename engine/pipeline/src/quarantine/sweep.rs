@@ -34,7 +34,7 @@ impl<'a> DeletePredicate<'a> {
         };
         let mut replaced = HashMap::<_, HashSet<_>>::new();
         if !step.reopened.is_empty() {
-            let reader = staged_reader(&stored.stored.place, &step.reopened).await?;
+            let reader = staged_reader(&stored.snapshot.store, &step.reopened).await?;
             for file in 0..reader.files.len() {
                 let mut batches = reader.read(file, vec![at::LINE, at::BATCH]);
                 while let Some(rows) = batches.try_next().await? {

@@ -24,7 +24,8 @@ use crate::table_state::TableState;
 
 /// Whether a loaded file has affected the table. Even a snapshot without rows has.
 pub(super) fn counts(plan: &Plan, loaded_file: &LoadedFile) -> bool {
-    loaded_file.has_rows() || (plan.delete_missing && loaded_file.gone.is_none() && !loaded_file.is_passed_over())
+    loaded_file.has_rows()
+        || (plan.delete_missing && loaded_file.gone.is_none() && !loaded_file.is_unread_copy())
 }
 
 /// Adds the losses to the changes that a plan or a refusal shows, and marks the changes that cause them as needing a
@@ -47,20 +48,27 @@ pub(super) fn before_reading(
     pending: &PendingInputs,
     resources: &ExecResources,
 ) -> Result<Vec<Diagnostic>> {
-    let (plan, Some(reader)) = (table_state.plan(), table_state.stored.as_deref()) else { return Ok(Vec::new()) };
+    let (plan, Some(reader)) = (table_state.plan(), table_state.stored.as_deref()) else {
+        return Ok(Vec::new());
+    };
     let was = table_state.run_log.state().map(|state| state.declared.write_mode);
     // These tables hold only what their source last held.
     let mirrored = was == Some(WriteMode::Merge)
-        && loaded.files.iter().rfind(|loaded_file| loaded_file.gone.is_none()).is_some_and(|loaded_file| loaded_file.mirrors);
+        && loaded
+            .files
+            .iter()
+            .rfind(|loaded_file| loaded_file.gone.is_none())
+            .is_some_and(|loaded_file| loaded_file.mirrors);
     if (plan.replaces_table() && !table_state.evolution.starts_overwriting) || mirrored {
         return Ok(Vec::new());
     }
-    let stored_ids =
-        if reader.stored.has_column(BATCH_ID) && !loaded.files.iter().any(|loaded_file| loaded_file.anonymous) {
-            resources.workers.each(1, async |_| reader.stored.distinct_texts(BATCH_ID).await)?.pop()
-        } else {
-            None
-        };
+    let stored_ids = if reader.snapshot.has_column(BATCH_ID)
+        && !loaded.files.iter().any(|loaded_file| loaded_file.anonymous)
+    {
+        resources.workers.each(1, async |_| reader.snapshot.distinct_texts(BATCH_ID).await)?.pop()
+    } else {
+        None
+    };
     // An overwrite of partitions may have removed all rows of a loaded file.
     let is_stored = |loaded_file: &LoadedFile| {
         was != Some(WriteMode::Overwrite)
@@ -76,11 +84,13 @@ pub(super) fn before_reading(
     let mut losses = Vec::new();
     let mut gone = Vec::new();
     for path in needed {
-        let earlier: Vec<_> = loaded.with_rows(path).into_iter().filter(|loaded_file| is_stored(loaded_file)).collect();
+        let earlier: Vec<_> =
+            loaded.with_rows(path).into_iter().filter(|loaded_file| is_stored(loaded_file)).collect();
         match inputs.get(path) {
             Some(input) => losses.extend(of_file(plan, was, input, &earlier)),
             None if pending.withdrawn.contains(path)
-                || (plan.source.database.is_some() && earlier.iter().all(|loaded_file| is_extract(loaded_file))) => {}
+                || (plan.source.database.is_some()
+                    && earlier.iter().all(|loaded_file| is_extract(loaded_file))) => {}
             None if path == LoadedFile::NOWHERE => {
                 gone.extend(earlier.iter().map(|loaded_file| loaded_file.file.as_str()))
             }
@@ -98,15 +108,16 @@ pub(super) fn before_reading(
     }
     let known: HashSet<_> = loaded.files.iter().map(LoadedFile::own_id).collect();
     let has_foreign_rows = match stored_ids {
-        Some(ids) => ids
-            .iter()
-            .any(|id| id.as_ref().is_none_or(|id| !known.contains(id) && table_state.run_log.fault.is_none())),
+        Some(ids) => ids.iter().any(|id| {
+            id.as_ref().is_none_or(|id| !known.contains(id) && table_state.run_log.error.is_none())
+        }),
         None => {
             reader.files.iter().any(|file| !file.path.filename().is_some_and(ingestia_table::writer::is_ours))
         }
     };
     if has_foreign_rows {
-        let diagnostic = Diagnostic::error(Code::ForeignRows, "the rows that another tool wrote would be lost");
+        let diagnostic =
+            Diagnostic::error(Code::ForeignRows, "the rows that another tool wrote would be lost");
         losses.push(diagnostic.with_help("copy them into the source, or add `--migrate` to drop them"));
     }
     Ok(losses)
@@ -153,7 +164,7 @@ pub async fn after_reading(
     rows: &Rows,
 ) -> Result<Option<Diagnostic>> {
     let ([input], Some(reader)) = (&load.inputs[..], load.table.stored.as_deref()) else { return Ok(None) };
-    let last = table_state.run_log.batches.iter().rfind(|loaded_file| loaded_file.gone.is_none());
+    let last = table_state.run_log.loaded_files.iter().rfind(|loaded_file| loaded_file.gone.is_none());
     let was = table_state.run_log.state().map(|state| &state.declared);
     let kept_keys = was.is_some_and(|was| was.write_mode != WriteMode::Overwrite && !was.deletes_missing())
         && !last.is_some_and(|loaded_file| loaded_file.mirrors);
@@ -205,11 +216,7 @@ async fn missing_keys(load: &LoadContext, stored: &SnapshotReader, staged: &Stag
                 load.run.resources.workers.check()?;
                 let keys = Keys::of(&rows.columns, &load.table.key)?;
                 for key in (0..keys.len()).map(|row| keys.get(row)) {
-                    if is_new {
-                        written.insert(key)?
-                    } else {
-                        missing += u64::from(!written.contains(key)?)
-                    }
+                    if is_new { written.insert(key)? } else { missing += u64::from(!written.contains(key)?) }
                 }
             }
         }

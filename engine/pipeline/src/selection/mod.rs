@@ -130,12 +130,16 @@ fn select_changes(
     listed: ListedInputs,
 ) -> Result<()> {
     let plan = table_state.plan();
-    let is_settled =
-        table_state.run_log.state().is_some_and(|state| state.basis == pending.basis) && !table_state.evolution.is_due;
+    let is_settled = table_state.run_log.state().is_some_and(|state| state.basis == pending.basis)
+        && !table_state.evolution.needs_commit;
     let has_news = listed.iter().any(|(_, same)| same.is_none());
     let reloads = plan.write_mode == WriteMode::Overwrite && (!is_settled || has_news || plan.reads_clock());
-    let reverted =
-        || listed.iter().filter_map(|(_, same)| *same).filter(|loaded_file| loaded_file.gone == Some(Removal::Reverted));
+    let reverted = || {
+        listed
+            .iter()
+            .filter_map(|(_, same)| *same)
+            .filter(|loaded_file| loaded_file.gone == Some(Removal::Reverted))
+    };
     if reloads && !has_news && reverted().next().is_some() {
         let message = "this file was reverted, so the table is not overwritten until some file changes";
         pending.warnings.extend(reverted().map(|loaded_file| reverted_file(loaded_file, message)));
@@ -148,7 +152,10 @@ fn select_changes(
             input.in_place_of = vacated.get(input.sorts_as.as_str()).cloned();
         }
         match same {
-            Some(loaded_file) if reloads && loaded_file.gone.is_some() && loaded.with_rows(loaded_file.path()).is_empty() => {}
+            Some(loaded_file)
+                if reloads
+                    && loaded_file.gone.is_some()
+                    && loaded.with_rows(loaded_file.path()).is_empty() => {}
             Some(loaded_file) if reloads => {
                 let message = "this file was reverted, but is loaded again, since its earlier rows go with this overwrite";
                 pending.warnings.extend(loaded_file.gone.map(|_| reverted_file(loaded_file, message)));
@@ -167,8 +174,10 @@ fn select_changes(
     if reloads && plan.replaces_table() {
         // This run removes their rows, so these files no longer count as loaded.
         let staying: HashSet<_> = pending.inputs.iter().map(|input| &input.batch_id).collect();
-        let gone =
-            loaded.files.iter().filter(|loaded_file| loaded_file.has_rows() && !staying.contains(&loaded_file.own_id()));
+        let gone = loaded
+            .files
+            .iter()
+            .filter(|loaded_file| loaded_file.has_rows() && !staying.contains(&loaded_file.own_id()));
         pending.restated.extend(gone.map(LoadedFile::retired));
     }
     if refused.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Rejected, refused)) }
@@ -202,10 +211,15 @@ fn regrouped_sheets(plan: &Plan, loaded: &LoadedFiles, listed: &ListedInputs) ->
 /// A file that was moved and then corrected has a new name in the upstream table, but is ranked by its old name. Of two
 /// files with one sort name, the one that is only now withdrawn wins.
 fn vacated_positions<'a>(loaded: &LoadedFiles<'a>, withdrawn: &HashSet<String>) -> HashMap<&'a str, String> {
-    let is_vacating = |loaded_file: &&LoadedFile| loaded_file.belongs_to.is_none() && withdrawn.contains(loaded_file.path());
+    let is_vacating = |loaded_file: &&LoadedFile| {
+        loaded_file.belongs_to.is_none() && withdrawn.contains(loaded_file.path())
+    };
     let mut loaded_files: Vec<_> = loaded.files.iter().filter(is_vacating).collect();
     loaded_files.sort_by_key(|loaded_file| loaded_file.has_rows());
-    loaded_files.into_iter().map(|loaded_file| (loaded_file.sort_name(), loaded_file.place())).collect()
+    loaded_files
+        .into_iter()
+        .map(|loaded_file| (loaded_file.sort_name(), loaded_file.first_revision_id()))
+        .collect()
 }
 
 /// Adds a new or changed file to the pending inputs, or returns the diagnostic with which its change rejects the run.
@@ -226,7 +240,8 @@ fn add_input(
             return Ok(Some(changed(&input)));
         }
         Some(OnChangedFile::Replace) => {
-            let has_ids = table_state.stored.as_ref().is_some_and(|reader| reader.stored.has_column(BATCH_ID));
+            let has_ids =
+                table_state.stored.as_ref().is_some_and(|reader| reader.snapshot.has_column(BATCH_ID));
             if earlier.iter().any(|loaded_file| loaded_file.anonymous || !has_ids) {
                 let message = "this file was loaded without control columns, so its old rows cannot be found";
                 let diagnostic = Diagnostic::error(Code::NoControlColumns, message).in_file(&input.path);
@@ -243,7 +258,7 @@ fn add_input(
     let is_only_one = policy == Some(OnChangedFile::Replace)
         || (earlier.is_empty() && revisions.iter().any(|loaded_file| loaded_file.gone.is_some()));
     if let Some(last) = revisions.last().filter(|_| is_only_one) {
-        input.in_place_of = Some(last.place());
+        input.in_place_of = Some(last.first_revision_id());
         input.replaces = !loaded.shares_name(&input);
     }
     pending.inputs.push(input);
@@ -282,8 +297,9 @@ fn changed(input: &Input) -> Diagnostic {
 /// Hashes what an overwrite's result depends on, besides the files' content. A file counts by the name that it was
 /// loaded under, so that a move changes nothing.
 fn basis(plan: &Plan, listed: &ListedInputs, parents: &BTreeMap<TableRef, Snapshot>) -> String {
-    let name =
-        |(input, same): &(Input, Option<&LoadedFile>)| same.map_or(&input.path, |loaded_file| &loaded_file.file).clone();
+    let name = |(input, same): &(Input, Option<&LoadedFile>)| {
+        same.map_or(&input.path, |loaded_file| &loaded_file.file).clone()
+    };
     let mut files: Vec<_> = listed.iter().map(name).collect();
     if listed.iter().all(|(input, _)| input.edition.is_none()) {
         files.sort();

@@ -39,7 +39,8 @@ pub(super) fn follow(
         let input = &listed[at];
         if original.gone == Some(Removal::Replaced) {
             // A backup of a corrected file's old content is not loaded, just like a reverted file.
-            let backup = detector.loaded.as_next_revision(input.clone()).to_loaded_file(input.file.content_hash()?, 0);
+            let backup =
+                detector.loaded.as_next_revision(input.clone()).to_loaded_file(input.file.content_hash()?, 0);
             loaded_files.push(LoadedFile { gone: Some(Removal::Reverted), ..backup });
         } else if let Some(&first) = moved_to.get(&original.own_id()) {
             copies.push((at, listed[first].path.clone()));
@@ -112,7 +113,7 @@ impl<'a> MoveDetector<'a> {
     /// once the original is gone.
     fn unknown(&self) -> impl Iterator<Item = usize> {
         (0..self.listed.len())
-            .filter(|&at| self.listed[at].is_file() && self.same[at].is_none_or(LoadedFile::is_passed_over))
+            .filter(|&at| self.listed[at].is_file() && self.same[at].is_none_or(LoadedFile::is_unread_copy))
     }
 
     /// Finds the listed files that are a loaded file under another path. A file is hashed only if its modification time
@@ -123,12 +124,17 @@ impl<'a> MoveDetector<'a> {
         }
         let mut seconds = HashSet::new();
         let mut by_hash = HashMap::<_, Vec<_>>::new();
-        let candidates = || self.loaded.files.iter().rev().filter(|loaded_file| self.can_be_original(loaded_file));
+        let candidates =
+            || self.loaded.files.iter().rev().filter(|loaded_file| self.can_be_original(loaded_file));
         for loaded_file in candidates() {
             seconds.extend(times_of(loaded_file).map(|time| time.div_euclid(SECOND)));
-            loaded_file.content().hashes().for_each(|hash| by_hash.entry(hash.to_owned()).or_default().push(loaded_file));
+            loaded_file
+                .content()
+                .hashes()
+                .for_each(|hash| by_hash.entry(hash.to_owned()).or_default().push(loaded_file));
         }
-        let paths: PathIndex<_> = candidates().map(|loaded_file| (loaded_file.path(), loaded_file.path())).collect();
+        let paths: PathIndex<_> =
+            candidates().map(|loaded_file| (loaded_file.path(), loaded_file.path())).collect();
         let is_similar = |at: &usize| {
             let input = &self.listed[*at];
             input.file.modified.is_some_and(|time| seconds.contains(&time.div_euclid(SECOND)))
@@ -142,12 +148,15 @@ impl<'a> MoveDetector<'a> {
             let input = &self.listed[at];
             let origins = paths.origins(&input.path);
             let alike = content.hashes().filter_map(|hash| by_hash.get(hash)).flatten().copied();
-            let similar = alike.filter(|loaded_file| loaded_file.path() != input.path).filter_map(|loaded_file| {
-                let by_path = origins.contains(&loaded_file.path());
-                // Of several files with the same content and time, each takes the original that fits it best.
-                let fit = (by_path, !claimed.contains(&loaded_file.own_id()), !self.is_listed(loaded_file));
-                (by_path || self.kept_its_time(loaded_file, input)).then_some((std::cmp::Reverse(fit), loaded_file))
-            });
+            let similar =
+                alike.filter(|loaded_file| loaded_file.path() != input.path).filter_map(|loaded_file| {
+                    let by_path = origins.contains(&loaded_file.path());
+                    // Of several files with the same content and time, each takes the original that fits it best.
+                    let fit =
+                        (by_path, !claimed.contains(&loaded_file.own_id()), !self.is_listed(loaded_file));
+                    (by_path || self.kept_its_time(loaded_file, input))
+                        .then_some((std::cmp::Reverse(fit), loaded_file))
+                });
             if let Some((_, original)) = similar.min_by_key(|(fit, _)| *fit) {
                 claimed.insert(original.own_id());
                 found.push((at, original));
@@ -185,14 +194,20 @@ impl<'a> MoveDetector<'a> {
     fn can_be_original(&self, loaded_file: &LoadedFile) -> bool {
         let is_corrected = || {
             self.table_state.plan().write_mode != WriteMode::Overwrite
-                && self.loaded.revisions(loaded_file.path()).iter().any(|later| later.revision > loaded_file.revision)
+                && self
+                    .loaded
+                    .revisions(loaded_file.path())
+                    .iter()
+                    .any(|later| later.revision > loaded_file.revision)
         };
-        !loaded_file.is_passed_over() && (loaded_file.gone != Some(Removal::Replaced) || is_corrected())
+        !loaded_file.is_unread_copy() && (loaded_file.gone != Some(Removal::Replaced) || is_corrected())
     }
 
     fn content(&self, at: usize) -> Result<ContentHash> {
-        self.same[at]
-            .map_or_else(|| self.listed[at].file.content_hash().cloned(), |loaded_file| Ok(loaded_file.content()))
+        self.same[at].map_or_else(
+            || self.listed[at].file.content_hash().cloned(),
+            |loaded_file| Ok(loaded_file.content()),
+        )
     }
 
     /// Whether the input has the loaded file's modification time. Files that are extracted or checked out together
@@ -223,7 +238,8 @@ impl<'a> MoveDetector<'a> {
         if self.by_path.contains_key(loaded_file.path()) {
             return Ok(self.is_listed(loaded_file));
         }
-        elsewhere(self.table_state, loaded_file.path()).map_or(Ok(false), |input| input.has_content_of(loaded_file))
+        elsewhere(self.table_state, loaded_file.path())
+            .map_or(Ok(false), |input| input.has_content_of(loaded_file))
     }
 
     /// Whether the loaded file's path now has other content, which `on_changed_file` does not append. The file that has
@@ -282,5 +298,8 @@ pub(super) fn elsewhere(table_state: &TableState, identity: &str) -> Option<Inpu
 
 /// Returns the file's modification times: when it was loaded, and when it was last seen on a disk.
 fn times_of(loaded_file: &LoadedFile) -> impl Iterator<Item = i64> {
-    loaded_file.modified.into_iter().chain(loaded_file.seal.as_ref().and_then(|_| loaded_file.stamp.parse().ok()))
+    loaded_file
+        .modified
+        .into_iter()
+        .chain(loaded_file.seal.as_ref().and_then(|_| loaded_file.stamp.parse().ok()))
 }

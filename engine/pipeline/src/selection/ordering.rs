@@ -45,7 +45,8 @@ pub(super) fn arrange(
     }
     let standing = if table_state.rebuilding { &[] } else { loaded.files };
     let ranks = LoadOrder::new(standing, order);
-    let live: Vec<_> = standing.iter().filter(|loaded_file| losses::counts(plan, loaded_file) && !loaded_file.old).collect();
+    let live: Vec<_> =
+        standing.iter().filter(|loaded_file| losses::counts(plan, loaded_file) && !loaded_file.old).collect();
     let last = live.iter().filter_map(|loaded_file| ranks.of_batch(&loaded_file.own_id())).max();
     let moved: HashMap<_, _> = pending.moved.iter().map(|moved| (&moved.from, &moved.to)).collect();
     let rotated = rotated(inputs);
@@ -64,7 +65,10 @@ pub(super) fn arrange(
             None if order.is_none() && input.is_file() => {
                 let revisions = predecessor.into_iter().flat_map(|path| loaded.revisions(path));
                 let own = revisions.filter(|loaded_file| loaded_file.gone.is_none());
-                let rank = own.filter_map(|loaded_file| ranks.of_batch(&loaded_file.own_id())).max().map(|rank| rank + 1);
+                let rank = own
+                    .filter_map(|loaded_file| ranks.of_batch(&loaded_file.own_id()))
+                    .max()
+                    .map(|rank| rank + 1);
                 input.role.is_contested = rank.as_ref().is_some_and(is_late);
                 rank.filter(is_late)
             }
@@ -142,11 +146,14 @@ pub fn explain(error: Error, table_state: &TableState, inputs: &[Input]) -> Erro
 }
 
 fn undoing(table_state: &TableState, input: &Input, would: &str) -> Error {
-    let is_own =
-        |loaded_file: &&LoadedFile| unpacked(loaded_file.path()) == unpacked(&input.path) && loaded_file.gone.is_none();
-    let later = table_state.run_log.batches.iter().rev().take_while(|loaded_file| !is_own(loaded_file));
-    let mut later: Vec<_> =
-        later.filter(|loaded_file| losses::counts(table_state.plan(), loaded_file)).map(LoadedFile::path).collect();
+    let is_own = |loaded_file: &&LoadedFile| {
+        unpacked(loaded_file.path()) == unpacked(&input.path) && loaded_file.gone.is_none()
+    };
+    let later = table_state.run_log.loaded_files.iter().rev().take_while(|loaded_file| !is_own(loaded_file));
+    let mut later: Vec<_> = later
+        .filter(|loaded_file| losses::counts(table_state.plan(), loaded_file))
+        .map(LoadedFile::path)
+        .collect();
     later.reverse();
     let message = format!(
         "this file has changed, and loading it now {would} undo what was loaded after it, from {}",

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ingestia_sources::formats::PACKED_ENDINGS;
+use ingestia_sources::formats::COMPRESSION_EXTENSIONS;
 
 /// A folder's id. The root is 0.
 type Folder = usize;
@@ -60,7 +60,7 @@ impl<'a, T: Copy> PathIndex<'a, T> {
 pub(super) fn unpacked(path: &str) -> (&str, &str) {
     let (folders, mut name) = path.rsplit_once('/').unwrap_or(("", path));
     while let Some((rest, ending)) = name.rsplit_once('.')
-        && PACKED_ENDINGS.iter().any(|packed| packed.eq_ignore_ascii_case(ending))
+        && COMPRESSION_EXTENSIONS.iter().any(|packed| packed.eq_ignore_ascii_case(ending))
     {
         name = rest;
     }

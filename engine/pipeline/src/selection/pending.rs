@@ -44,9 +44,16 @@ pub struct PendingInputs {
 impl PendingInputs {
     /// `loaded_files` are the run log's files, as updated by the listing.
     pub fn new(table_state: &TableState, loaded_files: &[LoadedFile], basis: String) -> Self {
-        let differs = |(at, loaded_file): &(usize, &LoadedFile)| table_state.run_log.batches.get(*at) != Some(*loaded_file);
+        let differs = |(at, loaded_file): &(usize, &LoadedFile)| {
+            table_state.run_log.loaded_files.get(*at) != Some(*loaded_file)
+        };
         Self {
-            restated: loaded_files.iter().enumerate().filter(differs).map(|(_, loaded_file)| loaded_file.clone()).collect(),
+            restated: loaded_files
+                .iter()
+                .enumerate()
+                .filter(differs)
+                .map(|(_, loaded_file)| loaded_file.clone())
+                .collect(),
             upstream: table_state.run_log.state().and_then(|state| state.upstream.clone()),
             basis,
             ..Self::default()
@@ -82,12 +89,15 @@ impl PendingInputs {
                 .collect();
         // Under `skip`, a copy of a reverted file must not bring the reverted rows back.
         let counts = |loaded_file: &LoadedFile| {
-            loaded_file.has_rows() || (skips && loaded_file.rows > 0 && loaded_file.gone == Some(Removal::Reverted))
+            loaded_file.has_rows()
+                || (skips && loaded_file.rows > 0 && loaded_file.gone == Some(Removal::Reverted))
         };
         loaded
             .files
             .iter()
-            .filter(|loaded_file| counts(loaded_file) && !leaving.contains(&(&loaded_file.file, loaded_file.revision)))
+            .filter(|loaded_file| {
+                counts(loaded_file) && !leaving.contains(&(&loaded_file.file, loaded_file.revision))
+            })
             .collect()
     }
 
@@ -110,7 +120,12 @@ impl PendingInputs {
         for loaded_file in self.staying(loaded, skips).into_iter().rev().filter(|_| appends) {
             note(&mut originals, &loaded_file.content(), loaded_file.path());
             sizes.extend(
-                loaded_file.unpacked.iter().map(|unpacked| unpacked.size).chain([loaded_file.size]).map(|size| (size, 2)),
+                loaded_file
+                    .unpacked
+                    .iter()
+                    .map(|unpacked| unpacked.size)
+                    .chain([loaded_file.size])
+                    .map(|size| (size, 2)),
             );
         }
         self.originals = appends.then(|| originals.clone());
@@ -184,9 +199,12 @@ impl PendingInputs {
             });
         }
         // A file's load position is that of its first entry, and a rebuild gives each file a new position.
-        let reloaded: HashSet<_> = new.iter().map(|loaded_file| (&loaded_file.file, loaded_file.revision)).collect();
-        let others =
-            self.restated.into_iter().filter(|loaded_file| !reloaded.contains(&(&loaded_file.file, loaded_file.revision)));
+        let reloaded: HashSet<_> =
+            new.iter().map(|loaded_file| (&loaded_file.file, loaded_file.revision)).collect();
+        let others = self
+            .restated
+            .into_iter()
+            .filter(|loaded_file| !reloaded.contains(&(&loaded_file.file, loaded_file.revision)));
         Ok(Some([others.collect(), new].concat()))
     }
 }

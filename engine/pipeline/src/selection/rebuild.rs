@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{FileOrder, WriteMode};
-use ingestia_table::run_log::{LoadedFile, first_places};
+use ingestia_table::run_log::{LoadedFile, original_positions};
 
 use super::pending::PendingInputs;
 use super::{ListedInputs, losses, moves};
@@ -41,10 +41,7 @@ pub(super) fn select<'a>(
         input.replaces = input.revision > 1 && !loaded.shares_name(&input);
         pending.inputs.push(input);
     }
-    if pending.inputs.is_empty()
-        && loaded.files.is_empty()
-        && !plan.allow_empty
-        && pending.upstream.is_none()
+    if pending.inputs.is_empty() && loaded.files.is_empty() && !plan.allow_empty && pending.upstream.is_none()
     {
         let diagnostic =
             Diagnostic::error(Code::NoFiles, "the source has no file, so a rebuild would empty the table");
@@ -60,7 +57,9 @@ fn add_files_elsewhere<'a>(
     loaded: &LoadedFiles<'a>,
 ) -> Result<()> {
     let mut seen: HashSet<_> = listed.iter().map(|(input, _)| input.path.clone()).collect();
-    for loaded_file in loaded.files.iter().filter(|loaded_file| losses::counts(table_state.plan(), loaded_file)) {
+    for loaded_file in
+        loaded.files.iter().filter(|loaded_file| losses::counts(table_state.plan(), loaded_file))
+    {
         if seen.insert(loaded_file.path().to_owned())
             && let Some(input) = moves::elsewhere(table_state, loaded_file.path())
         {
@@ -76,9 +75,9 @@ fn add_files_elsewhere<'a>(
 fn put_in_load_order(listed: &mut ListedInputs, table_state: &TableState, loaded: &LoadedFiles) {
     let by_arrival = table_state.plan().source.order == Some(FileOrder::Arrival);
     let mut positions = HashMap::new();
-    for ((loaded_file, first), own) in loaded.files.iter().zip(first_places(loaded.files)).zip(0..) {
+    for ((loaded_file, first), own) in loaded.files.iter().zip(original_positions(loaded.files)).zip(0..) {
         match by_arrival {
-            _ if loaded_file.gone.is_some() || loaded_file.is_passed_over() => {}
+            _ if loaded_file.gone.is_some() || loaded_file.is_unread_copy() => {}
             true => _ = positions.insert(loaded_file.path(), own),
             false => _ = positions.entry(loaded_file.path()).or_insert(first),
         }

@@ -14,7 +14,7 @@ use ingestia_common::resources::ExecResources;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Plan, Query, TableRef};
 use ingestia_eval::Environment;
-use ingestia_project::project::survey;
+use ingestia_project::project::load_separately;
 use ingestia_sources::scan::Scan;
 use ingestia_sources::split::SourceFile;
 use ingestia_sources::stream::stream_file;
@@ -47,7 +47,9 @@ pub async fn add_quarantined_keys(
     let wanted: HashSet<_> = inputs.iter().flat_map(|input| input.upstream_batches.clone()).collect();
     let search = UpstreamSearch { downstream, resources, environment: Environment { now } };
     let quarantined = match (&plan.source.table, &plan.source.query) {
-        (Some(table), _) => search.quarantined_in(table, Some(wanted).filter(|wanted| !wanted.is_empty())).await?,
+        (Some(table), _) => {
+            search.quarantined_in(table, Some(wanted).filter(|wanted| !wanted.is_empty())).await?
+        }
         (_, Some(query)) => QuarantinedRows::from([(String::new(), search.extra_query_rows(query).await?)]),
         _ => return Ok(()),
     };
@@ -83,7 +85,7 @@ fn key_hashes(rows: &[RecordBatch], key: &[usize]) -> Result<Option<Vec<u64>>> {
     let mut hashes = Vec::new();
     for batch in rows {
         let keys = Keys::of(batch.columns(), key)?;
-        if keys.whole.count_set_bits() < keys.len() {
+        if keys.non_null.count_set_bits() < keys.len() {
             return Ok(None);
         }
         hashes.extend((0..keys.len()).map(|row| InputRole::hash_key(keys.get(row))));
@@ -101,17 +103,21 @@ struct UpstreamSearch<'a> {
 impl UpstreamSearch<'_> {
     /// Returns the rows that `table` lacks because they are in its own quarantine, or in one further upstream. `wanted`
     /// limits them to some `_batch_id` values.
-    async fn quarantined_in(&self, table: &TableRef, wanted: Option<HashSet<String>>) -> Result<QuarantinedRows> {
+    async fn quarantined_in(
+        &self,
+        table: &TableRef,
+        wanted: Option<HashSet<String>>,
+    ) -> Result<QuarantinedRows> {
         let downstream = self.downstream;
         let stored = self.downstream.other(table).await?;
         let run_log = RunLog::open(Some(&stored)).await?;
         let is_wanted = |id: &String| wanted.as_ref().is_none_or(|wanted| wanted.contains(id));
         let dictionary = downstream.table.lake().dictionaries().find(|(known, _)| *known == table);
-        let dictionary = dictionary.and_then(|(_, path)| survey(&[path]).0.pop());
+        let dictionary = dictionary.and_then(|(_, path)| load_separately(&[path]).0.pop());
         let table_state = TableState::new(
             dictionary.as_ref().unwrap_or(&downstream.table),
             &downstream.storage,
-            stored.place.clone(),
+            stored.store.clone(),
             Some(stored),
             run_log,
         )?;
@@ -128,7 +134,8 @@ impl UpstreamSearch<'_> {
             .into_iter()
             .filter(|input| is_wanted(&input.batch_id))
         {
-            quarantined.insert(input.batch_id, plan.map(|plan| self.shape(plan, input.file)).transpose()?.flatten());
+            quarantined
+                .insert(input.batch_id, plan.map(|plan| self.shape(plan, input.file)).transpose()?.flatten());
         }
         if let Some((plan, query)) = plan.and_then(|plan| Some((plan, plan.source.query.as_ref()?))) {
             let rows = self.shape_rows(plan, crate::source::QUERY, self.extra_query_rows(query).await?)?;
@@ -137,13 +144,16 @@ impl UpstreamSearch<'_> {
         let Some((plan, source)) = plan.and_then(|plan| Some((plan, plan.source.table.as_ref()?))) else {
             return Ok(quarantined);
         };
-        let live =
-            table_state.run_log.batches.iter().filter(|batch| batch.gone.is_none() && is_wanted(&batch.own_id()));
+        let live = table_state
+            .run_log
+            .loaded_files
+            .iter()
+            .filter(|batch| batch.gone.is_none() && is_wanted(&batch.own_id()));
         let by_name: HashMap<_, _> = live.map(|batch| (batch.path(), batch)).collect();
         // A table that read its source whole lacks every row that its source lacks.
         let whole = by_name.get(source.to_string().as_str());
         let further = RunLog::open(Some(&downstream.other(source).await?)).await?;
-        let origins = further.batches.iter().filter(|batch| batch.has_rows());
+        let origins = further.loaded_files.iter().filter(|batch| batch.has_rows());
         let origins: HashMap<_, _> = origins
             .filter_map(|batch| Some((batch.own_id(), *by_name.get(&*source::name(source, batch))?)))
             .collect();
@@ -167,7 +177,7 @@ impl UpstreamSearch<'_> {
             let run_log = RunLog::open(Some(&self.downstream.other(table).await?)).await?;
             for (id, batches) in quarantined {
                 let Some(batches) = batches else { return Ok(None) };
-                let origin = run_log.batches.iter().rfind(|batch| batch.own_id() == id);
+                let origin = run_log.loaded_files.iter().rfind(|batch| batch.own_id() == id);
                 for rows in &batches {
                     extra.push((table.clone(), upstream_query::as_loaded(rows, origin)?));
                 }

@@ -46,7 +46,9 @@ pub(super) async fn further_rows(
     let tables = crate::source::tables_of(downstream, query).await?;
     let run = async |extra| {
         let config = ExecConfig::default();
-        PlannedQuery::with_extra_rows(&downstream.storage, &tables, &query.sql, &config, extra).await?.at(clock)
+        PlannedQuery::with_extra_rows(&downstream.storage, &tables, &query.sql, &config, extra)
+            .await?
+            .at(clock)
     };
     let (present, _) = run(&[]).await?;
     let (possible, _) = run(extra).await?;

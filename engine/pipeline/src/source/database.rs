@@ -7,7 +7,7 @@ use ingestia_common::util::slashed;
 use ingestia_core::plan::Extract;
 use ingestia_sources::database::Extraction;
 use ingestia_sources::split::SourceFile;
-use ingestia_table::run_log::EDITION;
+use ingestia_table::run_log::EXTRACT_PREFIX;
 
 use super::{Listing, Source};
 use crate::context::{Input, InputRole};
@@ -24,7 +24,8 @@ impl Source for DatabaseExtract<'_> {
 }
 
 fn input(table_state: &TableState, extract: &Extract, config: &ExecConfig) -> Result<Input> {
-    let connection = table_state.table.connection()?.ok_or_else(|| Error::internal("a database has no URL"))?;
+    let connection =
+        table_state.table.connection()?.ok_or_else(|| Error::internal("a database has no URL"))?;
     let in_project =
         connection.address.file.as_ref().and_then(|file| file.strip_prefix(table_state.table.base()).ok());
     let database = in_project.map_or_else(|| connection.address.to_string(), slashed);
@@ -36,7 +37,7 @@ fn input(table_state: &TableState, extract: &Extract, config: &ExecConfig) -> Re
         Extraction::new(identity, connection, extract.clone(), start, is_sensitive),
     );
     Ok(Input {
-        edition: Some(format!("{EDITION}{}", uuid::Uuid::new_v4())),
+        edition: Some(format!("{EXTRACT_PREFIX}{}", uuid::Uuid::new_v4())),
         role: InputRole { is_present_state: true, ..InputRole::default() },
         ..Input::of_file(file.until(&config.stop))
     })

@@ -56,7 +56,10 @@ impl<'a> LoadedFiles<'a> {
     /// Finds the loaded revision that has the input's content: the last one in effect, or one that was reverted since.
     pub fn same_as(&self, input: &Input, with_reverted: bool) -> Result<Option<&'a LoadedFile>> {
         for (age, &loaded_file) in self.revisions(&input.path).iter().rev().enumerate() {
-            if loaded_file.gone != Some(Removal::Replaced) && (age == 0 || with_reverted) && input.has_content_of(loaded_file)? {
+            if loaded_file.gone != Some(Removal::Replaced)
+                && (age == 0 || with_reverted)
+                && input.has_content_of(loaded_file)?
+            {
                 return Ok(Some(loaded_file));
             }
             if loaded_file.gone != Some(Removal::Reverted) {
@@ -87,7 +90,7 @@ impl<'a> LoadedFiles<'a> {
         if let Some(first) = revisions.first().filter(|_| input.is_file()) {
             input.sorts_as = first.sort_name().to_owned();
         }
-        if revisions.iter().any(|loaded_file| loaded_file.gone.is_none() && !loaded_file.is_passed_over()) {
+        if revisions.iter().any(|loaded_file| loaded_file.gone.is_none() && !loaded_file.is_unread_copy()) {
             input.novelty = crate::context::Novelty::Changed;
         }
         let revision = self.next_revision(&input.path);

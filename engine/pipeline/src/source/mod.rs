@@ -43,7 +43,7 @@ impl Listing {
     pub fn new(table_state: &TableState, inputs: Vec<Input>) -> Self {
         Self {
             inputs,
-            loaded_files: table_state.run_log.batches.clone(),
+            loaded_files: table_state.run_log.loaded_files.clone(),
             upstream: None,
             was_audited: false,
             suspect_runs: None,

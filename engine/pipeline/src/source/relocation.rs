@@ -46,7 +46,9 @@ pub fn follow_source(table: &Table, moved: &[Moved], loaded_files: &mut [LoadedF
     let came_in = moved.iter().filter(|moved| moved.to.starts_with(&root) && !moved.from.starts_with(&root));
     for (old, new) in came_in.map(renamed_folder).collect::<BTreeSet<_>>().into_iter().rev() {
         let new = if new.len() > root.len() { &root } else { new };
-        for loaded_file in loaded_files.iter_mut().filter(|loaded_file| !loaded_file.sort_name().starts_with(&root)) {
+        for loaded_file in
+            loaded_files.iter_mut().filter(|loaded_file| !loaded_file.sort_name().starts_with(&root))
+        {
             if let Some(name) = loaded_file.sort_name().strip_prefix(old).map(|rest| format!("{new}{rest}")) {
                 loaded_file.sort_as(&name);
             }

@@ -28,14 +28,14 @@ impl TableState {
         let mut table = self.table.clone();
         for input in inputs {
             let Some(delta) = input.file.batch_source::<DeltaVersion>() else { continue };
-            if let Some(source) = Snapshot::open(&Storage::real().place(&delta.folder)?).await? {
+            if let Some(source) = Snapshot::open(&Storage::real().table_store(&delta.folder)?).await? {
                 table = table.inheriting(&project::delta_marks(&source, &input.path).await?);
             }
         }
         if table.plan().inherited == self.plan().inherited {
             return Ok(None);
         }
-        let stored = self.stored.as_ref().map(|reader| reader.stored.clone());
+        let stored = self.stored.as_ref().map(|reader| reader.snapshot.clone());
         let table_state = Self::new(&table, &self.storage, self.store.clone(), stored, self.run_log.clone())?;
         Ok(Some(if self.rebuilding { table_state.asked_to_rebuild() } else { table_state }))
     }
@@ -55,6 +55,6 @@ impl TableState {
     /// Collects the table's column renames. This reads every run record.
     pub async fn renames(&self) -> Result<Renames> {
         let Some(reader) = &self.stored else { return Ok(Renames::default()) };
-        Ok(Renames::of(&run_log::readable_chain(&reader.stored, |_| false).await?))
+        Ok(Renames::of(&run_log::readable_chain(&reader.snapshot, |_| false).await?))
     }
 }

@@ -45,7 +45,7 @@ pub struct TableState {
 
 impl TableState {
     pub async fn open(table: &Table, storage: &Storage) -> Result<Self> {
-        let store = storage.place(&table.location()?)?;
+        let store = storage.table_store(&table.location()?)?;
         let stored = run_log::open_table(&store).await?;
         let run_log = RunLog::open(stored.as_ref()).await?;
         Self::with_marks(table, storage, store, stored, run_log).await
@@ -53,10 +53,10 @@ impl TableState {
 
     /// Opens the table for a rebuild, which accepts any change of the dictionary.
     pub async fn to_rebuild(table: &Table, storage: &Storage) -> Result<Self> {
-        let store = storage.place(&table.location()?)?;
+        let store = storage.table_store(&table.location()?)?;
         let stored = run_log::open_table(&store).await?;
         let mut run_log = RunLog::salvage(stored.as_ref()).await?;
-        let is_damaged = run_log.fault.is_some() && run_log.head.is_none();
+        let is_damaged = run_log.error.is_some() && run_log.head.is_none();
         if let Some(stored) = stored.as_ref().filter(|_| is_damaged) {
             add_forgotten_files(&mut run_log, stored).await?;
         }
@@ -64,7 +64,7 @@ impl TableState {
     }
 
     pub(super) fn asked_to_rebuild(self) -> Self {
-        let is_damaged = self.run_log.fault.is_some() && self.run_log.head.is_none();
+        let is_damaged = self.run_log.error.is_some() && self.run_log.head.is_none();
         let mut table_state = self;
         table_state.rebuilding = table_state.stored.is_some();
         table_state.evolution.keeps_tombstones = false;
@@ -98,12 +98,12 @@ impl TableState {
     ) -> Result<Self> {
         let plan = table.plan();
         let layout = Layout::of(table.plan());
-        let stored_metadata = stored.as_ref().map(Snapshot::definition).transpose()?;
+        let stored_metadata = stored.as_ref().map(Snapshot::writable_metadata).transpose()?;
         let files = stored.as_ref().map(Snapshot::files).transpose()?.unwrap_or_default();
         let declared = run_log.state().map(|state| &state.declared);
         let digests = run_log.state().map(StoredDigests::of).unwrap_or_default();
         let before = stored_metadata.as_ref().map(|metadata| StoredTable {
-            definition: metadata,
+            metadata: metadata,
             files: &files,
             declared,
             digests,
@@ -119,7 +119,10 @@ impl TableState {
             storage: storage.clone(),
             quarantine: store.quarantine()?,
             stored: stored.map(|stored| {
-                Arc::new(SnapshotReader::new(stored, files, evolution.origins.clone()).spelled(spellings))
+                Arc::new(
+                    SnapshotReader::new(stored, files, evolution.column_sources.clone())
+                        .with_parse_options(spellings),
+                )
             }),
             store,
             layout,
@@ -135,12 +138,12 @@ impl TableState {
     }
 
     pub fn version(&self) -> Option<u64> {
-        self.stored.as_ref().map(|reader| reader.stored.version())
+        self.stored.as_ref().map(|reader| reader.snapshot.version())
     }
 
     /// Whether there is something to commit even with no file to read. An overwrite always reads.
     pub fn changes_without_rows(&self) -> bool {
-        (self.evolution.is_due || self.rebuilding)
+        (self.evolution.needs_commit || self.rebuilding)
             && self.stored.is_some()
             && self.plan().write_mode != WriteMode::Overwrite
     }
@@ -163,7 +166,7 @@ impl TableState {
 
     /// Returns the table metadata to commit, or None if it equals the stored metadata.
     pub fn new_metadata(&self) -> Option<&TableMetadata> {
-        Some(&self.evolution.definition).filter(|&required| self.stored_metadata.as_ref() != Some(required))
+        Some(&self.evolution.metadata).filter(|&required| self.stored_metadata.as_ref() != Some(required))
     }
 
     /// Completes the last run's quarantine step, if a crash interrupted it. Call this before writing anything.
@@ -174,7 +177,7 @@ impl TableState {
 
     /// Opens another table that this one depends on.
     pub async fn other(&self, table: &TableRef) -> Result<Snapshot> {
-        let store = self.storage.place(&self.table.locate(table)?)?;
+        let store = self.storage.table_store(&self.table.locate(table)?)?;
         Snapshot::open(&store).await?.ok_or_else(|| {
             let message = format!("{table} does not exist yet: there is no table at {}", store.folder);
             let help = "apply its dictionary first, or apply the folder that holds both";
@@ -224,7 +227,7 @@ impl TableState {
         TableContext {
             plan: Arc::new(plan),
             layout: self.layout.clone(),
-            metadata: self.evolution.definition.clone(),
+            metadata: self.evolution.metadata.clone(),
             store: self.store.clone(),
             quarantine: self.quarantine.clone(),
             stored: self.stored.clone(),
@@ -244,18 +247,18 @@ impl TableState {
 /// Recovers the loaded files of damaged run records from the `_source_file` of the stored rows. Their load order is
 /// lost, so path order is used instead.
 pub(super) async fn add_forgotten_files(run_log: &mut RunLog, stored: &Snapshot) -> Result<()> {
-    let known: HashSet<_> = run_log.batches.iter().map(|loaded_file| loaded_file.file.clone()).collect();
+    let known: HashSet<_> = run_log.loaded_files.iter().map(|loaded_file| loaded_file.file.clone()).collect();
     let names = stored.distinct_texts(SOURCE_FILE).await?.into_iter().flatten();
     let forgotten = names.filter(|name| !known.contains(name));
-    let recorded = run_log.batches.len();
-    run_log.batches.extend(forgotten.map(|file| LoadedFile {
+    let recorded = run_log.loaded_files.len();
+    run_log.loaded_files.extend(forgotten.map(|file| LoadedFile {
         file,
         revision: 1,
         rows: 1,
         ..LoadedFile::default()
     }));
-    if run_log.batches.len() > recorded {
-        run_log.batches.sort_by_cached_key(|loaded_file| natural_key(&loaded_file.file));
+    if run_log.loaded_files.len() > recorded {
+        run_log.loaded_files.sort_by_cached_key(|loaded_file| natural_key(&loaded_file.file));
     }
     Ok(())
 }

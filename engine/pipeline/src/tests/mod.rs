@@ -40,7 +40,7 @@ impl TestTable {
 
     async fn open(&self) -> TableState {
         let storage = &self.session.storage;
-        let store = storage.place(&self.table.location().unwrap()).unwrap();
+        let store = storage.table_store(&self.table.location().unwrap()).unwrap();
         let snapshot = Snapshot::open(&store).await.unwrap();
         TableState::new(&self.table, storage, store, snapshot, RunLog::default()).unwrap()
     }
@@ -53,20 +53,21 @@ impl TestTable {
         let state = self.open().await;
         let inputs = files.iter().zip(1..).map(input).collect();
         let run = RunContext::new("run".to_owned(), DateTime::UNIX_EPOCH, self.session.resources()?);
-        let load = Arc::new(state.load_context(run, inputs, &[], LoadOrder::default(), BTreeMap::new()).await?);
+        let load =
+            Arc::new(state.load_context(run, inputs, &[], LoadOrder::default(), BTreeMap::new()).await?);
         let mut outcome = Outcome::new(self.table.name(), false);
         let staged = Pipeline::new(&load, ValidationState::default(), None).run(&mut outcome).await?;
         let stored = load.table.stored.as_deref();
         let commit = Commit {
-            place: &load.table.store,
-            base: stored.map(|reader| &reader.stored),
-            definition: state.new_metadata().map(|metadata| ("t", metadata)),
+            store: &load.table.store,
+            base: stored.map(|reader| &reader.snapshot),
+            metadata: state.new_metadata().map(|metadata| ("t", metadata)),
             operation: DeltaOperation::Write { mode: SaveMode::Append, partition_by: None, predicate: None },
             remove: staged.remove.iter().map(|&file| &stored.unwrap().files[file]).collect(),
             add: staged.add,
             changes: Vec::new(),
-            marker: None,
-            effect: None,
+            txn: None,
+            row_metrics: None,
         };
         assert!(matches!(commit.commit(&load.run.staging).await?, CommitResult::Committed(_)));
         Ok(outcome)

@@ -6,13 +6,13 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType as Arrow, TimeUnit, TimestampMicrosecondType};
 use ingestia_common::cast;
 use ingestia_common::error::Result;
-use ingestia_core::check::spoken_span;
+use ingestia_core::check::format_seconds;
 use ingestia_core::outcome::Sample;
 use ingestia_core::plan::{Test, WholeKind, WholeRule};
 use ingestia_core::redact::MASK;
 use ingestia_core::report::words::clipped;
 use ingestia_core::suggest::list;
-use ingestia_eval::{Aggregator, Measurement};
+use ingestia_eval::{AggregateResult, Aggregator};
 
 use super::stats::Counts;
 use super::validated::ValidatedChunk;
@@ -40,11 +40,12 @@ impl AggregateRule {
             let is_in_deletes = |column: &usize| plan.columns[*column].version || plan.key().contains(column);
             let aggregator =
                 Aggregator::compile(&rule.aggregate, check.filter.as_ref(), &load.run.environment)?;
-            let is_partial = load.assignment.as_ref().is_some_and(|assignment| !assignment.splits.slices.is_empty());
+            let is_partial =
+                load.assignment.as_ref().is_some_and(|assignment| !assignment.splits.slices.is_empty());
             aggregates.push(Self {
                 check: at,
                 rule: rule.clone(),
-                aggregator: if is_partial { aggregator.in_part() } else { aggregator },
+                aggregator: if is_partial { aggregator.into_partial() } else { aggregator },
                 sees_deletes: check.columns().iter().all(is_in_deletes),
             });
         }
@@ -71,10 +72,10 @@ impl AggregateRule {
     pub fn conclude(&self, load: &LoadContext, counts: &mut Counts) -> Result<()> {
         let check = &load.table.plan.checks[self.check];
         let mut sample = Sample::default();
-        sample.message = match self.aggregator.measure()? {
-            Measurement::Holds => return Ok(()),
-            Measurement::Raised(reason) => format!("{} could not be worked out: {reason}", check.name),
-            Measurement::Fails(values) => {
+        sample.message = match self.aggregator.evaluate()? {
+            AggregateResult::Holds => return Ok(()),
+            AggregateResult::Raised(reason) => format!("{} could not be worked out: {reason}", check.name),
+            AggregateResult::Fails(values) => {
                 sample.values = self.shown(load, &values).collect();
                 let scope =
                     check.filter.as_ref().map(|filter| format!(" where {filter}")).unwrap_or_default();
@@ -97,12 +98,13 @@ impl AggregateRule {
     ) -> impl Iterator<Item = (String, Option<String>)> {
         let masked = load.table.plan.masked();
         self.rule.aggregate.calls.iter().zip(values).map(move |(call, value)| {
-            let text =
-                cast::text(value, 0).map(|text| if call.reveals.iter().any(|&column| masked[column]) {
+            let text = cast::text(value, 0).map(|text| {
+                if call.reveals.iter().any(|&column| masked[column]) {
                     MASK.to_owned()
                 } else {
-                    clipped(&call.spelt(text), SHOWN_CHARACTERS).into_owned()
-                });
+                    clipped(&call.format_value(text), SHOWN_CHARACTERS).into_owned()
+                }
+            });
             (call.value.to_string(), text)
         })
     }
@@ -124,9 +126,9 @@ impl AggregateRule {
 /// A date's age is in whole days.
 fn age(load: &LoadContext, newest: &ArrayRef) -> Option<String> {
     let then = cast(newest, &Arrow::Timestamp(TimeUnit::Microsecond, None)).ok()?;
-    let micros =
-        load.run.environment.now.timestamp_micros() - then.as_primitive::<TimestampMicrosecondType>().value(0);
+    let micros = load.run.environment.now.timestamp_micros()
+        - then.as_primitive::<TimestampMicrosecondType>().value(0);
     let seconds = micros / 1_000_000;
     let step = if *newest.data_type() == Arrow::Date32 { 86_400 } else { 1 };
-    Some(spoken_span(seconds - seconds % step))
+    Some(format_seconds(seconds - seconds % step))
 }

@@ -117,7 +117,11 @@ impl ValidateStage {
 
     /// Returns the counts so far. A rejected run reports them too.
     pub fn totals(&self) -> Totals {
-        self.validator.get().and_then(|validator| validator.as_ref().ok()).map(Validator::totals).unwrap_or_default()
+        self.validator
+            .get()
+            .and_then(|validator| validator.as_ref().ok())
+            .map(Validator::totals)
+            .unwrap_or_default()
     }
 
     pub fn passed(&self) -> Option<&ValidationResult> {

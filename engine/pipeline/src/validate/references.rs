@@ -75,7 +75,7 @@ impl Reference {
     pub fn check_chunk(&self, registry: &CheckRegistry, validated: &mut ValidatedChunk) -> Result<()> {
         let keys = Keys::of(&validated.chunk.columns, &self.columns)?;
         let mut finder = self.known.finder();
-        for row in (&validated.scopes[self.check] & &keys.whole).set_indices() {
+        for row in (&validated.scopes[self.check] & &keys.non_null).set_indices() {
             if !finder.finds(keys.get(row))? {
                 validated.fail(registry, row, self.check, Cause::Unmet);
             }
@@ -117,7 +117,7 @@ async fn parent_keys(
     while let Some(batch) = batches.try_next().await? {
         load.run.resources.workers.check()?;
         let keys = as_child(&load.table.plan, columns, batch.columns())?;
-        keys.whole.set_indices().try_for_each(|row| known.insert(keys.get(row)))?;
+        keys.non_null.set_indices().try_for_each(|row| known.insert(keys.get(row)))?;
     }
     Ok(known.finish()?)
 }

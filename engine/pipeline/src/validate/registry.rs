@@ -172,7 +172,8 @@ impl CheckRegistry {
         let mut columns: Vec<_> = projection.into_iter().take(SHOWN_COLUMNS).collect();
         columns.sort_unstable();
         let cell = |column| {
-            let cast_error = all.iter().find(|other| other.check == self.of_error(RowErrorKind::Type(column)));
+            let cast_error =
+                all.iter().find(|other| other.check == self.of_error(RowErrorKind::Type(column)));
             self.cell(chunk, cast_error.unwrap_or(failure), column, ROW_CHARACTERS)
         };
         columns.into_iter().map(cell).collect()
@@ -204,10 +205,12 @@ impl CheckRegistry {
             }
             _ => ingestia_common::cast::text(&chunk.columns[column], failure.row as usize),
         };
-        let shown = |value: String| if self.masked[column] || self.may_hold_secret(&value) {
-            MASK.to_owned()
-        } else {
-            clipped(&value, most).into_owned()
+        let shown = |value: String| {
+            if self.masked[column] || self.may_hold_secret(&value) {
+                MASK.to_owned()
+            } else {
+                clipped(&value, most).into_owned()
+            }
         };
         (self.plan.columns[column].name.clone(), value.map(shown))
     }

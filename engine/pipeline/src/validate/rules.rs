@@ -39,7 +39,12 @@ impl Rules {
         Ok(Self { filters, tests: tests.collect::<Result<_>>()?, plan })
     }
 
-    pub fn check_chunk(&self, registry: &CheckRegistry, subject: Subject, chunk: Chunk) -> Result<ValidatedChunk> {
+    pub fn check_chunk(
+        &self,
+        registry: &CheckRegistry,
+        subject: Subject,
+        chunk: Chunk,
+    ) -> Result<ValidatedChunk> {
         let current = subject.current(&chunk);
         let mut validated = self.validate(registry, chunk);
         let columns = validated.chunk.columns.clone();
@@ -91,7 +96,7 @@ impl Rules {
     fn validate(&self, registry: &CheckRegistry, mut chunk: Chunk) -> ValidatedChunk {
         let plan = &self.plan;
         let len = chunk.len();
-        let mut row_errors = std::mem::take(&mut chunk.faults);
+        let mut row_errors = std::mem::take(&mut chunk.row_errors);
         let deletes = chunk.deletes.clone();
         // A delete row is checked on its key and version only.
         let matters = |row: usize, column: usize| {
@@ -122,7 +127,9 @@ impl Rules {
             for row in (!nulls.inner()).set_indices().filter(|&row| matters(row, at)) {
                 // A value that is NULL because of a read error has been reported already.
                 let own = row_errors[row_errors.partition_point(|error| (error.row as usize) < row)..].iter();
-                let is_reported = own.take_while(|error| error.row as usize == row).any(|error| match error.kind {
+                let is_reported = own.take_while(|error| error.row as usize == row).any(|error| match error
+                    .kind
+                {
                     RowErrorKind::Malformed => true,
                     RowErrorKind::Type(failed_column) => {
                         failed_column == at || (column.value != Value::Read && matters(row, failed_column))

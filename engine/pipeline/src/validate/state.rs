@@ -25,8 +25,11 @@ pub struct ValidationState {
 
 impl ValidationState {
     pub async fn load(table_state: &TableState, load: &LoadContext) -> Result<Self> {
-        let erased =
-            if load.inputs.is_empty() { ErasedValues::default() } else { ErasedValues::of(table_state).await? };
+        let erased = if load.inputs.is_empty() {
+            ErasedValues::default()
+        } else {
+            ErasedValues::of(table_state).await?
+        };
         let merge = MergeState::load(table_state, load).await?;
         Ok(Self { merge: Arc::new(merge), erased: Arc::new(erased), ..Self::default() })
     }

@@ -59,7 +59,9 @@ pub fn validate_stored(load: &LoadContext, backfill: &BackfillChecks) -> Result<
     let workers = &load.run.resources.workers;
     let subject = Subject::Stored { current: load.table.layout.position(IS_CURRENT) };
     let validator = workers
-        .each(1, async |_| Validator::new(backfill_load.clone(), ValidationState::default(), &source, subject).await)?
+        .each(1, async |_| {
+            Validator::new(backfill_load.clone(), ValidationState::default(), &source, subject).await
+        })?
         .remove(0);
     workers.each(workers.size, async |_| validator.chunks().try_for_each(async |_| Ok(())).await)?;
     validator.evaluate_aggregates()?;
@@ -81,7 +83,10 @@ pub fn needs_backfill(load: &LoadContext, backfill: &BackfillChecks) -> bool {
 
 /// Runs a load's backfill checks. Returns the checks that stored rows fail, and a diagnostic for each, which is an
 /// error unless the check only warns.
-pub fn check_stored(load: &LoadContext, backfill: &BackfillChecks) -> Result<(Vec<RuleResult>, Vec<Diagnostic>)> {
+pub fn check_stored(
+    load: &LoadContext,
+    backfill: &BackfillChecks,
+) -> Result<(Vec<RuleResult>, Vec<Diagnostic>)> {
     if !needs_backfill(load, backfill) {
         return Ok(Default::default());
     }
@@ -157,9 +162,10 @@ impl<'a> StoredChunks<'a> {
         projection.sort_unstable();
         projection.dedup();
         let declared = load.table.plan.columns.len();
-        let rows = stream::iter(0..reader.files.len()).flat_map(move |file| reader.try_out(file, projection.clone()));
+        let rows = stream::iter(0..reader.files.len())
+            .flat_map(move |file| reader.read_with_errors(file, projection.clone()));
         let rows = rows.map_ok(move |mut rows| {
-            for error in &mut rows.faults {
+            for error in &mut rows.errors {
                 if let (RowErrorKind::Type(column), Some(version)) = (&mut error.kind, version)
                     && *column >= declared
                 {
@@ -198,7 +204,7 @@ impl<'a> StoredChunks<'a> {
             let moved = |error: &RowError| {
                 Some(RowError { row: picked.binary_search(&error.row).ok()? as u32, ..error.clone() })
             };
-            let row_errors = rows.faults.iter().filter_map(moved).collect();
+            let row_errors = rows.errors.iter().filter_map(moved).collect();
             let len = picked.len();
             let columns = if len == rows.len {
                 rows.columns.clone()
@@ -213,7 +219,7 @@ impl<'a> StoredChunks<'a> {
                 columns,
                 lines,
                 deletes: None,
-                faults: row_errors,
+                row_errors: row_errors,
                 original,
             });
         }

@@ -42,8 +42,12 @@ impl UniqueConstraint {
 
     /// Whether a stored row that outlives the run can have the key of an incoming one.
     pub fn meets_stored(&self, load: &LoadContext) -> bool {
-        let within_partition =
-            load.table.layout.helpers.iter().all(|partition_field| self.columns.contains(&partition_field.column));
+        let within_partition = load
+            .table
+            .layout
+            .partition_fields
+            .iter()
+            .all(|partition_field| self.columns.contains(&partition_field.column));
         load.surviving_rows().is_some()
             && !self.per_file
             && !(load.table.plan.replaces_partitions() && within_partition)
@@ -52,7 +56,7 @@ impl UniqueConstraint {
     /// Returns a chunk's keys, and the rows that the constraint applies to.
     pub fn keys(&self, validated: &ValidatedChunk) -> Result<(Keys, BooleanBuffer)> {
         let keys = Keys::of(&validated.chunk.columns, &self.columns)?;
-        let rows = &validated.scopes[self.check] & &keys.whole;
+        let rows = &validated.scopes[self.check] & &keys.non_null;
         Ok((keys, rows))
     }
 
@@ -64,7 +68,7 @@ impl UniqueConstraint {
     /// Returns the keys of stored rows, and the rows that the constraint applies to.
     pub fn stored_keys(&self, rules: &Rules, rows: &StoredRows) -> Result<(Keys, BooleanBuffer)> {
         let keys = Keys::of(&rows.columns, &self.columns)?;
-        let in_scope = &rules.scope(self.check, &rows.columns, rows.len)? & &keys.whole;
+        let in_scope = &rules.scope(self.check, &rows.columns, rows.len)? & &keys.non_null;
         Ok((keys, in_scope))
     }
 }
@@ -117,12 +121,13 @@ impl SeenKeys {
         {
             self.incoming = key_set(load);
         }
-        let Some(reader) = load.surviving_rows().filter(|_| !self.unread.is_empty() && validated.chunk.len() > 0)
+        let Some(reader) =
+            load.surviving_rows().filter(|_| !self.unread.is_empty() && validated.chunk.len() > 0)
         else {
             return Ok(());
         };
         let bounds = Bounds::of_columns(&validated.chunk.columns, &self.constraint.columns);
-        let files: Vec<_> = self.unread.extract_if(.., |&file| reader.may_hold(file, &bounds)).collect();
+        let files: Vec<_> = self.unread.extract_if(.., |&file| reader.may_contain(file, &bounds)).collect();
         for file in files {
             self.read(reader, rules, file).await?;
         }
@@ -160,7 +165,9 @@ pub(super) fn check_keys(
             }
         }
         if validated.is_accepted(row) || subject.is_stored() {
-            for ((seen_keys, (keys, _)), _) in seen_keys.iter_mut().zip(keys).zip(&free).filter(|(_, free)| **free) {
+            for ((seen_keys, (keys, _)), _) in
+                seen_keys.iter_mut().zip(keys).zip(&free).filter(|(_, free)| **free)
+            {
                 seen_keys.incoming.add(keys.get(row))?;
             }
         }

@@ -38,10 +38,12 @@ enum Strategy {
 impl UniquenessChecker {
     pub fn new(load: Arc<LoadContext>, state: &ValidationState, subject: Subject) -> Self {
         let strategy = match &load.assignment {
-            Some(_) => Strategy::Distributed(KeyColumns::of(&load), Box::default(), state.key_failures.clone()),
-            None if deferred_constraints::is_needed(&load) => {
-                Strategy::Deferred(Box::new(DeferredConstraints::new(load.clone(), state.merge.clone(), subject)))
+            Some(_) => {
+                Strategy::Distributed(KeyColumns::of(&load), Box::default(), state.key_failures.clone())
             }
+            None if deferred_constraints::is_needed(&load) => Strategy::Deferred(Box::new(
+                DeferredConstraints::new(load.clone(), state.merge.clone(), subject),
+            )),
             None => {
                 return Self::streamed(
                     UniqueConstraint::all(&load.table.plan)
@@ -63,7 +65,11 @@ impl UniquenessChecker {
 
     /// Returns the checksum of the rows so far, or None unless other tasks check the keys.
     pub fn checksum(&self) -> Option<(u64, u64)> {
-        if let Strategy::Distributed(_, checksum, _) = &self.strategy { Some(checksum.lock().end()) } else { None }
+        if let Strategy::Distributed(_, checksum, _) = &self.strategy {
+            Some(checksum.lock().end())
+        } else {
+            None
+        }
     }
 
     /// Returns one worker's stream of chunks with their keys checked. Every worker must consume its stream.
@@ -104,9 +110,16 @@ impl UniquenessChecker {
         validated: Result<ValidatedChunk>,
     ) -> Result<ValidatedChunk> {
         let load = &self.load;
-        let constraints = if let Strategy::Streamed(constraints, _) = &self.strategy { &constraints[..] } else { &[] };
+        let constraints =
+            if let Strategy::Streamed(constraints, _) = &self.strategy { &constraints[..] } else { &[] };
         let prepared = validated.and_then(|validated| {
-            Ok((constraints.iter().map(|constraint| constraint.keys(&validated)).collect::<Result<Vec<_>>>()?, validated))
+            Ok((
+                constraints
+                    .iter()
+                    .map(|constraint| constraint.keys(&validated))
+                    .collect::<Result<Vec<_>>>()?,
+                validated,
+            ))
         });
         self.sequencer.wait(&load.run.resources.workers, sequence).await?;
         let (keys, mut validated) = prepared?;
@@ -117,7 +130,13 @@ impl UniquenessChecker {
                 for seen_keys in seen_keys.iter_mut() {
                     seen_keys.reach(load, rules, &validated).await?;
                 }
-                unique_constraints::check_keys(&mut seen_keys, &keys, registry, self.subject, &mut validated)?;
+                unique_constraints::check_keys(
+                    &mut seen_keys,
+                    &keys,
+                    registry,
+                    self.subject,
+                    &mut validated,
+                )?;
             }
             Strategy::Deferred(deferred) => deferred.count(&validated)?,
             Strategy::Distributed(columns, checksum, key_failures) => {

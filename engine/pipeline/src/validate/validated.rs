@@ -7,7 +7,7 @@ use arrow::buffer::BooleanBuffer;
 use ingestia_common::error::Result;
 use ingestia_common::spill::pick;
 use ingestia_core::plan::Severity;
-use ingestia_sources::scan::{Chunk, Original};
+use ingestia_sources::scan::{Chunk, OriginalRows};
 
 use super::registry::CheckRegistry;
 
@@ -84,7 +84,7 @@ impl ValidatedChunk {
         chunk.columns = pick(&chunk.columns, rows.iter().copied())?;
         chunk.lines = Int64Array::from_iter_values(rows.iter().map(|&row| chunk.lines.value(row as usize)));
         chunk.deletes = chunk.deletes.as_ref().map(kept);
-        chunk.faults.retain_mut(|error| stays(&mut error.row));
+        chunk.row_errors.retain_mut(|error| stays(&mut error.row));
         self.failures.retain_mut(|failure| stays(&mut failure.row));
         (self.valid, self.scopes) = (kept(&self.valid), self.scopes.iter().map(kept).collect());
         self.severities = rows.iter().map(|&row| self.severities[row as usize]).collect();
@@ -102,9 +102,9 @@ impl ValidatedChunk {
     }
 }
 
-struct SelectedRows(Arc<dyn Original>, Vec<u32>);
+struct SelectedRows(Arc<dyn OriginalRows>, Vec<u32>);
 
-impl Original for SelectedRows {
+impl OriginalRows for SelectedRows {
     fn json(&self, row: usize) -> String {
         self.0.json(self.1[row] as usize)
     }

@@ -93,7 +93,9 @@ impl<S: ChunkSource> Validator<S> {
 
     /// Evaluates the aggregate rules, once every chunk is counted.
     pub fn evaluate_aggregates(&self) -> Result<()> {
-        self.aggregates.iter().try_for_each(|aggregate| aggregate.conclude(&self.load, &mut self.stats.counts()))
+        self.aggregates
+            .iter()
+            .try_for_each(|aggregate| aggregate.conclude(&self.load, &mut self.stats.counts()))
     }
 
     /// Returns one worker's stream of validated and counted chunks. Every worker must consume its stream.
@@ -112,7 +114,9 @@ impl<S: ChunkSource> Validator<S> {
     /// Runs the checks in which no row depends on another.
     async fn check_rows(&self, chunk: Result<Chunk>) -> Result<ValidatedChunk> {
         let mut validated = self.rules.check_chunk(&self.registry, self.subject, chunk?)?;
-        self.references.iter().try_for_each(|reference| reference.check_chunk(&self.registry, &mut validated))?;
+        self.references
+            .iter()
+            .try_for_each(|reference| reference.check_chunk(&self.registry, &mut validated))?;
         if !self.state.erased.is_empty() {
             let malformed = self.registry.of_error(RowErrorKind::Malformed);
             let invalid =
@@ -132,7 +136,9 @@ impl<S: ChunkSource> Validator<S> {
         let overlap = increment.and_then(|increment| increment.take_overlap(&validated.chunk));
         let overlap =
             overlap.filter(|rows| rows.count_set_bits() > 0).map(|rows| &rows & &validated.accepted());
-        self.aggregates.iter().try_for_each(|aggregate| aggregate.add(self.subject, &validated, overlap.as_ref()))?;
+        self.aggregates
+            .iter()
+            .try_for_each(|aggregate| aggregate.add(self.subject, &validated, overlap.as_ref()))?;
         if let Some(overlap) = overlap {
             validated.failures.retain(|failure| !overlap.value(failure.row as usize));
             overlap.set_indices().for_each(|row| validated.severities[row] = None);

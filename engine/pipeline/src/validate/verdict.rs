@@ -95,7 +95,11 @@ fn errors(load: &LoadContext, registry: &CheckRegistry, counts: &Counts) -> Vec<
                 let diagnostic = diagnostic.with_help(
                     "check that the delivery is whole and current, or give the rule the severity WARN",
                 );
-                return Some(if load.inputs.len() == 1 { diagnostic.in_file(&first.file) } else { diagnostic });
+                return Some(if load.inputs.len() == 1 {
+                    diagnostic.in_file(&first.file)
+                } else {
+                    diagnostic
+                });
             }
             Some(Test::Structure) => {
                 ("file", "declare the column under `columns`, or take it out of the source")

@@ -35,7 +35,8 @@ impl DbErrorKind {
     /// Classifies a network or TLS error from its text. `default` is what a network error means at this stage.
     pub fn from_network(cause: &str, default: Self) -> Self {
         let cause = cause.to_lowercase();
-        if ["certificate", "tls", "ssl"].iter().any(|word| cause.contains(word)) && default == Self::Unreachable
+        if ["certificate", "tls", "ssl"].iter().any(|word| cause.contains(word))
+            && default == Self::Unreachable
         {
             Self::Tls
         } else {

@@ -98,7 +98,9 @@ fn unreadable(file: &Path) -> Error {
         Code::DatabaseTls,
         format!("{} cannot be read as a certificate or key", file.display()),
     );
-    Error::environment(diagnostic.with_help("`sslrootcert`, `sslcert` and `sslkey` name unencrypted PEM files"))
+    Error::environment(
+        diagnostic.with_help("`sslrootcert`, `sslcert` and `sslkey` name unencrypted PEM files"),
+    )
 }
 
 #[derive(Debug)]

@@ -140,7 +140,10 @@ impl Url {
                 .replace("ssl_", "ssl")
                 .replace("sslca", "sslrootcert");
             // Do not quote the name: it may be the rest of a password.
-            let help = format!("the known parameters are: {}; escape a password's `&` and `?`", PARAMETERS.join(", "));
+            let help = format!(
+                "the known parameters are: {}; escape a password's `&` and `?`",
+                PARAMETERS.join(", ")
+            );
             let diagnostic =
                 || Diagnostic::error(Code::InvalidSource, "the database's URL has an unknown parameter");
             if PARAMETERS.contains(&name.as_str()) {

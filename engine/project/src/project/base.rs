@@ -62,8 +62,11 @@ impl Base {
         let tables = super::sensitivity::inherit(&tables);
         self.tables.extend(tables.iter().map(|table| (table.clone(), table.declared_location())));
         // Ignore "no dictionary in this folder", the only `NotFound` error that has no file.
-        self.diagnostics
-            .extend(diagnostics.into_iter().filter(|diagnostic| diagnostic.file.is_some() || !diagnostic.is(Code::NotFound)));
+        self.diagnostics.extend(
+            diagnostics
+                .into_iter()
+                .filter(|diagnostic| diagnostic.file.is_some() || !diagnostic.is(Code::NotFound)),
+        );
     }
 
     /// Adds the base's other dictionaries whose paths no longer exist in this checkout, since they may have moved.

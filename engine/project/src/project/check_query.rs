@@ -66,7 +66,8 @@ pub fn check_source(table: &Table, loaded: &[Table]) -> Result<()> {
 
 fn stored_schema(plan: &Plan) -> SchemaRef {
     let layout = Layout::of(plan);
-    let partition_fields = layout.helpers.iter().map(|field| Field::new(&field.name, layout.helper_type(field)));
+    let partition_fields =
+        layout.partition_fields.iter().map(|field| Field::new(&field.name, layout.partition_type(field)));
     schema_of(&Vec::from_iter(layout.fields.iter().cloned().chain(partition_fields)))
 }
 

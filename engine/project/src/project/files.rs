@@ -39,7 +39,8 @@ fn head(path: &Path, most: usize) -> io::Result<Vec<u8>> {
 
 pub(super) fn unreadable(path: &Path, name: &str, error: &io::Error) -> Diagnostic {
     if error.kind() != io::ErrorKind::NotFound {
-        let diagnostic = Diagnostic::error(Code::Unreadable, format!("{} cannot be read: {error}", code(name)));
+        let diagnostic =
+            Diagnostic::error(Code::Unreadable, format!("{} cannot be read: {error}", code(name)));
         return diagnostic.with_help("check that it is a file, and that you may read it");
     }
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -58,7 +59,10 @@ pub(super) fn unreadable(path: &Path, name: &str, error: &io::Error) -> Diagnost
 
 /// Lists the files below `folder` that may be dictionaries, in path order. Hidden and generated folders are skipped,
 /// and so are those for which `enters` returns false.
-pub fn search(folder: &Path, enters: impl Fn(&DirEntry) -> bool) -> impl Iterator<Item = DiagnosticResult<PathBuf>> {
+pub fn search(
+    folder: &Path,
+    enters: impl Fn(&DirEntry) -> bool,
+) -> impl Iterator<Item = DiagnosticResult<PathBuf>> {
     let wanted = move |entry: &DirEntry| match entry.file_type().is_dir() {
         _ if entry.depth() == 0 => true,
         _ if is_hidden(entry.path()) => false,

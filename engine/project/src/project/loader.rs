@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ingestia_core::check::{self, Integrity, LocatedTable, CheckContext};
+use ingestia_core::check::{self, CheckContext, Integrity, LocatedTable};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::dictionary::SchemaKind;
 use ingestia_core::document::Document;
@@ -94,8 +94,9 @@ impl<'a> Loader<'a> {
                     Code::NotADictionary,
                     "passed over, as it has no key `data_dictionary`",
                 );
-                self.diagnostics
-                    .push(diagnostic.with_help("add that key, or move the file out of this folder").in_file(name));
+                self.diagnostics.push(
+                    diagnostic.with_help("add that key, or move the file out of this folder").in_file(name),
+                );
             }
             _ => {
                 self.add_dictionary(document, path, folder);
@@ -120,7 +121,8 @@ impl<'a> Loader<'a> {
 
     fn add_integrity(&mut self, file: PathBuf, document: DiagnosticResult<Document>) {
         let document = document.map_err(|diagnostic| self.diagnostics.push(*diagnostic)).ok();
-        let content = document.and_then(|document| Integrity::read(document, &mut self.diagnostics)).map(Arc::new);
+        let content =
+            document.and_then(|document| Integrity::read(document, &mut self.diagnostics)).map(Arc::new);
         self.integrity.insert(file, SharedIntegrity { content, users: Vec::new() });
     }
 
@@ -151,7 +153,8 @@ impl<'a> Loader<'a> {
     pub fn finish_separately(mut self) -> (Vec<Table>, Vec<Diagnostic>) {
         let addresses =
             self.tables.iter().map(|(declared, roots)| (declared.checked.address(), Arc::clone(roots)));
-        let loaded: Arc<LoadedTables> = Arc::new(addresses.map(|entry| (entry.0.table.clone(), entry)).collect());
+        let loaded: Arc<LoadedTables> =
+            Arc::new(addresses.map(|entry| (entry.0.table.clone(), entry)).collect());
         let mut lakes = HashMap::new();
         let table = |(declared, roots): (LoadedDictionary, Arc<Roots>)| {
             let lake =
@@ -186,7 +189,9 @@ impl CheckContext for LoaderContext<'_, '_> {
                     Code::InvalidValue,
                     format!("{} is not an integrity dictionary", code(written)),
                 );
-                return Err(diagnostic.with_help("name a file that has the key `integrity_dictionary`").into());
+                return Err(diagnostic
+                    .with_help("name a file that has the key `integrity_dictionary`")
+                    .into());
             };
             self.loader.add_integrity(file.clone(), document);
         }

@@ -54,9 +54,11 @@ impl Roots {
         let name = project_file.map(paths::display_name);
         let earlier = diagnostics.len();
         let document = project_file.zip(name.as_deref()).map(|(path, name)| files::read(path, name));
-        let document = document.transpose().map_err(|diagnostic| diagnostics.push(*diagnostic)).ok().flatten();
-        let project =
-            document.map(|document| ProjectFile::read(document, cloud::is_option, diagnostics)).unwrap_or_default();
+        let document =
+            document.transpose().map_err(|diagnostic| diagnostics.push(*diagnostic)).ok().flatten();
+        let project = document
+            .map(|document| ProjectFile::read(document, cloud::is_option, diagnostics))
+            .unwrap_or_default();
         let profile = options.profile.as_ref().and_then(|wanted| {
             let profile = project.profiles.as_ref().and_then(|profiles| profiles.get(wanted));
             if profile.is_none() && diagnostics.len() == earlier {

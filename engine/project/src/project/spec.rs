@@ -50,7 +50,8 @@ impl TableSpec {
             super::check_query::tables_read(query).map_err(|error| error.diagnostics().to_vec())
         };
         let mut checked = self.dictionary.check(tables_read).ok_or_else(|| {
-            let diagnostic = Diagnostic::error(Code::OtherVersion, "the dictionary means something else here");
+            let diagnostic =
+                Diagnostic::error(Code::OtherVersion, "the dictionary means something else here");
             Error::environment(diagnostic.with_help("run the same build of Ingestia everywhere"))
         })?;
         checked.connection = self.database.clone().map(Secret);

@@ -64,8 +64,11 @@ impl Table {
             return self.clone();
         }
         let LoadedDictionary { checked, path, folder } = &*self.declared;
-        let declared =
-            LoadedDictionary { checked: checked.inheriting(marks), path: path.clone(), folder: folder.clone() };
+        let declared = LoadedDictionary {
+            checked: checked.inheriting(marks),
+            path: path.clone(),
+            folder: folder.clone(),
+        };
         Self { declared: Arc::new(declared), lake: self.lake.clone() }
     }
 
@@ -163,7 +166,9 @@ impl Table {
     #[doc(hidden)]
     pub fn blame_source(&self, error: Error) -> Error {
         match (error.kind(), error.diagnostics()) {
-            (ErrorKind::Usage, [diagnostic]) => self.refuse(diagnostic.clone(), &self.declared.checked.places.source),
+            (ErrorKind::Usage, [diagnostic]) => {
+                self.refuse(diagnostic.clone(), &self.declared.checked.places.source)
+            }
             _ => error,
         }
     }

@@ -37,7 +37,7 @@ impl Operation for Load {
     }
 
     async fn open(&self, table: &Table, storage: &Storage) -> Result<TableState> {
-        let storage = &storage.noting_versions();
+        let storage = &storage.recording_versions();
         if self.rebuilds {
             TableState::to_rebuild(table, storage).await
         } else {
@@ -55,10 +55,12 @@ impl Operation for Load {
         let resources = &context.resources;
         let scheduler = crate::cluster::scheduler_address(&table_state.table, &run.options)?;
         outcome.changes.clone_from(&table_state.evolution.changes);
-        outcome.diagnostics.extend(table_state.run_log.fault.iter().flat_map(Error::warnings).map(|mut warning| {
-            warning.help = Some("a rebuild fixes that".to_owned());
-            warning
-        }));
+        outcome.diagnostics.extend(table_state.run_log.error.iter().flat_map(Error::warnings).map(
+            |mut warning| {
+                warning.help = Some("a rebuild fixes that".to_owned());
+                warning
+            },
+        ));
         table_state.evolution.consent(run.options.migrate || self.rebuilds)?;
         let config = ExecConfig { as_of: Some(run.clock()), ..run.session.config.clone() };
         // The source is listed before the parent tables are opened, so that a concurrent load cannot expose new rows
@@ -70,19 +72,21 @@ impl Operation for Load {
         outcome.changes.clone_from(&table_state.evolution.changes);
         table_state.check_exposures()?;
         // The run records are scrubbed before the commit, so that the scrub is still due if this run does not commit.
-        if table_state.evolution.masks_anew && !run.options.dry_run {
+        if table_state.evolution.masks_new_columns && !run.options.dry_run {
             outcome.diagnostics.extend(table_state.scrub_records().await?);
         }
         let (table_state, mut pending) =
             match selection::select(table_state, listing, &parents, resources, &config).await {
                 Err(error) if error.has_code(Code::ChangedFile) => {
-                    return Err(erased::explain(error, &table_state.place).await);
+                    return Err(erased::explain(error, &table_state.store).await);
                 }
                 selected => selected?,
             };
         let table_state = &*table_state;
         if let Some(reviewed) = &run.options.reviewed {
-            reviewed.verify_attempt(table_state, &pending.inputs, &pending.replaced, resources, &run.options).await?;
+            reviewed
+                .verify_attempt(table_state, &pending.inputs, &pending.replaced, resources, &run.options)
+                .await?;
         }
         require_migrate(&pending.losses, run, outcome)?;
         outcome.moved.clone_from(&pending.moved);
@@ -91,18 +95,21 @@ impl Operation for Load {
             outcome.changes.retain(|_| table_state.stored.is_some());
             // Under a saved plan the note is postponed, because downstream tables were planned on this table's current
             // version.
-            if !pending.is_worth_noting || run.options.reviewed.is_some() || table_state.run_log.head.is_none() {
+            if !pending.is_worth_noting
+                || run.options.reviewed.is_some()
+                || table_state.run_log.head.is_none()
+            {
                 return Ok(Preparation::Nothing);
             }
             let state = RunState {
                 batches: pending.restated,
                 upstream: pending.upstream,
-                ..table_state.standing_state()?
+                ..table_state.repair_state()?
             };
             return Ok(Preparation::Note(Box::new(state)));
         }
         outcome.run_id = Some(context.id.clone());
-        selection::add_held_keys(&mut pending, table_state, resources, run.clock()).await?;
+        selection::add_quarantined_keys(&mut pending, table_state, resources, run.clock()).await?;
         let inputs = pending.inputs.clone();
         let loaded =
             LoadAttempt { run, table_state, is_explicit_rebuild: self.rebuilds, scheduler, parents, context }
@@ -113,7 +120,12 @@ impl Operation for Load {
 }
 
 impl Load {
-    async fn list(&self, table_state: &TableState, config: &ExecConfig, outcome: &mut Outcome) -> Result<Listing> {
+    async fn list(
+        &self,
+        table_state: &TableState,
+        config: &ExecConfig,
+        outcome: &mut Outcome,
+    ) -> Result<Listing> {
         let source = match &self.stream {
             Some(stream) => Box::new(SuppliedRows(stream.clone())),
             None => source_of(table_state.plan(), config),

@@ -9,7 +9,7 @@ use ingestia_core::outcome::Rows;
 use ingestia_core::plan::{Severity, TableRef};
 use ingestia_pipeline::context::{LoadContext, RunContext};
 use ingestia_pipeline::exec::StagedChanges;
-use ingestia_pipeline::incremental::{is_retry_due, standing};
+use ingestia_pipeline::incremental::{is_retry_due, validation_hash};
 use ingestia_pipeline::selection::{self, PendingInputs};
 use ingestia_pipeline::table_state::TableState;
 use ingestia_table::delta::Snapshot;
@@ -50,7 +50,7 @@ impl LoadAttempt<'_> {
             outcome.diagnostics.extend(pending.warnings.clone());
             let inputs = pending.inputs.clone();
             let load_order = pending.load_order.clone();
-            let load = self.table_state.job(
+            let load = self.table_state.load_context(
                 self.context.clone(),
                 inputs,
                 &pending.replaced,
@@ -84,7 +84,8 @@ impl LoadAttempt<'_> {
         let Self { run, table_state, .. } = self;
         let cluster = match self.scheduler.clone() {
             Some(scheduler) => Some(
-                Driver::start(scheduler, BUILD, table_state, load, &pending.replaced, &run.session.config).await?,
+                Driver::start(scheduler, BUILD, table_state, load, &pending.replaced, &run.session.config)
+                    .await?,
             ),
             None => None,
         };
@@ -96,7 +97,12 @@ impl LoadAttempt<'_> {
     }
 
     /// Fails if the staged changes show that the run would remove or lose rows that it must not.
-    async fn check_row_loss(&self, load: &LoadContext, staged: &StagedChanges, outcome: &mut Outcome) -> Result<()> {
+    async fn check_row_loss(
+        &self,
+        load: &LoadContext,
+        staged: &StagedChanges,
+        outcome: &mut Outcome,
+    ) -> Result<()> {
         selection::check_doubts(self.table_state, load, staged, &outcome.rows)?;
         removals::check(load, staged, &outcome.rows, self.is_explicit_rebuild).await?;
         if self.run.options.migrate {
@@ -121,7 +127,7 @@ impl LoadAttempt<'_> {
         staged.quarantine.sweep = pending.sweep(load);
         let basis = pending.basis.clone();
         let upstream = pending.upstream.clone();
-        let mended = pending.mended.clone();
+        let mended = pending.suspect_runs.clone();
         let mut watermark = table_state
             .run_log
             .state()
@@ -129,9 +135,10 @@ impl LoadAttempt<'_> {
             .and_then(|state| state.watermark.clone());
         if let Some(mut new_watermark) = staged.watermark.take() {
             let rows = outcome.rows;
-            outcome.is_retry_due = is_retry_due(&new_watermark, table_state.plan(), load, !staged.add.is_empty());
+            outcome.is_retry_due =
+                is_retry_due(&new_watermark, table_state.plan(), load, !staged.add.is_empty());
             if !load.has_open_rows {
-                new_watermark.standing = standing(table_state.plan(), load);
+                new_watermark.standing = validation_hash(table_state.plan(), load);
             }
             let compared = |compare: fn(&Watermark, &Watermark) -> bool| {
                 watermark.as_ref().is_some_and(|before| compare(before, &new_watermark))
@@ -157,7 +164,7 @@ impl LoadAttempt<'_> {
                 return Ok(Preparation::Nothing);
             }
         }
-        let Some(batches) = pending.batches(load, &staged, &outcome.files)? else {
+        let Some(batches) = pending.into_loaded_files(load, &staged, &outcome.files)? else {
             load.run.resources.violations.forget();
             *outcome = run.empty_outcome();
             outcome.version = table_state.version();
@@ -176,7 +183,7 @@ impl LoadAttempt<'_> {
             upstream,
         };
         let operation = load.table.rebuilding.then_some(REBUILD);
-        let replaces_metadata = table_state.new_definition().is_some();
+        let replaces_metadata = table_state.new_metadata().is_some();
         Ok(PreparedCommit { table: load.table.clone(), staged, state, replaces_metadata, operation }.into())
     }
 }

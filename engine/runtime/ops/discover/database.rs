@@ -12,7 +12,7 @@ use ingestia_project::connection::{Connection, Url};
 use ingestia_sources::database::{DatabaseSession, on_plain_threads, written_name};
 
 use super::filters::Filters;
-use super::{SourceTable, Origin, Service, TableListing, folder_name};
+use super::{Origin, Service, SourceTable, TableListing, folder_name};
 use crate::options::Options;
 
 /// The default number of connections. They mostly wait, but a server allows only a few.

@@ -66,7 +66,11 @@ impl Files {
                 Ok(DictionaryFile { file: file.clone(), dictionary, bytes: Some(bytes) })
             };
             let dictionary_file: Result<_> = read();
-            files.taken_names.extend(dictionary_file.iter().map(|dictionary_file| fold(&dictionary_file.dictionary.table.to_string())));
+            files.taken_names.extend(
+                dictionary_file
+                    .iter()
+                    .map(|dictionary_file| fold(&dictionary_file.dictionary.table.to_string())),
+            );
             files.taken_paths.insert(fold(&file));
             files.unclaimed.insert(file, dictionary_file);
         }

@@ -63,7 +63,8 @@ impl Filter {
                 let diagnostic =
                     Diagnostic::error(Code::Usage, format!("{} is no regular expression", code(pattern)));
                 Error::usage(
-                    diagnostic.with_help("write `^tmp_` for names that start with tmp_, and `.*` for any text"),
+                    diagnostic
+                        .with_help("write `^tmp_` for names that start with tmp_, and `.*` for any text"),
                 )
             })
         };

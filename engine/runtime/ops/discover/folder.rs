@@ -7,12 +7,12 @@ use ingestia_common::error::{Error, Result};
 use ingestia_common::util::listed;
 use ingestia_core::check::paths::UrlParts;
 use ingestia_core::diagnostic::{Code, Diagnostic};
-use ingestia_core::discover::{self, Dictionary, Facts, Linked, Shape};
+use ingestia_core::discover::{self, Dictionary, Facts, LinkedTable, Shape};
 
-use super::files::{Files, DictionaryFile, usual_file};
+use super::files::{DictionaryFile, Files, usual_file};
 use super::filters::Filters;
 use super::memory::{self, DiscoveryState, TableRecord};
-use super::{Discovered, Discovery, Drift, SourceTable, Origin, Service, TableListing};
+use super::{Discovered, Discovery, Drift, Origin, Service, SourceTable, TableListing};
 use crate::options::Options;
 
 /// The output folder, with the result of the discovery so far.
@@ -89,7 +89,9 @@ impl Folder {
             let is_gone =
                 filters.takes(&origin) && (survey.is_complete || survey.listed.contains(&origin.database));
             match if is_gone { dictionary_file.dictionary.mark_table(true) } else { Ok(()) } {
-                Ok(()) => _ = entries.insert(origin, Entry { dictionary_file, seen: None, is_in_scope: is_gone }),
+                Ok(()) => {
+                    _ = entries.insert(origin, Entry { dictionary_file, seen: None, is_in_scope: is_gone })
+                }
                 Err(diagnostic) => self.fail(&origin, &diagnostic.into()),
             }
         }
@@ -139,13 +141,22 @@ impl Folder {
             !is_watched(column)
                 && self.memory.get(&origin).is_some_and(|known| known.facts.has_column(column))
         };
-        let key = shape.key.iter().filter(|column| dictionary_file.is_none() || !is_kept(column)).cloned().collect();
+        let key = shape
+            .key
+            .iter()
+            .filter(|column| dictionary_file.is_none() || !is_kept(column))
+            .cloned()
+            .collect();
         let mut facts = Facts::of(&Shape { key, ..shape.clone() });
         let dictionary_file = match dictionary_file.or_else(|| self.files.claim_like(&heading)).transpose()? {
             Some(mut dictionary_file) => {
                 let file = self.files.folder.join(&dictionary_file.file);
                 let (source, _) = service.source(&origin, file.parent().unwrap_or(&file))?;
-                self.discovery.diagnostics.extend(other_database(&dictionary_file.dictionary, &source, &file));
+                self.discovery.diagnostics.extend(other_database(
+                    &dictionary_file.dictionary,
+                    &source,
+                    &file,
+                ));
                 let before = self.memory.get(&origin).map(|known| &known.facts);
                 dictionary_file.dictionary.patch_columns(before, &facts, is_watched)?;
                 before.iter().for_each(|before| facts.remember(before, is_watched));
@@ -258,7 +269,7 @@ fn other_database(dictionary: &Dictionary, source: &[(&str, String)], file: &Pat
 fn link(entries: &mut BTreeMap<Origin, Entry>) {
     let above = |origin: &Origin| Origin { table: String::new(), ..origin.clone() }.to_string();
     let schemas: Vec<_> = entries.keys().map(above).collect();
-    let linked = entries.iter().zip(&schemas).map(|((origin, entry), schema)| Linked {
+    let linked = entries.iter().zip(&schemas).map(|((origin, entry), schema)| LinkedTable {
         name: (schema, &origin.table),
         dictionary: &entry.dictionary_file.dictionary,
         shape: entry.seen.as_ref().map(|(shape, _)| shape),

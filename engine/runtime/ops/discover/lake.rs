@@ -20,7 +20,7 @@ use ingestia_table::run_log::RunLog;
 use ingestia_table::schema::{BATCH_ID, IS_CURRENT, VALID_FROM, VALID_TO, control_fields};
 
 use super::filters::Filters;
-use super::{SourceTable, Origin, Service, TableListing, folder_name};
+use super::{Origin, Service, SourceTable, TableListing, folder_name};
 use crate::options::Options;
 
 /// The maximum folder depth at which tables are searched for.
@@ -113,10 +113,10 @@ impl Service for LakeTables {
 }
 
 async fn describe(folder: Location, is_own: bool, heading: &mut Heading) -> Result<Shape> {
-    let stored = Snapshot::open(&Storage::real().place(&folder)?).await?;
+    let stored = Snapshot::open(&Storage::real().table_store(&folder)?).await?;
     let stored =
         stored.ok_or_else(|| Error::storage(format!("the _delta_log of {folder} has no version")))?;
-    let definition = stored.described()?;
+    let definition = stored.metadata()?;
     let run_log = RunLog::salvage(Some(&stored)).await?;
     let declared = run_log.state().map(|state| &state.declared);
     let mut shape = shape(&definition, is_own);
@@ -131,8 +131,8 @@ async fn describe(folder: Location, is_own: bool, heading: &mut Heading) -> Resu
             .settings
             .extend((!stored.has_column(BATCH_ID)).then(|| ("enable_control_columns", "false".to_owned())))
     } else {
-            heading.settings.extend([("allow_empty", "true".to_owned()), ("merge_schema", "true".to_owned())])
-        }
+        heading.settings.extend([("allow_empty", "true".to_owned()), ("merge_schema", "true".to_owned())])
+    }
     Ok(shape)
 }
 
@@ -162,7 +162,10 @@ fn shape(definition: &TableMetadata, is_own: bool) -> Shape {
         let field = definition.field(name)?;
         let is_plain = field.data_type.is_integer()
             || matches!(field.data_type, DataType::String | DataType::Date | DataType::Boolean);
-        match (name.strip_prefix(PARTITION_PREFIX), field.metadata.get(GRAIN).and_then(|grain| grain.as_str())) {
+        match (
+            name.strip_prefix(PARTITION_PREFIX),
+            field.metadata.get(GRAIN).and_then(|grain| grain.as_str()),
+        ) {
             (Some(column), Some(grain)) => Some((column.to_owned(), grain.replace("value", "true"))),
             _ => is_plain.then(|| (name.clone(), "true".to_owned())),
         }

@@ -53,13 +53,14 @@ pub(super) fn read(folder: &Path) -> Result<DiscoveryState> {
         );
         Error::usage(diagnostic.in_file(path.display().to_string()).with_help(help))
     };
-    let restore_help = "restore it, or delete it; keys that differ from the database then count as your edits";
+    let restore_help =
+        "restore it, or delete it; keys that differ from the database then count as your edits";
     let bytes = match std::fs::read(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(DiscoveryState::new()),
         read => read.map_err(|error| unusable(error.to_string(), restore_help))?,
     };
-    let json: serde_json::Value =
-        serde_json::from_str(&decode_lossy(&bytes).0).map_err(|error| unusable(error.to_string(), restore_help))?;
+    let json: serde_json::Value = serde_json::from_str(&decode_lossy(&bytes).0)
+        .map_err(|error| unusable(error.to_string(), restore_help))?;
     if json["format_version"].as_u64() > Some(FORMAT_VERSION.into()) {
         return Err(unusable("a newer Ingestia wrote it".to_owned(), "upgrade Ingestia"));
     }

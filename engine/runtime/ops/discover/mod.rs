@@ -147,13 +147,14 @@ pub fn discover(url: &str, out: &Path, discover: &DiscoverOptions, options: &Opt
     let working = std::env::current_dir().map_err(Error::storage)?;
     let is_connection = is_name(url) && settings.connections().any(|(name, _)| name == url);
     let read = ingestia_core::check::paths::expand(url, |name| std::env::var(name).ok())?;
-    let service: Box<dyn Service> =
-        if is_connection || UrlParts::of(&read).is_some_and(|url| Engine::of(url.scheme).is_some()) {
-            let portable = (is_connection || url.starts_with("${")).then(|| url.to_owned());
-            Box::new(database::Server::new(Url::find(url, &working, settings)?, portable)?)
-        } else {
-            Box::new(lake::LakeTables::new(settings.locate(url, &working)?, &lake, Path::new(url).is_absolute()))
-        };
+    let service: Box<dyn Service> = if is_connection
+        || UrlParts::of(&read).is_some_and(|url| Engine::of(url.scheme).is_some())
+    {
+        let portable = (is_connection || url.starts_with("${")).then(|| url.to_owned());
+        Box::new(database::Server::new(Url::find(url, &working, settings)?, portable)?)
+    } else {
+        Box::new(lake::LakeTables::new(settings.locate(url, &working)?, &lake, Path::new(url).is_absolute()))
+    };
     let folder = Folder::open(out)?;
     let survey = service.survey(&filters, options)?;
     folder.update(service.as_ref(), survey, &filters, options)

@@ -76,7 +76,7 @@ impl<'a> Dependents<'a> {
             }
             journal.targets.extend(self.references(at, table_state.plan(), removed));
             if reads || !journal.targets.is_empty() {
-                journal.write(&table_state.storage.place(&table.location()?)?).await?;
+                journal.write(&table_state.storage.table_store(&table.location()?)?).await?;
             }
         }
         Ok(())

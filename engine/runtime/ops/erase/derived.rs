@@ -111,7 +111,9 @@ async fn source_rows(
     let table = &table_state.plan().table;
     let source = &downstream.plan().source;
     let (name, sql, tables) = match &source.query {
-        Some(query) => (source::QUERY.to_owned(), query.sql.clone(), source::tables_of(downstream, query).await?),
+        Some(query) => {
+            (source::QUERY.to_owned(), query.sql.clone(), source::tables_of(downstream, query).await?)
+        }
         None => {
             let read = source.table.as_ref().unwrap_or(table);
             let quoted = read.parts().map(|part| format!("\"{}\"", part.replace('"', "\"\""))).join(".");
@@ -136,7 +138,12 @@ async fn source_rows(
     ])
 }
 
-fn without_erased(plan: &Plan, removed: &RemovalState, table: &TableRef, rows: DataFrame) -> Result<DataFrame> {
+fn without_erased(
+    plan: &Plan,
+    removed: &RemovalState,
+    table: &TableRef,
+    rows: DataFrame,
+) -> Result<DataFrame> {
     if table.matches(&plan.table.quarantine()) {
         let erased = removed.quarantined.rows.clone();
         return without(rows, vec![(schema::ROW.to_owned(), DataType::String)], move |arrays| {

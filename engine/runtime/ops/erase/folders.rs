@@ -18,7 +18,7 @@ use super::journal::{Journal, Role, Target};
 use super::last_rows::{LastRow, last_rows};
 use super::quarantined::QuarantineMatches;
 use super::removal::RemovalState;
-use super::search::{SearchResult, Search, other_files};
+use super::search::{Search, SearchResult, other_files};
 use crate::compaction::copy_rows;
 
 /// The files of a table and its quarantine, as listed at the start of an attempt.
@@ -40,10 +40,10 @@ impl<'a> Folders<'a> {
     pub async fn list(table_state: &'a TableState, resources: &'a Arc<ExecResources>) -> Result<Self> {
         let mut folders = Self { table_state, others: Vec::new(), quarantine_files: None, resources };
         if let Some(reader) = &table_state.stored {
-            folders.others = other_files(&reader.stored).await?;
+            folders.others = other_files(&reader.snapshot).await?;
         }
         if let Some(quarantine) = quarantine::open(&table_state.quarantine).await? {
-            let others = other_files(&quarantine.stored).await?;
+            let others = other_files(&quarantine.snapshot).await?;
             folders.quarantine_files = Some((quarantine, others));
         }
         Ok(folders)
@@ -111,7 +111,14 @@ impl<'a> Folders<'a> {
         let mut matches = search.run(self.table_state, &self.others, self.resources)?;
         let quarantined = match &self.quarantine_files {
             Some((quarantine, others)) => {
-                QuarantineMatches::find(self.table_state, (quarantine, others), search, &mut matches, self.resources).await?
+                QuarantineMatches::find(
+                    self.table_state,
+                    (quarantine, others),
+                    search,
+                    &mut matches,
+                    self.resources,
+                )
+                .await?
             }
             None => QuarantineMatches::default(),
         };
@@ -127,24 +134,24 @@ impl<'a> Folders<'a> {
         let Some((reader, _)) = &self.quarantine_files else { return Ok(CommitResult::Committed(0)) };
         let files = files_with_matches(reader, |path| removed.quarantined.files.get(path));
         if files.is_empty() {
-            return Ok(CommitResult::Committed(reader.stored.version()));
+            return Ok(CommitResult::Committed(reader.snapshot.version()));
         }
-        let store = &reader.stored.place;
+        let store = &reader.snapshot.store;
         let staging = Arc::new(Staging::default());
         let commit = async {
             let sink = quarantine::sink(store, self.resources, &staging);
             let exclude = |rows: &_| Ok(Some(removed.quarantined.rows_in(rows, &removed.matches)));
             let (add, rows) = copy_rows(reader, &files, &sink, exclude).await?;
             let commit = Commit {
-                place: store,
-                base: Some(&reader.stored),
-                definition: None,
+                store: store,
+                base: Some(&reader.snapshot),
+                metadata: None,
                 operation: DeltaOperation::Delete { predicate: None },
                 add,
                 remove: files.iter().map(|&file| &reader.files[file]).collect(),
-                effect: None,
+                row_metrics: None,
                 changes: Vec::new(),
-                marker: None,
+                txn: None,
             };
             Result::<_>::Ok((commit.commit(&staging).await?, rows))
         };
@@ -157,6 +164,9 @@ impl<'a> Folders<'a> {
 }
 
 /// The live files that hold a matching row.
-pub(super) fn files_with_matches<'a>(reader: &SnapshotReader, has_match: impl Fn(&Path) -> Option<&'a bool>) -> Vec<usize> {
+pub(super) fn files_with_matches<'a>(
+    reader: &SnapshotReader,
+    has_match: impl Fn(&Path) -> Option<&'a bool>,
+) -> Vec<usize> {
     (0..reader.files.len()).filter(|&file| has_match(&reader.files[file].path) == Some(&true)).collect()
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use ingestia_common::error::Result;
 use ingestia_core::plan::{Plan, TableRef};
-use ingestia_pipeline::erased::{self, Bound, HashKey, Matcher};
+use ingestia_pipeline::erased::{self, BoundMatcher, HashKey, Matcher};
 use ingestia_table::delta::TableStore;
 use ingestia_table::run_log::{ERASING, Renames};
 use object_store::path::Path;
@@ -57,7 +57,7 @@ impl Role {
 #[derive(Clone)]
 pub(super) struct Target {
     pub role: Role,
-    pub bound: Bound,
+    pub bound: BoundMatcher,
 }
 
 impl Journal {

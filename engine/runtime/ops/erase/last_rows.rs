@@ -7,7 +7,7 @@ use arrow::row::{RowConverter, SortField};
 use futures::TryStreamExt;
 use ingestia_common::error::Result;
 use ingestia_common::resources::ExecResources;
-use ingestia_pipeline::erased::{Bound, Hash};
+use ingestia_pipeline::erased::{BoundMatcher, Hash};
 use ingestia_pipeline::table_state::TableState;
 use ingestia_table::delta::{DataFile, SnapshotReader};
 use ingestia_table::schema::{INGESTION_DT, IS_CURRENT, VALID_FROM};
@@ -30,11 +30,13 @@ pub(super) struct LastRow {
 pub(super) fn last_rows(
     table_state: &TableState,
     others: &[ObjectMeta],
-    keys: &Bound,
-    matched: &[&Bound],
+    keys: &BoundMatcher,
+    matched: &[&BoundMatcher],
     resources: &ExecResources,
 ) -> Result<HashMap<Hash, LastRow>> {
-    let (Some(live), layout) = (table_state.stored.as_deref(), &table_state.layout) else { return Ok(HashMap::new()) };
+    let (Some(live), layout) = (table_state.stored.as_deref(), &table_state.layout) else {
+        return Ok(HashMap::new());
+    };
     let time =
         layout.position(VALID_FROM).or(table_state.plan().version_column()).or(layout.position(INGESTION_DT));
     let current = layout.position(IS_CURRENT);

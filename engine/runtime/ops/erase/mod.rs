@@ -79,7 +79,7 @@ pub async fn erase(project: &Project, request: &EraseOptions, options: &Options)
         let (tables, warnings) = request::reached_tables(&project, &request.table)?;
         let session = options.session()?;
         let storage = &session.storage;
-        let root = storage.place(&tables[0].location()?)?;
+        let root = storage.table_store(&tables[0].location()?)?;
         let key = erased::key_of(&root).await?.unwrap_or_else(erased::HashKey::random);
         let matcher = request::matcher(tables[0].plan(), &request.matches, key)?;
         // Finds the problems that would stop the erasure halfway, before anything is written.
@@ -115,7 +115,7 @@ pub async fn erase(project: &Project, request: &EraseOptions, options: &Options)
 fn check_shape(table_state: &TableState) -> Result<()> {
     if table_state.stored.is_some() {
         compaction::stored_layout(table_state)?;
-        table_state.standing_state()?;
+        table_state.repair_state()?;
     }
     Ok(())
 }
@@ -131,7 +131,7 @@ struct Eraser {
 impl Eraser {
     /// Erases the rows in one table's journal. Returns false if the table has no journal, and so is not affected.
     async fn erase_table(&self, table: &Table, receipt: &mut Erasure) -> Result<bool> {
-        let store = self.session.storage.place(&table.location()?)?;
+        let store = self.session.storage.table_store(&table.location()?)?;
         if Journal::read(&store).await?.0.is_empty() {
             return Ok(false);
         }
@@ -154,7 +154,8 @@ impl Eraser {
         }
         let table_state = TableState::open(table, &self.session.storage).await?;
         let reads_files = !self.request.skips_sources;
-        let (files, warnings) = sources::files_with_matches(&table_state, &removed, reads_files, &self.session)?;
+        let (files, warnings) =
+            sources::files_with_matches(&table_state, &removed, reads_files, &self.session)?;
         receipt.source_files = files;
         receipt.diagnostics.extend(warnings);
         receipt.diagnostics.extend(self.remaining_data_warnings(table, &removed, &receipt.source_files));
@@ -168,7 +169,12 @@ impl Eraser {
     }
 
     /// Returns warnings for the cases in which the person's data may remain, although every matching row is gone.
-    fn remaining_data_warnings(&self, table: &Table, removed: &RemovalState, source_files: &[String]) -> Vec<Diagnostic> {
+    fn remaining_data_warnings(
+        &self,
+        table: &Table,
+        removed: &RemovalState,
+        source_files: &[String],
+    ) -> Vec<Diagnostic> {
         let name = table.name();
         let plan = table.plan();
         let key = listed(&Vec::from_iter(plan.key().iter().map(|&column| &plan.columns[column].name)));

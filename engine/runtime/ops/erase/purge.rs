@@ -12,13 +12,15 @@ use ingestia_pipeline::session::Session;
 use ingestia_pipeline::table_state::TableState;
 use ingestia_project::project::Table;
 use ingestia_storage::cloud::REQUESTS;
-use ingestia_table::delta::{CommitResult, LoggedFile, Purge, Purged, Snapshot, TableStore, retry_conflicts};
+use ingestia_table::delta::{
+    CommitResult, LoggedFile, Purge, PurgeFilter, Snapshot, TableStore, retry_conflicts,
+};
 use object_store::ObjectMeta;
 use object_store::path::Path;
 
 use super::quarantined::QuarantineMatches;
 use super::removal::RemovalState;
-use super::search::{SearchResult, Search, other_files};
+use super::search::{Search, SearchResult, other_files};
 
 /// What a purge deleted.
 #[derive(Default)]
@@ -41,7 +43,7 @@ pub(super) async fn purge(table: &Table, removed: &RemovalState, session: &Sessi
         retry_conflicts(&store.folder, async || truncate_log(store, stop).await).await
     };
     truncate(&table_state.quarantine).await?;
-    Ok(PurgeResult { files, first_version: truncate(&table_state.place).await? })
+    Ok(PurgeResult { files, first_version: truncate(&table_state.store).await? })
 }
 
 /// Returns the number of deleted files, or None if another writer committed first.
@@ -53,7 +55,7 @@ async fn delete_files(
     let Some(reader) = table_state.stored.as_deref() else { return Ok(Some(0)) };
     let search =
         Search { targets: &removed.targets, gathers: &[], keeps_old_rows: false, key: removed.journal.key() };
-    let mut old = old_files(&reader.stored).await?;
+    let mut old = old_files(&reader.snapshot).await?;
     let mut to_delete = Vec::new();
     let unread: Vec<_> =
         old.iter().filter(|file| !removed.matches.files.contains_key(&file.location)).cloned().collect();
@@ -64,19 +66,24 @@ async fn delete_files(
         matches = search.in_others(table_state, &unread, matches, resources)?;
         old.retain(|file| holds(file, [&removed.matches.files, &matches.files]));
     }
-    to_delete.push((reader.stored.clone(), old));
+    to_delete.push((reader.snapshot.clone(), old));
     if let Some(quarantine) = quarantine::open(&table_state.quarantine).await? {
-        let mut old = old_files(&quarantine.stored).await?;
+        let mut old = old_files(&quarantine.snapshot).await?;
         let known = &removed.quarantined.files;
         if !removed.journal.reloads {
             let unread: Vec<_> =
                 old.iter().filter(|file| !known.contains_key(&file.location)).cloned().collect();
-            let more =
-                QuarantineMatches::find(table_state, (&quarantine.over(Vec::new()), &unread), &search, &mut matches, resources)
-                    .await?;
+            let more = QuarantineMatches::find(
+                table_state,
+                (&quarantine.over(Vec::new()), &unread),
+                &search,
+                &mut matches,
+                resources,
+            )
+            .await?;
             old.retain(|file| holds(file, [known, &more.files]));
         }
-        to_delete.push((quarantine.stored, old));
+        to_delete.push((quarantine.snapshot, old));
     }
     if to_delete.iter().all(|(_, files)| files.is_empty()) {
         return Ok(Some(0));
@@ -86,9 +93,9 @@ async fn delete_files(
         let CommitResult::Committed(_) = stored.restate(Vec::new()).await? else { return Ok(None) };
     }
     for (stored, files) in &to_delete {
-        let deletes = futures::stream::iter(files).map(|file| stored.place.delete(&file.location));
+        let deletes = futures::stream::iter(files).map(|file| stored.store.delete(&file.location));
         deletes
-            .buffer_unordered(if stored.place.is_remote() { REQUESTS } else { 1 })
+            .buffer_unordered(if stored.store.is_remote() { REQUESTS } else { 1 })
             .try_collect::<()>()
             .await?;
     }
@@ -102,7 +109,7 @@ fn holds(file: &ObjectMeta, actions: [&HashMap<Path, bool>; 2]) -> bool {
 /// Lists the files in a table's folder that the snapshot does not reference.
 async fn old_files(stored: &Snapshot) -> Result<Vec<ObjectMeta>> {
     let listed = other_files(stored).await?;
-    let references = ingestia_table::delta::References::new(&stored.place, &stored.paths_in_use()?, &listed);
+    let references = ingestia_table::delta::References::new(&stored.store, &stored.paths_in_use()?, &listed);
     Ok(listed.into_iter().filter(|file| !references.may_name(&file.location)).collect())
 }
 
@@ -113,7 +120,7 @@ struct MissingFiles<'a> {
     present: HashSet<Path>,
 }
 
-impl Purged for MissingFiles<'_> {
+impl PurgeFilter for MissingFiles<'_> {
     fn has_file(&self, file: &LoggedFile) -> bool {
         !self.present.contains(&self.store.path_of(&file.path))
     }

@@ -21,7 +21,7 @@ use object_store::ObjectMeta;
 use object_store::path::Path;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::search::{SearchResult, Search};
+use super::search::{Search, SearchResult};
 use super::sources;
 
 /// The result of searching a quarantine.
@@ -66,13 +66,16 @@ impl QuarantineMatches {
             }
         }
         if search.bounds().any(|bound| !bound.columns.is_empty()) {
-            result.find_typed(table_state, quarantine.over(files.clone()), search, matches, resources).await?;
+            result
+                .find_typed(table_state, quarantine.over(files.clone()), search, matches, resources)
+                .await?;
         }
         let reader = quarantine.over(files);
         let mut blanked = HashSet::new();
         for file in 0..reader.files.len() {
             each_row(&reader, file, resources, |row| {
-                let fields = Fields::of(row.json, row.is_malformed || result.unparsed_files.contains(row.batch));
+                let fields =
+                    Fields::of(row.json, row.is_malformed || result.unparsed_files.contains(row.batch));
                 if result.rows.contains(&row_hash(row.json))
                     || search.bounds().any(|bound| bound.is_in(&fields))
                 {
@@ -80,7 +83,7 @@ impl QuarantineMatches {
                     matches.lines.entry(row.batch.to_owned()).or_default().insert(row.line);
                     matches.has_any_match = true;
                 } else if !row.is_open
-                    && !sources::own_matchers(search.targets).all(|bound| bound.can_tell(&fields))
+                    && !sources::own_matchers(search.targets).all(|bound| bound.has_all_fields(&fields))
                 {
                     blanked.insert(row.batch.to_owned());
                 }

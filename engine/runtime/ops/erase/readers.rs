@@ -79,7 +79,8 @@ pub(super) async fn journal(
     journal.reloads = matches.has_any_match || removed.journal.reloads;
     if downstream.stored.is_some() && table_state.stored.is_some() && matches.has_any_match {
         let compared = compared(source.as_ref(), plan, upstream);
-        let changes = derived::changes(table_state, removed, downstream, &compared, resources, config).await?;
+        let changes =
+            derived::changes(table_state, removed, downstream, &compared, resources, config).await?;
         let is_personal = source.is_some_and(|source| is_about_same_person(&source, plan, upstream, removed));
         journal.keys_return = is_personal && !changes.altered.is_empty();
         journal.targets.push((if is_personal { Role::Copy } else { Role::Derived }, changes.gone));
@@ -94,7 +95,9 @@ async fn trace(downstream: &TableState, upstream: &Plan) -> Result<Option<LakeSo
     let mut columns = Vec::new();
     let source = if source.path.is_some() { &by_path } else { source };
     for table in source.tables() {
-        let stored = Snapshot::open(&downstream.storage.place(&downstream.table.locate_in_any_case(table)?)?).await?;
+        let stored =
+            Snapshot::open(&downstream.storage.table_store(&downstream.table.locate_in_any_case(table)?)?)
+                .await?;
         let fields = stored.map(|stored| stored.readable_fields()).transpose()?;
         columns
             .push((table, fields.map(|fields| Vec::from_iter(fields.into_iter().map(|field| field.name)))));

@@ -62,7 +62,7 @@ impl Operation for Removal {
         outcome: &mut Outcome,
     ) -> Result<Preparation> {
         let resources = &context.resources;
-        let (mut journal_files, mut journal) = Journal::read(&table_state.place).await?;
+        let (mut journal_files, mut journal) = Journal::read(&table_state.store).await?;
         let known = journal.targets.len();
         self.resolve_references(table_state, &mut journal, resources).await?;
         let folders = Folders::list(table_state, resources).await?;
@@ -76,9 +76,9 @@ impl Operation for Removal {
         if journal.targets.len() > known || (reloads && !journal.reloads) {
             journal.reloads |= reloads;
             Journal { reloads, ..Journal::of(journal.targets[known..].to_vec()) }
-                .write(&table_state.place)
+                .write(&table_state.store)
                 .await?;
-            let (files, all) = Journal::read(&table_state.place).await?;
+            let (files, all) = Journal::read(&table_state.store).await?;
             // A concurrent erasure may have added its own targets.
             if all.targets.len() != journal.targets.len() {
                 return Ok(Preparation::Conflict);
@@ -86,7 +86,7 @@ impl Operation for Removal {
             journal_files = files;
         }
         for matcher in journal.matchers(Role::Own) {
-            erased::remember(&table_state.place, matcher).await?;
+            erased::remember(&table_state.store, matcher).await?;
         }
         let mut removed =
             RemovalState { journal, journal_files, targets, matches, quarantined, ..RemovalState::default() };
@@ -98,7 +98,9 @@ impl Operation for Removal {
         removed.quarantined_rows = self.removed.lock().quarantined_rows;
         let prepared = match folders.remove_quarantined(&mut removed).await {
             Ok(CommitResult::Conflict) => Ok(Preparation::Conflict),
-            Ok(CommitResult::Committed(_)) => remove_rows(run, table_state, context, &mut removed, outcome).await,
+            Ok(CommitResult::Committed(_)) => {
+                remove_rows(run, table_state, context, &mut removed, outcome).await
+            }
             Err(error) => Err(error),
         };
         *self.removed.lock() = removed;
@@ -145,15 +147,15 @@ async fn remove_rows(
     let sink = Sink::new(
         context.resources.clone(),
         context.staging.clone(),
-        table_state.place.clone(),
+        table_state.store.clone(),
         stored_layout(table_state)?,
-        &table_state.standing_context().definition,
+        &table_state.repair_context().metadata,
     );
     let bounds = || removed.targets.iter().map(|target| &target.bound);
     let (add, rows) =
         copy_rows(reader, &remove, &sink, |rows| matching(bounds(), &rows.columns).map(Some)).await?;
     (outcome.rows.removed, removed.files_rewritten) = (rows, remove.len() as u64);
-    let mut state = RunState { mended: (rows > 0).then(Vec::new), ..table_state.standing_state()? };
+    let mut state = RunState { mended: (rows > 0).then(Vec::new), ..table_state.repair_state()? };
     if !removed.journal.reloads {
         state.batches =
             source::after_erasure(table_state, &removed.journal.upstream_rows, &run.session.config).await?;

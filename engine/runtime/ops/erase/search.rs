@@ -10,7 +10,7 @@ use futures::TryStreamExt;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::resources::ExecResources;
 use ingestia_core::diagnostic::Code;
-use ingestia_pipeline::erased::{Bound, Hash, HashKey};
+use ingestia_pipeline::erased::{BoundMatcher, Hash, HashKey};
 use ingestia_pipeline::table_state::TableState;
 use ingestia_table::delta::{DataFile, Snapshot, SnapshotReader, nested_tables};
 use ingestia_table::schema::{BATCH_ID, SOURCE_LINE};
@@ -54,7 +54,7 @@ pub(super) struct SearchResult {
 /// Lists the data files in a table's folder that the snapshot does not reference, and the live files whose deletion
 /// vectors hide rows.
 pub(super) async fn other_files(stored: &Snapshot) -> Result<Vec<ObjectMeta>> {
-    let mut objects = stored.place.objects().await?;
+    let mut objects = stored.store.objects().await?;
     let plain = stored.files()?.into_iter().filter(|file| file.add.deletion_vector.is_none());
     let (plain, nested): (HashSet<_>, Vec<_>) =
         (plain.map(|file| file.path).collect(), nested_tables(&objects).collect());
@@ -70,7 +70,7 @@ pub(super) async fn other_files(stored: &Snapshot) -> Result<Vec<ObjectMeta>> {
 
 /// The rows that any of the targets matches.
 pub(super) fn matching<'a>(
-    bounds: impl IntoIterator<Item = &'a Bound>,
+    bounds: impl IntoIterator<Item = &'a BoundMatcher>,
     arrays: &[ArrayRef],
 ) -> Result<BooleanBuffer> {
     let none = BooleanBuffer::new_unset(arrays[0].len());
@@ -78,12 +78,12 @@ pub(super) fn matching<'a>(
 }
 
 /// The columns that these matchers read.
-pub(super) fn columns_of<'a>(bounds: impl IntoIterator<Item = &'a Bound>) -> Vec<usize> {
+pub(super) fn columns_of<'a>(bounds: impl IntoIterator<Item = &'a BoundMatcher>) -> Vec<usize> {
     Vec::from_iter(BTreeSet::from_iter(bounds.into_iter().flat_map(|bound| bound.columns.iter().copied())))
 }
 
 impl Search<'_> {
-    pub fn bounds(&self) -> impl Iterator<Item = &Bound> {
+    pub fn bounds(&self) -> impl Iterator<Item = &BoundMatcher> {
         self.targets.iter().map(|target| &target.bound)
     }
 
@@ -215,7 +215,7 @@ impl Search<'_> {
     ) -> Result<()> {
         let key = table_state.plan().key();
         let takes_key =
-            |bound: &&Bound| key.is_empty() || bound.columns.iter().all(|column| key.contains(column));
+            |bound: &&BoundMatcher| key.is_empty() || bound.columns.iter().all(|column| key.contains(column));
         let mut batches = reader.read(file, reader.all_columns());
         while let Some(rows) = batches.try_next().await? {
             let matched = BooleanArray::new(matching(self.bounds().filter(takes_key), &rows.columns)?, None);

@@ -8,7 +8,7 @@ use ingestia_common::error::{Error, Result};
 use ingestia_common::resources::ExecResources;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_eval::Environment;
-use ingestia_pipeline::erased::{Bound, ErasedValues};
+use ingestia_pipeline::erased::{BoundMatcher, ErasedValues};
 use ingestia_pipeline::session::Session;
 use ingestia_pipeline::table_state::TableState;
 use ingestia_sources::scan::{Chunk, Scan};
@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 
 use super::journal::{Role, Target};
 use super::removal::RemovalState;
-use super::search::{SearchResult, Search};
+use super::search::{Search, SearchResult};
 
 /// Returns the files, and a warning for each file that could not be searched. A superseded row was never stored, so if
 /// `reads_files` is set, the files that no stored row names are searched too.
@@ -29,8 +29,11 @@ pub(super) fn files_with_matches(
 ) -> Result<(Vec<String>, Vec<Diagnostic>)> {
     let plan = table_state.plan();
     let erased = ErasedValues::new(own_matchers(&removed.targets).cloned().collect());
-    let batches =
-        table_state.run_log.batches.iter().filter(|batch| removed.matches.lines.contains_key(&batch.own_id()));
+    let batches = table_state
+        .run_log
+        .loaded_files
+        .iter()
+        .filter(|batch| removed.matches.lines.contains_key(&batch.own_id()));
     if erased.is_empty() {
         return Ok(Default::default());
     }
@@ -92,7 +95,7 @@ pub(super) fn find_lines(
     let erased = ErasedValues::new(own_matchers(search.targets).cloned().collect());
     let files = ingestia_sources::files::list(&table_state.table, None).unwrap_or_default();
     let mut read = HashSet::new();
-    for batch in table_state.run_log.batches.iter().filter(|batch| batches.contains(&batch.own_id())) {
+    for batch in table_state.run_log.loaded_files.iter().filter(|batch| batches.contains(&batch.own_id())) {
         let is_same_file = |file: &&SourceFile| {
             (&*file.identity, file.size, &file.stamp) == (batch.path(), batch.size, &batch.stamp)
         };
@@ -113,7 +116,7 @@ pub(super) fn find_lines(
 }
 
 /// Returns the matchers that apply to the table's own source.
-pub(super) fn own_matchers(targets: &[Target]) -> impl Iterator<Item = &Bound> {
+pub(super) fn own_matchers(targets: &[Target]) -> impl Iterator<Item = &BoundMatcher> {
     targets.iter().filter(|target| target.role == Role::Own).map(|target| &target.bound)
 }
 
@@ -122,8 +125,10 @@ fn chunks(table_state: &TableState, file: SourceFile) -> Result<impl Iterator<It
 }
 
 fn rows_in(chunk: &Chunk, erased: &ErasedValues) -> Result<BooleanBuffer> {
-    let invalid =
-        chunk.faults.iter().map(|diagnostic| (diagnostic.row as usize, diagnostic.kind == RowErrorKind::Malformed));
+    let invalid = chunk
+        .row_errors
+        .iter()
+        .map(|diagnostic| (diagnostic.row as usize, diagnostic.kind == RowErrorKind::Malformed));
     erased.rows_in(chunk, invalid)
 }
 

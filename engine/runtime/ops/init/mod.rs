@@ -53,7 +53,9 @@ pub struct DraftOptions {
 pub fn draft(file: &Path, options: &DraftOptions) -> Result<String> {
     if let Some(label) = options.encoding.as_ref().filter(|label| text::encoding(label).is_none()) {
         let diagnostic = Diagnostic::error(Code::InvalidValue, format!("unknown encoding {}", code(label)));
-        return Err(Error::usage(diagnostic.with_help("expected a name such as `utf-16le` or `windows-1252`")));
+        return Err(Error::usage(
+            diagnostic.with_help("expected a name such as `utf-16le` or `windows-1252`"),
+        ));
     }
     let given = Source {
         sheet: options.sheet.clone().map(Sheets::One),
@@ -73,7 +75,8 @@ pub fn draft(file: &Path, options: &DraftOptions) -> Result<String> {
     let rows = (MAX_VALUES / width).min(MAX_ROWS).div_ceil(files.len());
     let mut sample = combine::combine(files.iter().map(|file| sample(file, &given, rows)))?;
     if sample.columns.is_empty() {
-        let diagnostic = Diagnostic::error(Code::NoColumns, "the file has no columns to draft a dictionary from");
+        let diagnostic =
+            Diagnostic::error(Code::NoColumns, "the file has no columns to draft a dictionary from");
         return Err(Error::rejected(
             diagnostic.with_help("give one that has a header or a record").in_file(source.to_string()),
         ));

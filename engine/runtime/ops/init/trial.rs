@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ingestia_common::error::{Error, ErrorKind, Result};
-use ingestia_core::check::{self, Integrity, Surroundings};
+use ingestia_core::check::{self, CheckContext, Integrity};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::document::Document;
 use ingestia_core::plan::TableRef;
@@ -17,7 +17,7 @@ const MAX_PARTS: usize = 16;
 /// A draft has neither an integrity dictionary nor a query.
 struct NoSurroundings;
 
-impl Surroundings for NoSurroundings {
+impl CheckContext for NoSurroundings {
     fn integrity(&mut self, _: &str) -> Result<Option<Arc<Integrity>>, Box<Diagnostic>> {
         Ok(None)
     }
@@ -28,8 +28,8 @@ impl Surroundings for NoSurroundings {
 }
 
 pub(super) fn check_draft(dictionary: &str, files: Vec<SourceFile>) -> Result<()> {
-    let document =
-        Document::parse("the draft", dictionary.as_bytes()).map_err(|diagnostic| Error::rejected(*diagnostic))?;
+    let document = Document::parse("the draft", dictionary.as_bytes())
+        .map_err(|diagnostic| Error::rejected(*diagnostic))?;
     let mut errors = Vec::new();
     let Some(checked) = check::check(document, &mut NoSurroundings, &mut errors) else {
         let help = "give the file a header with one name for each column, or pass --no-header";

@@ -62,7 +62,7 @@ pub fn compare(project: &Project, base: &Path) -> Result<Comparison> {
         (warning.level, warning.message) = (Level::Warning, format!("in the base: {}", diagnostic.message));
         warning.with_help("a table whose base cannot be read is shown whole, as it is declared now")
     };
-    Ok(Comparison { tables, warnings: base.faults.iter().map(warn).collect() })
+    Ok(Comparison { tables, warnings: base.diagnostics.iter().map(warn).collect() })
 }
 
 fn safe(description: &str) -> Change {

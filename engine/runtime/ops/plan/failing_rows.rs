@@ -35,9 +35,9 @@ pub(super) async fn check_changes(
     let mut rejects = false;
     for mut result in results.into_iter().filter(|result| result.failed > 0) {
         let check = trial.checks.iter().find(|check| check.name == result.name);
-        let binds = load.survivors().is_some()
+        let binds = load.surviving_rows().is_some()
             && result.severity != Severity::Warn
-            && check.is_none_or(|check| table_state.evolution.trial.checks.contains(check));
+            && check.is_none_or(|check| table_state.evolution.backfill.checks.contains(check));
         let parent = check.and_then(|check| parent(table_state.plan(), check));
         let growing = parent.filter(|parent| upstream.effect_on(parent).is_some());
         let help = match growing {
@@ -61,7 +61,7 @@ pub(super) async fn check_changes(
 /// A row that a column change makes invalid skips all checks. In that case the checks run again without the column
 /// changes, so that undoing such a change reveals no new failures.
 fn run_checks(load: &LoadContext, trial: &BackfillChecks) -> Result<(u64, Vec<RuleResult>)> {
-    let result = validate::try_stored(load, trial)?;
+    let result = validate::validate_stored(load, trial)?;
     let checks = trial.checks.len();
     let rows = result.rows();
     let mut results = result.totals.rules;
@@ -69,7 +69,8 @@ fn run_checks(load: &LoadContext, trial: &BackfillChecks) -> Result<(u64, Vec<Ru
         // Key columns are still checked, because a row without a valid key takes no part in uniqueness checks.
         let columns =
             trial.columns.iter().copied().filter(|column| load.table.plan.key().contains(column)).collect();
-        let alone = validate::try_stored(load, &BackfillChecks { columns, checks: trial.checks.clone() })?;
+        let alone =
+            validate::validate_stored(load, &BackfillChecks { columns, checks: trial.checks.clone() })?;
         results.splice(..checks, alone.totals.rules.into_iter().take(checks));
     }
     Ok((rows, results))
@@ -79,7 +80,7 @@ fn run_checks(load: &LoadContext, trial: &BackfillChecks) -> Result<(u64, Vec<Ru
 fn trial(planned_run: &mut PlannedRun, upstream: &Upstream) -> BackfillChecks {
     let PlannedRun { table_state, preview, parents, .. } = planned_run;
     let plan = table_state.plan();
-    let binding = &table_state.evolution.trial;
+    let binding = &table_state.evolution.backfill;
     let mut checks = binding.checks.clone();
     let unknown_parent = |check| {
         parent(plan, check).filter(|parent| !parents.contains_key(parent) || upstream.is_unsettled(parent))
@@ -87,7 +88,9 @@ fn trial(planned_run: &mut PlannedRun, upstream: &Upstream) -> BackfillChecks {
     for change in &mut preview.changes {
         let check = plan.checks.iter().find(|check| change.check.as_ref() == Some(&check.name));
         match check.and_then(unknown_parent) {
-            Some(parent) => change.help = Some(format!("the stored rows are checked once {parent} is loaded")),
+            Some(parent) => {
+                change.help = Some(format!("the stored rows are checked once {parent} is loaded"))
+            }
             None => change.stored_violations = change.check.as_ref().map(|_| 0),
         }
         checks.extend(check.filter(|check| !binding.checks.contains(check)).cloned());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ingestia_core::lineage::{Direction, Flow, Graph, Links, Node, Origin};
-use ingestia_core::outcome::{ChangeClass, ChangeKind, Touch};
+use ingestia_core::outcome::{ChangeClass, ChangeKind, Impact};
 use ingestia_metadata::lineage::{Builder, Reach};
 use ingestia_project::project::Table;
 use serde::Serialize;
@@ -67,16 +67,16 @@ fn columns(preview: &Preview) -> impl Iterator<Item = &String> {
     preview
         .changes
         .iter()
-        .flat_map(|change| if let Touch::Columns(names) = &change.touches { &names[..] } else { &[] })
+        .flat_map(|change| if let Impact::Columns(names) = &change.touches { &names[..] } else { &[] })
 }
 
 /// Whether the changes affect which rows the table holds.
 fn changes_rows(preview: &Preview) -> bool {
     let of_rows = preview.changes.iter().any(|change| match change.touches {
-        Touch::Rows => true,
-        Touch::Columns(_) => false,
+        Impact::Rows => true,
+        Impact::Columns(_) => false,
         // A new column that waits for `merge_schema` is refused, and harms no reader.
-        Touch::Untold => {
+        Impact::Unspecified => {
             change.class != ChangeClass::Safe && (change.kind != ChangeKind::Add || change.check.is_some())
         }
     });
@@ -97,7 +97,8 @@ fn affect(preview: &mut Preview, flow: &Flow, graph: &Graph, links: &Links) {
     for name in
         table.fields.iter().map(|field| field.name.as_str()).filter(|name| is_changed(name)).filter(is_gone)
     {
-        let is_dropped_column = |origin: &Origin| origin.dataset == table.id && origin.column.eq_ignore_ascii_case(name);
+        let is_dropped_column =
+            |origin: &Origin| origin.dataset == table.id && origin.column.eq_ignore_ascii_case(name);
         let is_unseen = |other: &&Flow| {
             let mut seen = other.rows.iter().chain(other.columns.iter().flat_map(|column| &column.origins));
             other.named.iter().any(is_dropped_column) && !seen.any(is_dropped_column)

@@ -132,7 +132,9 @@ impl PlannedRun {
     /// Fails if the table's stored state cannot be read.
     pub async fn load_context(&self, clock: DateTime<Utc>) -> Result<LoadContext> {
         let run = RunContext::new(String::new(), clock, self.resources.clone());
-        self.table_state.job(run, Vec::new(), &self.replaced, LoadOrder::default(), self.parents.clone()).await
+        self.table_state
+            .load_context(run, Vec::new(), &self.replaced, LoadOrder::default(), self.parents.clone())
+            .await
     }
 
     /// Completes the preview. `fails` is whether some stored rows would reject the run.
@@ -144,7 +146,8 @@ impl PlannedRun {
         let loads = is_fed || !inputs.is_empty() || !replaced.is_empty();
         // A table may be planned before its first file arrives, and a change to a stored table needs no file.
         let is_passable = |obstacle: &Diagnostic| {
-            obstacle.is_any(&[Code::NoFiles, Code::NoSource]) && (is_new || table_state.changes_without_rows())
+            obstacle.is_any(&[Code::NoFiles, Code::NoSource])
+                && (is_new || table_state.changes_without_rows())
         };
         let blockers = upstream.tables(|effect| effect == Effect::Stops);
         preview.action = match preview.action {
@@ -155,7 +158,7 @@ impl PlannedRun {
         };
         preview.effect = match preview.action {
             Action::Stop | Action::Blocked => Some(Effect::Stops),
-            _ if table_state.evolution.is_due || table_state.rebuilding => Some(Effect::Defines),
+            _ if table_state.evolution.needs_commit || table_state.rebuilding => Some(Effect::Defines),
             _ => loads.then_some(Effect::Loads),
         };
         preview.waits_for = if blockers.is_empty() { upstream.tables(|_| true) } else { blockers };
@@ -168,7 +171,10 @@ impl PlannedRun {
         };
         preview.pending_files = Some(inputs.iter().map(file).collect());
         preview.diagnostics.splice(..0, obstacles);
-        preview.diagnostics.iter_mut().for_each(|diagnostic| diagnostic.table = Some(table_state.table.name()));
+        preview
+            .diagnostics
+            .iter_mut()
+            .for_each(|diagnostic| diagnostic.table = Some(table_state.table.name()));
         Preview { explain: explain(table_state.context().replacing(&replaced), inputs, resources), ..preview }
     }
 }
@@ -176,11 +182,15 @@ impl PlannedRun {
 /// Builds a preview from the dictionary alone. The result is the same on any machine.
 pub(crate) fn declared(table: &Table) -> Result<Preview> {
     let storage = Storage::empty();
-    let store = storage.place(&Location::Local(std::path::absolute("/table").map_err(Error::storage)?))?;
+    let store =
+        storage.table_store(&Location::Local(std::path::absolute("/table").map_err(Error::storage)?))?;
     let table_state = TableState::new(table, &storage, store, None, RunLog::default())?;
     let session =
         Session::new(ExecConfig { threads: Some(NonZeroUsize::MIN), ..ExecConfig::default() }, storage)?;
-    Ok(Preview { explain: explain(table_state.context(), Vec::new(), session.resources()?), ..outline(&table_state) })
+    Ok(Preview {
+        explain: explain(table_state.context(), Vec::new(), session.resources()?),
+        ..outline(&table_state)
+    })
 }
 
 fn explain(table: TableContext, inputs: Vec<Input>, resources: Arc<ExecResources>) -> String {
@@ -198,7 +208,7 @@ fn of_stored(table_state: &TableState) -> Preview {
     } else {
         Action::of(&preview.changes, table_state.stored.is_none())
     };
-    preview.diagnostics.extend(table_state.run_log.fault.iter().flat_map(Error::warnings));
+    preview.diagnostics.extend(table_state.run_log.error.iter().flat_map(Error::warnings));
     preview
 }
 

@@ -42,7 +42,10 @@ impl PlanPreconditions {
             table_state.plan().references().into_iter().filter(|table| upstream.effect_on(table).is_some());
         Ok(Self {
             fed_by: fed_by.map(TableRef::to_string).collect(),
-            obstacles: obstacles.iter().map(|diagnostic| (diagnostic.code.clone(), diagnostic.file.clone())).collect(),
+            obstacles: obstacles
+                .iter()
+                .map(|diagnostic| (diagnostic.code.clone(), diagnostic.file.clone()))
+                .collect(),
             ..Self::of(table_state, inputs, replaced, resources).await?
         })
     }

@@ -13,7 +13,7 @@ use ingestia_project::project::{Project, Table};
 
 use super::{Purpose, walk};
 use crate::options::Options;
-use crate::saved_plan::{Action, TableVersion, Entry, LocationHash, PlanPreconditions, SavedPlan};
+use crate::saved_plan::{Action, Entry, LocationHash, PlanPreconditions, SavedPlan, TableVersion};
 
 const REPLAN: &str = "run `ingestia plan --out FILE` again, and review the new plan";
 
@@ -79,7 +79,11 @@ impl SavedPlan {
         let saved = &self.entry(&table_state.table.name())?.preconditions;
         let now = PlanPreconditions::of(table_state, inputs, replaced, resources).await?;
         fail_if_any(saved.changes_since(&now, &saved.fed_by))?;
-        if saved.follows_upstream(table_state.plan(), &now) { Ok(()) } else { fail_if_any(saved.file_changes(&now)) }
+        if saved.follows_upstream(table_state.plan(), &now) {
+            Ok(())
+        } else {
+            fail_if_any(saved.file_changes(&now))
+        }
     }
 
     fn entry(&self, table: &str) -> Result<&Entry> {
@@ -159,8 +163,8 @@ impl PlanPreconditions {
         let dictionary = (self.fingerprint != now.fingerprint).then(|| {
             format!("the dictionary of {table}, or the integrity dictionary that it names, has changed")
         });
-        let own =
-            describe_version_change(self.stored.as_ref(), now.stored.as_ref()).map(|how| format!("{table} {how}"));
+        let own = describe_version_change(self.stored.as_ref(), now.stored.as_ref())
+            .map(|how| format!("{table} {how}"));
         let read = now.reads.iter().filter_map(|(other, now)| {
             let saved = self.reads.get(other)?;
             let runs = |edition: &Option<TableVersion>| edition.as_ref().map_or(0, |edition| edition.runs);

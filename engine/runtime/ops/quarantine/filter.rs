@@ -9,8 +9,8 @@ use ingestia_common::resources::ExecResources;
 use ingestia_common::workers::off_runtime;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::suggest::{closest, code, hint};
-use ingestia_pipeline::open_rows::look_at;
-use ingestia_pipeline::quarantine::{Row, Which, at, open, scan};
+use ingestia_pipeline::open_rows::open_read_only;
+use ingestia_pipeline::quarantine::{Row, StatusFilter, at, open, scan};
 use ingestia_project::project::Table;
 use ingestia_table::delta::Storage;
 use ingestia_table::run_log;
@@ -121,29 +121,30 @@ impl KnownNames {
         resources: &Arc<ExecResources>,
     ) -> Result<()> {
         let plan = table.plan();
-        let table_state = look_at(table, storage, resources).await?;
+        let table_state = open_read_only(table, storage, resources).await?;
         self.rules.extend(plan.checks.iter().map(|check| check.name.clone()));
         self.rules.extend(["malformed", "delete_when"].map(String::from));
         for column in &plan.columns {
             self.rules.extend(["type", "not_null"].map(|check| format!("{check}:{}", column.name)));
         }
-        self.files.extend(table_state.run_log.batches.iter().map(|batch| batch.file.clone()));
-        if let Some(reader) = open(&table_state.quarantine).await?.filter(|_| !self.errors(filter).is_empty()) {
+        self.files.extend(table_state.run_log.loaded_files.iter().map(|batch| batch.file.clone()));
+        if let Some(reader) = open(&table_state.quarantine).await?.filter(|_| !self.errors(filter).is_empty())
+        {
             let note = |row: Row| {
                 self.rules.extend(row.violations);
                 self.runs.insert(row.run);
                 self.files.insert(row.file);
                 Ok(())
             };
-            scan(&reader, Which::All, &[at::VIOLATIONS, at::FILE, at::RUN], resources, note).await?;
+            scan(&reader, StatusFilter::All, &[at::VIOLATIONS, at::FILE, at::RUN], resources, note).await?;
         }
         let has_unknown_run = filter.runs.iter().any(|run| !self.runs.contains(run));
         if let Some(reader) =
             table_state.stored.as_ref().filter(|_| has_unknown_run && table_state.run_log.head.is_some())
         {
-            let records = run_log::chain(&reader.stored, |_| false).await?;
+            let records = run_log::chain(&reader.snapshot, |_| false).await?;
             self.runs.extend(records.into_iter().map(|record| record.summary.run_id));
-            self.runs.extend(run_log::rejected_ids(&table_state.place).await?);
+            self.runs.extend(run_log::rejected_ids(&table_state.store).await?);
         }
         Ok(())
     }

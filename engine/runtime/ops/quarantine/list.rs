@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use ingestia_common::error::Result;
 use ingestia_common::workers::off_runtime;
 use ingestia_core::text::{Cell, json};
-use ingestia_pipeline::open_rows::{OpenRowIndex, look_at};
+use ingestia_pipeline::open_rows::{OpenRowIndex, open_read_only};
 use ingestia_pipeline::quarantine::Row;
 use ingestia_project::project::Table;
 use ingestia_sources::reader::Members;
@@ -82,7 +82,8 @@ pub async fn list_quarantine(
         let session = options.reading_session()?;
         let resources = session.resources()?;
         let row_index =
-            OpenRowIndex::open(&look_at(&table, &session.storage, &resources).await?, &resources).await?;
+            OpenRowIndex::open(&open_read_only(&table, &session.storage, &resources).await?, &resources)
+                .await?;
         let mut builder = ListingBuilder::new(&row_index, limit);
         let matcher = filter.matcher();
         let count = |file, row: Row| {

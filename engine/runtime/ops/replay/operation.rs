@@ -10,7 +10,7 @@ use ingestia_core::outcome::FileResult;
 use ingestia_core::plan::{Plan, Test, WriteMode};
 use ingestia_pipeline::context::{Input, LoadContext, Novelty, RunContext};
 use ingestia_pipeline::exec::StagedChanges;
-use ingestia_pipeline::incremental::{note_release, standing};
+use ingestia_pipeline::incremental::{note_release, validation_hash};
 use ingestia_pipeline::open_rows::{OpenRowIndex, OpenRows, chosen_inputs};
 use ingestia_pipeline::quarantine::{DISCARDED, RELEASED};
 use ingestia_pipeline::table_state::TableState;
@@ -53,21 +53,27 @@ impl Operation for Replay {
     ) -> Result<Preparation> {
         let resources = &context.resources;
         let matcher = self.filter.matcher();
-        let mut rows =
-            OpenRows::load(OpenRowIndex::open(table_state, resources).await?, |row| matcher.takes(row), resources)
-                .await?;
+        let mut rows = OpenRows::load(
+            OpenRowIndex::open(table_state, resources).await?,
+            |row| matcher.takes(row),
+            resources,
+        )
+        .await?;
         let mut is_corrected = false;
         let mut warnings = Vec::new();
         if let ReplayMode::Replay(from) = &self.mode {
             if let Some(from) = from {
                 (is_corrected, warnings) = correct(&mut rows, from, resources)?;
             }
-            warnings.extend(super::stored_already::skip_stored_rows(&mut rows, table_state, resources).await?);
+            warnings
+                .extend(super::stored_already::skip_stored_rows(&mut rows, table_state, resources).await?);
         }
         let prepared = match self.mode {
             _ if rows.chosen().next().is_none() => Ok(Preparation::Nothing),
             ReplayMode::Discard => discard(&rows, table_state, context, outcome).await,
-            ReplayMode::Replay(_) => self.replay(rows, is_corrected, run, table_state, context, outcome).await,
+            ReplayMode::Replay(_) => {
+                self.replay(rows, is_corrected, run, table_state, context, outcome).await
+            }
         };
         outcome.diagnostics.extend(warnings);
         prepared
@@ -80,7 +86,7 @@ async fn discard(
     context: &RunContext,
     outcome: &mut Outcome,
 ) -> Result<Preparation> {
-    let standing = table_state.standing_state()?;
+    let standing = table_state.repair_state()?;
     outcome.rows.read = rows.chosen().count() as u64;
     outcome.rows.skipped = outcome.rows.read;
     let quarantine =
@@ -103,14 +109,14 @@ impl Replay {
         inputs.iter_mut().filter(|_| is_corrected).for_each(|input| input.novelty = Novelty::Corrected);
         outcome.changes.clone_from(&table_state.evolution.changes);
         let load = Arc::new(replay_context(run, table_state, inputs, context).await?);
-        let standing_state = table_state.standing_state()?;
+        let standing_state = table_state.repair_state()?;
         let mut staged = run.stage(table_state, &load, None, outcome).await?;
         let mut watermark = standing_state.watermark.clone();
         if let Some(watermark) = &mut watermark {
             let released = load.inputs.iter().zip(&outcome.files).filter(|(_, file)| has_released(file));
             outcome.is_fill_due = note_release(watermark, released.map(|(input, _)| &input.file));
             if matches!(self.mode, ReplayMode::Replay(None)) && self.filter.is_empty() {
-                watermark.standing = standing(table_state.plan(), &load);
+                watermark.standing = validation_hash(table_state.plan(), &load);
             }
         }
         let again = RepeatFailures::find(&mut rows, &load, &std::mem::take(&mut staged.quarantine)).await?;
@@ -129,8 +135,9 @@ impl Replay {
             watermark,
             ..standing_state
         };
-        let replaces_metadata = table_state.new_definition().is_some();
-        Ok(PreparedCommit { table: load.table.clone(), staged, state, replaces_metadata, operation: None }.into())
+        let replaces_metadata = table_state.new_metadata().is_some();
+        Ok(PreparedCommit { table: load.table.clone(), staged, state, replaces_metadata, operation: None }
+            .into())
     }
 }
 
@@ -142,7 +149,7 @@ async fn replay_context(
 ) -> Result<LoadContext> {
     table_state.evolution.consent(run.options.migrate)?;
     // Only an overwrite gets this far with a new non-nullable column, since it expects to replace every stored row.
-    let mut columns = table_state.layout.fields.iter().zip(&table_state.evolution.origins);
+    let mut columns = table_state.layout.fields.iter().zip(&table_state.evolution.column_sources);
     if let Some((field, _)) =
         columns.find(|(field, (_, origin))| !field.nullable && *origin == ColumnSource::Null)
     {
@@ -154,9 +161,10 @@ async fn replay_context(
     // Snapshots are recorded in the order in which they were applied, and their times may have overruled
     // `source.order`.
     let declared = table_state.plan().source.order.filter(|_| !table_state.plan().delete_missing);
-    let order = LoadOrder::new(&table_state.run_log.batches, declared);
+    let order = LoadOrder::new(&table_state.run_log.loaded_files, declared);
     inputs.iter_mut().for_each(|input| input.rank = Some(order.of_batch(&input.batch_id).unwrap_or(0)));
-    let mut load = table_state.job(context.clone(), inputs, &[], order, table_state.parents().await?).await?;
+    let mut load =
+        table_state.load_context(context.clone(), inputs, &[], order, table_state.parents().await?).await?;
     load.table.plan = Arc::new(replay_plan(&load.table.plan));
     Ok(load)
 }
@@ -187,7 +195,8 @@ fn replayed(
     staged: &StagedChanges,
     files: &[FileResult],
 ) -> Vec<LoadedFile> {
-    let by_id: HashMap<_, _> = table_state.run_log.batches.iter().map(|batch| (batch.own_id(), batch)).collect();
+    let by_id: HashMap<_, _> =
+        table_state.run_log.loaded_files.iter().map(|batch| (batch.own_id(), batch)).collect();
     let with_rows = files.iter().enumerate().filter(|(_, file)| has_released(file));
     let noted = with_rows.filter_map(|(input, file)| {
         let mut batch = LoadedFile::clone(by_id.get(&file.batch_id)?);
@@ -195,7 +204,7 @@ fn replayed(
         let was_corrected = batch.corrected.unwrap_or(true) && !batch.replays.is_empty();
         batch.corrected = Some(was_corrected || load.inputs[input].novelty == Novelty::Corrected);
         batch.replays.insert(number, load.run.id.clone());
-        batch.traces.extend(staged.traces_of(input));
+        batch.traces.extend(staged.key_log_files_of(input));
         Some(batch)
     });
     noted.collect()

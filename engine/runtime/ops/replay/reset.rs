@@ -6,7 +6,7 @@ use ingestia_common::error::Result;
 use ingestia_common::outcome::Outcome;
 use ingestia_pipeline::context::RunContext;
 use ingestia_pipeline::exec::StagedChanges;
-use ingestia_pipeline::quarantine::{Which, open, scan};
+use ingestia_pipeline::quarantine::{StatusFilter, open, scan};
 use ingestia_pipeline::table_state::TableState;
 use ingestia_table::run_log::{DISCARD, QuarantineDelete};
 
@@ -37,10 +37,10 @@ impl Operation for Reset {
                 outcome.rows.read += 1;
                 Ok(())
             };
-            scan(&reader, Which::Open, &[], resources, count).await?;
+            scan(&reader, StatusFilter::Open, &[], resources, count).await?;
         }
         outcome.rows.skipped = outcome.rows.read;
-        let mut state = table_state.standing_state()?;
+        let mut state = table_state.repair_state()?;
         state.quarantine.sweep = Some(QuarantineDelete::All);
         Ok(PreparedCommit::for_repair(table_state, StagedChanges::default(), state).into())
     }

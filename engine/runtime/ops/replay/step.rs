@@ -6,7 +6,7 @@
 use ingestia_common::error::{Error, Result};
 use ingestia_pipeline::context::{LoadContext, RunContext};
 use ingestia_pipeline::open_rows::OpenRows;
-use ingestia_pipeline::quarantine::{OPEN, Row, Which, scan, sink, staged_view, to_batch};
+use ingestia_pipeline::quarantine::{OPEN, Row, StatusFilter, scan, sink, staged_reader, to_batch};
 use ingestia_table::delta::TableStore;
 use ingestia_table::run_log::{QuarantineDelete, QuarantineStep};
 use object_store::path::Path;
@@ -46,19 +46,22 @@ impl RepeatFailures {
         let note = |failed: Row| {
             // Among identical rows, takes the first that is not matched yet.
             let wanted = key(&failed);
-            let position = keys.partition_point(|&(key, at)| key < wanted || (key == wanted && again.rows[at]));
+            let position =
+                keys.partition_point(|&(key, at)| key < wanted || (key == wanted && again.rows[at]));
             let found = keys.get(position).filter(|(key, _)| *key == wanted);
-            let &(_, at) = found.ok_or_else(|| Error::internal("a replay quarantined a row that it never read"))?;
+            let &(_, at) =
+                found.ok_or_else(|| Error::internal("a replay quarantined a row that it never read"))?;
             let previous = rows.row(at)?;
-            let current = Row { violations: failed.violations, messages: failed.messages, ..previous.clone() };
+            let current =
+                Row { violations: failed.violations, messages: failed.messages, ..previous.clone() };
             again.rows[at] = true;
             if current != previous {
                 (again.has_changed, rows.entries[at].slot) = (true, rows.spill.put(&current)?);
             }
             Ok(())
         };
-        let staged = staged_view(&load.table.quarantine, &step.add).await?;
-        scan(&staged, Which::All, &staged.all_columns(), &load.run.resources, note).await?;
+        let staged = staged_reader(&load.table.quarantine, &step.add).await?;
+        scan(&staged, StatusFilter::All, &staged.all_columns(), &load.run.resources, note).await?;
         for file in &step.add {
             load.table.quarantine.delete(&Path::from(file.path.as_str())).await?;
         }

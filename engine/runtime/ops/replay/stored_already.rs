@@ -26,7 +26,7 @@ pub(super) async fn skip_stored_rows(
     let reader = table_state.stored.as_ref().filter(|_| table_state.plan().replaces_partitions());
     let columns = [BATCH_ID, SOURCE_LINE, INGESTION_ID].map(|name| table_state.layout.position(name));
     let (Some(reader), [Some(batch), Some(line), Some(run)]) = (reader, columns) else { return Ok(None) };
-    let records = run_log::chain(&reader.stored, |_| false).await?;
+    let records = run_log::chain(&reader.snapshot, |_| false).await?;
     let sequences: HashMap<_, _> =
         records.iter().map(|record| (record.summary.run_id.as_str(), record.sequence)).collect();
     // By file and line: the sequence number of the run that quarantined the row, and whether an earlier run stored

@@ -27,7 +27,8 @@ pub(super) struct BatchUpdate {
 
 impl BatchUpdate {
     pub fn new(timeline: &Timeline, run_log: &RunLog) -> Self {
-        let current: LoadedFiles = run_log.batches.iter().map(|batch| (batch.own_id(), batch.clone())).collect();
+        let current: LoadedFiles =
+            run_log.loaded_files.iter().map(|batch| (batch.own_id(), batch.clone())).collect();
         let mut update = Self {
             updated: current.clone(),
             current,
@@ -70,7 +71,8 @@ impl BatchUpdate {
         let replays = timeline.later_writes().filter(|&run| !timeline.is_load(run));
         let writers: Vec<_> = replays.chain([timeline.target]).map(|run| identity.bounds_of(run)).collect();
         let mut selection = Selection { to_restore: diff.removed().collect(), ..Selection::default() };
-        let may_hold = |file| timeline.is_rollback() || writers.iter().any(|run| reader.may_hold(file, run));
+        let may_hold =
+            |file| timeline.is_rollback() || writers.iter().any(|run| reader.may_contain(file, run));
         identity.scan(reader, may_hold, &identity.hashed_columns(), &mut selection, |file, rows| {
             let hashes = identity.hashes(&reader.files[file], rows)?.into_iter().enumerate();
             let to_remove = hashes.filter(|&(row, hash)| {

@@ -13,7 +13,7 @@ use super::timeline::Timeline;
 /// Refuses the revert if a later run depends on the target, or if it would restore the changes of a reverted run.
 pub(super) fn check(table_state: &TableState, timeline: &Timeline) -> Result<()> {
     let plan = table_state.plan();
-    let replacing = replacing_runs(&table_state.run_log.batches, timeline);
+    let replacing = replacing_runs(&table_state.run_log.loaded_files, timeline);
     let conflict = |run: usize| {
         let later = &timeline.records[run];
         let reason = match later.state.declared.write_mode {
@@ -106,7 +106,7 @@ fn replacing_runs(batches: &[LoadedFile], timeline: &Timeline) -> HashSet<usize>
     }
     let own = batches.iter().filter(|batch| own.contains(batch.own_id().as_str()));
     let revisions: HashMap<_, _> = own.clone().map(|batch| (&batch.file, batch.revision)).collect();
-    let places: HashMap<_, _> = own.map(|batch| (batch.place(), batch.revision)).collect();
+    let places: HashMap<_, _> = own.map(|batch| (batch.first_revision_id(), batch.revision)).collect();
     // A file that has moved is replaced under another name.
     let replaces = |batch: &LoadedFile| {
         let by_name = revisions.get(&batch.file).filter(|_| batch.replaces);

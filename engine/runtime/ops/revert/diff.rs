@@ -46,7 +46,8 @@ impl RowDiff {
         let RevertContext { load, reader, identity, .. } = context;
         let is_complete = entry.is_some();
         let Entry { added, removed } = entry.unwrap_or_else(|| {
-            let own = (0..reader.files.len()).filter(|&file| reader.may_hold(file, &identity.bounds_of(run)));
+            let own =
+                (0..reader.files.len()).filter(|&file| reader.may_contain(file, &identity.bounds_of(run)));
             Entry { added: own.map(|file| reader.files[file].clone()).collect(), removed: Vec::new() }
         });
         let removed_files = removed.len();

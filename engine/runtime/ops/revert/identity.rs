@@ -66,8 +66,9 @@ impl<'a> RowIdentity<'a> {
         let columns: Vec<_> = self.hashed_columns().into_iter().map(|at| rows.columns[at].clone()).collect();
         let mut hashes = row_hashes(&columns)?;
         if self.load.table.plan.replaces_partitions() {
-            let partition =
-                xxh3_128(format!("{:?}", file.partition(&self.load.table.layout.helper_names())).as_bytes());
+            let partition = xxh3_128(
+                format!("{:?}", file.partition(&self.load.table.layout.partition_names())).as_bytes(),
+            );
             hashes.iter_mut().for_each(|hash| *hash ^= partition);
         }
         Ok(hashes)

@@ -192,7 +192,7 @@ async fn check_earlier_reverts(
         if !conflicts::left_keys(&timeline.records[revert]) {
             continue;
         }
-        let entry = load.table.place.entry(timeline.records[run].summary.version.unwrap_or_default()).await?;
+        let entry = load.table.store.entry(timeline.records[run].summary.version.unwrap_or_default()).await?;
         let Some(entry) = entry.filter(|_| timeline.migration_since(run).is_none()) else {
             return Err(refusals::reverted_before(timeline, run, revert));
         };
@@ -216,8 +216,9 @@ async fn check_earlier_reverts(
 /// version that arrives later.
 fn closes_later_rows(context: &RevertContext, later: &[usize], deletes: &Tombstones) -> Result<bool> {
     let RevertContext { load, reader, timeline, identity, .. } = context;
-    let wanted =
-        |file| !deletes.is_empty() && later.iter().any(|&run| reader.may_hold(file, &identity.bounds_of(run)));
+    let wanted = |file| {
+        !deletes.is_empty() && later.iter().any(|&run| reader.may_contain(file, &identity.bounds_of(run)))
+    };
     let columns = [&load.table.key[..], &[identity.run_column]].concat();
     let mut closes = false;
     identity.scan(reader, wanted, &columns, &mut closes, |_, rows| {
@@ -237,10 +238,12 @@ fn closes_later_rows(context: &RevertContext, later: &[usize], deletes: &Tombsto
 fn labels(context: &RevertContext, diff: &RowDiff, wanted: &HashSet<KeyHash>) -> Result<Vec<KeyLabel>> {
     let RevertContext { load, identity, .. } = context;
     let label = |rows: &StoredRows, row: usize| -> KeyLabel {
-        let value = |column: usize| if load.table.layout.sensitive.contains(&column) {
-            Some(MASK.to_owned())
-        } else {
-            cast::text(&rows.columns[column], row)
+        let value = |column: usize| {
+            if load.table.layout.sensitive.contains(&column) {
+                Some(MASK.to_owned())
+            } else {
+                cast::text(&rows.columns[column], row)
+            }
         };
         load.table
             .key

@@ -83,9 +83,9 @@ async fn prepare(
     context: &RunContext,
     outcome: &mut Outcome,
 ) -> Result<Preparation> {
-    let state = table_state.standing_state()?;
+    let state = table_state.repair_state()?;
     let reader = refusals::matching_table(table_state, &state)?;
-    let records = run_log::chain(&reader.stored, |_| false).await?;
+    let records = run_log::chain(&reader.snapshot, |_| false).await?;
     let timeline = Timeline::new(&records, refusals::find_run(table_state, &records, run_id).await?);
     if !timeline.is_live(timeline.target) {
         let message = format!("run {} is reverted already", timeline.id(timeline.target));
@@ -94,13 +94,13 @@ async fn prepare(
     }
     refusals::run_can_be_undone(table_state, &timeline)?;
     conflicts::check(table_state, &timeline)?;
-    let load = LoadContext::without_inputs(table_state.standing_context(), context.clone(), BTreeMap::new());
+    let load = LoadContext::without_inputs(table_state.repair_context(), context.clone(), BTreeMap::new());
     let context = RevertContext {
         load: &load,
         reader,
         timeline: &timeline,
         identity: RowIdentity::new(&load, &records)?,
-        key_log: KeyLog::new(&load.table.place, &records),
+        key_log: KeyLog::new(&load.table.store, &records),
     };
     Ok(prepare_commit(table_state, &context, state, outcome).await?.into())
 }
@@ -130,7 +130,7 @@ async fn prepare_commit(
     let state = RunState {
         watermark,
         quarantine: quarantined::undo(context, &batches, &mut reverted).await?,
-        tombstones: tombstones.remaining.store(&load.table.place, &load.run.staging).await?,
+        tombstones: tombstones.remaining.store(&load.table.store, &load.run.staging).await?,
         undone: timeline.undone(),
         complete: timeline.is_rollback(),
         batches: batches.restated(),

@@ -49,11 +49,11 @@ pub(super) async fn undo(
 /// Finds a run's commit to the quarantine table. Returns an empty entry if the run made none, and None if the log no
 /// longer reaches back that far.
 async fn commit_of(reader: &SnapshotReader, record: &RunRecord) -> Result<Option<Entry>> {
-    let store = &reader.stored.place;
+    let store = &reader.snapshot.store;
     let application = format!("ingestia:{}", record.chain);
-    for version in (0..=reader.stored.version()).rev() {
-        let Some(heading) = store.heading(version).await? else { return Ok(None) };
-        match heading.markers.iter().find(|(marked, _)| *marked == application) {
+    for version in (0..=reader.snapshot.version()).rev() {
+        let Some(heading) = store.commit_info(version).await? else { return Ok(None) };
+        match heading.transactions.iter().find(|(marked, _)| *marked == application) {
             Some((_, sequence)) if *sequence == record.sequence as i64 => return store.entry(version).await,
             Some((_, sequence)) if *sequence < record.sequence as i64 => break,
             _ => {}

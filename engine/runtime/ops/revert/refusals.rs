@@ -28,14 +28,19 @@ fn refusal(code: Code, message: impl Into<String>, help: &str) -> Error {
 }
 
 /// Returns the stored table. Fails unless it has control columns and matches its dictionary.
-pub(super) fn matching_table<'a>(table_state: &'a TableState, state: &RunState) -> Result<&'a SnapshotReader> {
-    let reader = table_state.stored.as_deref().filter(|reader| reader.stored.has_column(INGESTION_ID));
-    let Some(reader) = reader.filter(|_| table_state.plan().control_columns) else { return Err(no_control_columns()) };
+pub(super) fn matching_table<'a>(
+    table_state: &'a TableState,
+    state: &RunState,
+) -> Result<&'a SnapshotReader> {
+    let reader = table_state.stored.as_deref().filter(|reader| reader.snapshot.has_column(INGESTION_ID));
+    let Some(reader) = reader.filter(|_| table_state.plan().control_columns) else {
+        return Err(no_control_columns());
+    };
     let evolution = &table_state.evolution;
     let was = &state.declared;
     let now = &evolution.declared;
     if evolution.is_migration()
-        || evolution.origins.iter().any(|(_, origin)| !matches!(origin, ColumnSource::Column(..)))
+        || evolution.column_sources.iter().any(|(_, origin)| !matches!(origin, ColumnSource::Column(..)))
         || (now.write_mode, &now.key, &now.version) != (was.write_mode, &was.key, &was.version)
     {
         let message =
@@ -58,7 +63,7 @@ pub(super) async fn find_run(table_state: &TableState, records: &[RunRecord], pr
     let (table, help) = (&table_state.plan().table, "`history` lists the table's runs");
     match found[..] {
         [only] => Ok(only),
-        [] if run_log::rejected_ids(&table_state.place).await?.iter().any(|id| fits(id)) => Err(refusal(
+        [] if run_log::rejected_ids(&table_state.store).await?.iter().any(|id| fits(id)) => Err(refusal(
             Code::NothingToRevert,
             format!("run `{prefix}` was rejected, so it changed nothing"),
             help,
@@ -101,8 +106,9 @@ pub(super) fn run_can_be_undone(table_state: &TableState, timeline: &Timeline) -
     let is_out_of_sync = |diagnostic: &Diagnostic| {
         ingestia_pipeline::quarantine::is_out_of_step(diagnostic) || diagnostic.is(Code::DamagedRecord)
     };
-    if let Some(recovery) =
-        timeline.records[..=timeline.target].iter().find(|run| run.summary.diagnostics.iter().any(is_out_of_sync))
+    if let Some(recovery) = timeline.records[..=timeline.target]
+        .iter()
+        .find(|run| run.summary.diagnostics.iter().any(is_out_of_sync))
     {
         let message = format!(
             "before run {}, the table did not fit the record of what it had loaded",
@@ -118,7 +124,12 @@ pub(super) fn run_can_be_undone(table_state: &TableState, timeline: &Timeline) -
             "take the change back in the dictionary, and apply that",
         ));
     }
-    if table_state.run_log.batches.iter().any(|batch| batch.anonymous && own.contains(batch.own_id().as_str())) {
+    if table_state
+        .run_log
+        .loaded_files
+        .iter()
+        .any(|batch| batch.anonymous && own.contains(batch.own_id().as_str()))
+    {
         Err(no_control_columns())
     } else {
         Ok(())
@@ -173,7 +184,11 @@ pub(super) fn dropped_rows_unknown(record: &RunRecord) -> Error {
         "the rows that run {} superseded or skipped are not known, and the next increment would load them",
         record.summary.run_id
     );
-    refusal(Code::RowsUnknown, message, "correct the rows in the database, and run `apply --rebuild --migrate`")
+    refusal(
+        Code::RowsUnknown,
+        message,
+        "correct the rows in the database, and run `apply --rebuild --migrate`",
+    )
 }
 
 pub(super) fn migrated(record: &RunRecord, migration: &RunRecord) -> Error {
@@ -187,7 +202,7 @@ pub(super) fn migrated(record: &RunRecord, migration: &RunRecord) -> Error {
 /// Fails if vacuum has deleted any of `files`, which are paths in the table's folder.
 pub(super) async fn ensure_files(context: &RevertContext<'_>, files: &[String]) -> Result<()> {
     for file in files {
-        if !context.load.table.place.has(&Path::from(file.as_str())).await? {
+        if !context.load.table.store.has(&Path::from(file.as_str())).await? {
             return Err(vacuumed(context.timeline.target()));
         }
     }
@@ -246,7 +261,8 @@ pub(super) fn check_constraints(
         reader.files.iter().enumerate().filter(|(at, _)| !leaving.contains(at)).map(|(_, file)| file.clone());
     // Restored files come first. The later of two equal keys is reported, and that should be the conflicting stored
     // row.
-    let files = staged.add.iter().map(|add| DataFile::staged(&load.table.place, add)).chain(staying).collect();
+    let files =
+        staged.add.iter().map(|add| DataFile::staged(&load.table.store, add)).chain(staying).collect();
     let plan = Arc::new(Plan { write_mode: WriteMode::Append, ..Plan::clone(&load.table.plan) });
     let after = LoadContext {
         table: TableContext { plan, stored: Some(Arc::new(reader.over(files))), ..load.table.clone() },

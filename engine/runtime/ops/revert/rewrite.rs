@@ -58,7 +58,7 @@ pub fn rewrite(
 
     let (sink, feed) = (
         load.sink(load.table.layout.clone()),
-        load.table.definition.change_feed().then(|| ChangeDataWriter::sink(load)),
+        load.table.metadata.change_feed().then(|| ChangeDataWriter::sink(load)),
     );
     let cursor = Cursor::default();
     let [kept, removed, restored] = <[AtomicU64; 3]>::default();

@@ -131,7 +131,7 @@ impl<'a> Timeline<'a> {
         }
         let refusal = match self.migration_since(self.target) {
             Some(migration) => refusals::migrated(record, migration),
-            None => match load.table.place.entry(record.summary.version.unwrap_or_default()).await? {
+            None => match load.table.store.entry(record.summary.version.unwrap_or_default()).await? {
                 Some(entry) => return Ok(Some(entry)),
                 None => refusals::vacuumed(record),
             },

@@ -31,7 +31,9 @@ pub(super) async fn undo(context: &RevertContext<'_>) -> Result<TombstoneUpdate>
     let mut own = Tombstones::none();
     if !written.is_empty() && !current.is_empty() && timeline.operation(timeline.target) != REVERT {
         // The run may have compacted earlier tombstone files into its own.
-        own = read_tombstones(context, &written).await?.without(&read_tombstones(context, &only(before, after)).await?)?;
+        own = read_tombstones(context, &written)
+            .await?
+            .without(&read_tombstones(context, &only(before, after)).await?)?;
     }
     let remaining = if timeline.is_rollback() {
         read_tombstones(context, before).await?
@@ -49,7 +51,7 @@ async fn read_tombstones(context: &RevertContext<'_>, files: &[String]) -> Resul
     let load = context.load;
     let Some(version) = load.table.plan.version_column() else { return Ok(Tombstones::none()) };
     refusals::ensure_files(context, files).await?;
-    Tombstones::load(&load.table.place, files, &load.table.plan.columns[version].data_type).await
+    Tombstones::load(&load.table.store, files, &load.table.plan.columns[version].data_type).await
 }
 
 /// Returns a predicate on `rows`: whether a row's key was deleted at a greater version, and in scd2 before the row's

@@ -3,7 +3,7 @@
 
 use ingestia_common::error::Result;
 use ingestia_pipeline::incremental::withholding;
-use ingestia_pipeline::key_log::{KeyEvent, KeyEventKind, mark};
+use ingestia_pipeline::key_log::{KeyEvent, KeyEventKind, version_digest};
 use ingestia_table::run_log::{Digest, Tombstones, Watermark, digests};
 
 use super::diff::RowDiff;
@@ -67,7 +67,7 @@ async fn marks(context: &RevertContext<'_>, diff: &RowDiff, deletes: &Tombstones
     }
     for key in deletes.keys() {
         for &at in deletes.of(key) {
-            marks.push(mark(key, &deletes.versions, at as usize)?);
+            marks.push(version_digest(key, &deletes.versions, at as usize)?);
         }
     }
     let mut columns = [&load.table.key[..], &[identity.run_column]].concat();
@@ -80,8 +80,9 @@ async fn marks(context: &RevertContext<'_>, diff: &RowDiff, deletes: &Tombstones
         |_, rows| {
             let mut key = digests(&rows.columns, &load.table.key);
             let own = (0..rows.len).filter(|&row| identity.run(rows, row) == Some(timeline.target));
-            let own =
-                own.map(|row| mark(&key(row)?, &rows.columns[version], row)).collect::<Result<Vec<_>>>()?;
+            let own = own
+                .map(|row| version_digest(&key(row)?, &rows.columns[version], row))
+                .collect::<Result<Vec<_>>>()?;
             Ok(move |marks: &mut Vec<Digest>| marks.extend(own))
         },
     )?;

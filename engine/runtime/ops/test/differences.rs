@@ -10,7 +10,7 @@ use ingestia_common::cast;
 use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_common::outcome::Outcome;
 use ingestia_common::util::counted;
-use ingestia_core::check::cases::{Cell, Expected, Failures, Rows};
+use ingestia_core::check::cases::{Cell, Expectation, Failures, Rows};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::{RuleResult, Sample, Unit};
 use ingestia_core::plan::Severity;
@@ -39,7 +39,7 @@ pub struct RowDifference {
 type Row = Vec<Option<String>>;
 
 /// Describes each difference in the run's status, violations and counts.
-pub(super) fn of_outcome(expected: &Expected, outcome: &Outcome) -> Vec<String> {
+pub(super) fn of_outcome(expected: &Expectation, outcome: &Outcome) -> Vec<String> {
     let mut failures = Vec::new();
     match (expected.rejected, outcome.error) {
         (true, None) => failures.push("expected the run to be rejected, but it committed".to_owned()),
@@ -72,7 +72,10 @@ pub(super) fn failure_reason(outcome: &Outcome) -> Option<String> {
         Some(format!("{} failed{row}: {}", code(&rule.name), reason(rule, first)))
     };
     let diagnostic = outcome.diagnostics.iter().find(|diagnostic| diagnostic.is_error());
-    diagnostic.filter(|diagnostic| !diagnostic.is(Code::RuleFailed)).map(|diagnostic| diagnostic.message.clone()).or_else(of_row)
+    diagnostic
+        .filter(|diagnostic| !diagnostic.is(Code::RuleFailed))
+        .map(|diagnostic| diagnostic.message.clone())
+        .or_else(of_row)
 }
 
 fn of_rule(name: &str, wanted: &Failures, found: Option<&RuleResult>) -> Option<String> {
@@ -97,8 +100,9 @@ fn of_rule(name: &str, wanted: &Failures, found: Option<&RuleResult>) -> Option<
     };
     let is_unexpected =
         |sample: &&Sample| sample.line.is_none_or(|row| !wanted.rows.iter().flatten().any(|own| *own == row));
-    let why =
-        found.zip(samples.iter().find(is_unexpected)).map(|(rule, sample)| format!(": {}", reason(rule, sample)));
+    let why = found
+        .zip(samples.iter().find(is_unexpected))
+        .map(|(rule, sample)| format!(": {}", reason(rule, sample)));
     let actual = if count == 0 { "held".to_owned() } else { format!("failed{}", on(count, Some(&rows))) };
     Some(format!("expected {} to {expectation}, but it {actual}{}", code(name), why.unwrap_or_default()))
 }
@@ -168,7 +172,8 @@ fn typed_cells(cells: &[Option<Cell>], field: &Field, has_secrets: bool) -> Resu
 
 fn rows_of(columns: &[ArrayRef], count: usize) -> impl Iterator<Item = Row> {
     let cell = |column: &ArrayRef, row| {
-        cast::text(column, row).map(|text| if column.data_type().is_nested() { sort_json_keys(&text) } else { text })
+        cast::text(column, row)
+            .map(|text| if column.data_type().is_nested() { sort_json_keys(&text) } else { text })
     };
     (0..count).map(move |row| columns.iter().map(|column| cell(column, row)).collect())
 }
@@ -176,12 +181,15 @@ fn rows_of(columns: &[ArrayRef], count: usize) -> impl Iterator<Item = Row> {
 /// Sorts the keys of a JSON value, since a map's entries have no order. Numbers keep their digits.
 fn sort_json_keys(json: &str) -> String {
     if let Ok(members) = serde_json::from_str::<BTreeMap<String, &RawValue>>(json) {
-        let each =
-            members.into_iter().map(|(key, value)| format!("{}:{}", Value::from(key), sort_json_keys(value.get())));
+        let each = members
+            .into_iter()
+            .map(|(key, value)| format!("{}:{}", Value::from(key), sort_json_keys(value.get())));
         return format!("{{{}}}", Vec::from_iter(each).join(","));
     }
     match serde_json::from_str::<Vec<&RawValue>>(json) {
-        Ok(items) => format!("[{}]", Vec::from_iter(items.iter().map(|item| sort_json_keys(item.get()))).join(",")),
+        Ok(items) => {
+            format!("[{}]", Vec::from_iter(items.iter().map(|item| sort_json_keys(item.get()))).join(","))
+        }
         Err(_) => json.to_owned(),
     }
 }
@@ -213,7 +221,9 @@ fn paired(missing: Vec<Row>, extra: Vec<Row>) -> Vec<(Option<Row>, Option<Row>)>
         let each =
             extra.iter().enumerate().map(|(found, other)| (differing(row, other).count(), wanted, found));
         // Rows with nothing in common are not paired, unless they are the only two.
-        near.extend(each.filter(|(distance, ..)| *distance < row.len() || (missing.len(), extra.len()) == (1, 1)));
+        near.extend(
+            each.filter(|(distance, ..)| *distance < row.len() || (missing.len(), extra.len()) == (1, 1)),
+        );
     }
     near.sort_unstable();
     let mut pairs: Vec<_> = missing.into_iter().map(|row| (Some(row), None)).collect();

@@ -56,7 +56,7 @@ pub async fn vacuum(
     let options = options.clone();
     off_runtime(async move || {
         let session = options.session()?;
-        let store = session.storage.place(&table.location()?)?;
+        let store = session.storage.table_store(&table.location()?)?;
         let names = [table.name(), table.plan().table.quarantine().to_string()];
         let mut results = names.map(|name| MaintenanceResult::new(name, None, options.dry_run));
         let vacuum = Vacuum { table, session, store, retain, force };
@@ -126,7 +126,7 @@ impl Vacuum {
         let cutoff = cutoff(own, self.retain, self.force)?;
         let mut records = Vec::new();
         if let Some(stored) = &stored {
-            stored.definition()?;
+            stored.writable_metadata()?;
             records = run_log::chain(stored, |_| false).await?;
         }
         let quarantine = self.store.quarantine()?;
@@ -146,7 +146,7 @@ impl Vacuum {
             || quarantined.as_ref().is_some_and(quarantine::may_have_open_rows);
         let in_use = records_in_use(&self.store, &records, cutoff, keeps_all_key_logs);
         let target = Folder::list(self.store.clone(), stored, in_use, cutoff).await?;
-        let stored = quarantined.map(|reader| reader.stored);
+        let stored = quarantined.map(|reader| reader.snapshot);
         Ok([target, Folder::list(quarantine, stored, HashSet::new(), cutoff).await?])
     }
 

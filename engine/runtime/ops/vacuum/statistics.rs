@@ -5,7 +5,7 @@ use deltalake::kernel::Add;
 use ingestia_common::error::Result;
 use ingestia_core::plan::{Partition, Plan};
 use ingestia_core::text::fold;
-use ingestia_table::delta::{LoggedFile, Purge, Purged, Snapshot};
+use ingestia_table::delta::{LoggedFile, Purge, PurgeFilter, Snapshot};
 use ingestia_table::run_log::Renames;
 
 const BOUND_KEYS: [&str; 2] = ["minValues", "maxValues"];
@@ -94,7 +94,7 @@ struct Exposures<'a> {
     has_live_partitions: bool,
 }
 
-impl Purged for Exposures<'_> {
+impl PurgeFilter for Exposures<'_> {
     fn has_file(&self, file: &LoggedFile) -> bool {
         file.stats.as_deref().is_some_and(|stats| self.columns.without_bounds(stats).is_some())
             || (!self.has_live_partitions && self.columns.is_in_partition(file))

@@ -2,7 +2,7 @@
 //! refused.
 
 use super::landing::File;
-use super::oracle::{Delivery, RowStatus, Mode, Order, Row, Rules, lines, natural};
+use super::oracle::{Delivery, Mode, Order, Row, RowStatus, Rules, lines, natural};
 
 /// The diagnostic codes with which a run may be refused. If there are none, the run must succeed.
 #[derive(Debug, Default)]
@@ -169,13 +169,20 @@ impl LoadLog {
     }
 
     /// Expects `order_in_doubt` if another plausible order of the files gives a different table.
-    fn expect_order_in_doubt(&self, refusals: &mut ExpectedRefusals, loaded: &[Delivery], arrivals: &[Delivery], rules: &Rules) {
+    fn expect_order_in_doubt(
+        &self,
+        refusals: &mut ExpectedRefusals,
+        loaded: &[Delivery],
+        arrivals: &[Delivery],
+        rules: &Rules,
+    ) {
         if rules.order.is_some() || !rules.upserts() {
             return;
         }
         let table = |parts: &[&[Delivery]]| lines(&rules.table(&parts.concat()));
         let position = |new: &Delivery| loaded.iter().rposition(|old| old.file == new.file).map(|at| at + 1);
-        for (changed, at) in arrivals.iter().filter_map(|new| Some((std::slice::from_ref(new), position(new)?)))
+        for (changed, at) in
+            arrivals.iter().filter_map(|new| Some((std::slice::from_ref(new), position(new)?)))
         {
             let undoes = table(&[&loaded[..at], changed, &loaded[at..]]) != table(&[loaded, changed]);
             refusals.must("order_in_doubt", undoes && arrivals.len() == 1);
@@ -285,8 +292,10 @@ impl LoadLog {
 
     /// Returns the open rows of the quarantine.
     pub fn open_rows(&self, rules: &Rules) -> Vec<String> {
-        let open =
-            self.counted(rules).flat_map(|entry| &entry.delivery.rows).filter(|row| row.status == RowStatus::Open);
+        let open = self
+            .counted(rules)
+            .flat_map(|entry| &entry.delivery.rows)
+            .filter(|row| row.status == RowStatus::Open);
         lines(&Vec::from_iter(open.map(|row| (row.clone(), None))))
     }
 

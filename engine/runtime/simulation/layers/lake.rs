@@ -10,7 +10,7 @@ use ingestia_project::project::Table;
 use serde_json::Value;
 
 use super::account::ExpectedRefusals;
-use super::oracle::{TableRow, Row, VALUES};
+use super::oracle::{Row, TableRow, VALUES};
 use super::setup::{NAMES, Setup};
 use crate::simulation::fault_injector::RaceResult;
 use crate::simulation::journal::Journal;

@@ -154,8 +154,11 @@ impl LandingFolder {
     }
 
     fn draft(&mut self, day: u32, path: String, setup: &Setup, rng: &mut Rng) -> File {
-        let rows =
-            if setup.source_rules().has_snapshots { self.snapshot(day, setup, rng) } else { changes(setup, rng) };
+        let rows = if setup.source_rules().has_snapshots {
+            self.snapshot(day, setup, rng)
+        } else {
+            changes(setup, rng)
+        };
         let modified = self.tick();
         let serial = self.ticks;
         File { path, revision: serial, day, modified, rows, serial, is_renamed: false, is_touched: false }

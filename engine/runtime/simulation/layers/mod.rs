@@ -16,12 +16,12 @@ mod steps;
 
 use fastrand::Rng;
 
-use self::account::{LoadLog, ExpectedRefusals};
+use self::account::{ExpectedRefusals, LoadLog};
 use self::lake::Lake;
 use self::landing::LandingFolder;
-use self::oracle::{TableRow, Mode, Order, Row, Rules, lines};
-use self::readers::{TableOutput, LoadOrder};
-use self::setup::{NAMES, SourceKind, Setup, pick};
+use self::oracle::{Mode, Order, Row, Rules, TableRow, lines};
+use self::readers::{LoadOrder, TableOutput};
+use self::setup::{NAMES, Setup, SourceKind, pick};
 use super::journal::Journal;
 use super::site::{Command, TestProject};
 
@@ -93,8 +93,9 @@ impl History<'_> {
 
     fn deliver(&mut self) {
         for _ in 0..pick(&mut self.rng, &[1, 1, 1, 2, 2, 3]) {
-            let what =
-                std::iter::repeat_with(|| self.landing.random_change(&self.setup, &mut self.rng)).flatten().next();
+            let what = std::iter::repeat_with(|| self.landing.random_change(&self.setup, &mut self.rng))
+                .flatten()
+                .next();
             let file =
                 self.landing.files.last().cloned().map(|it| (it.path, it.revision, it.modified, it.rows));
             self.note(&format!("file: {}", what.unwrap()), file.filter(|_| what != Some("removed")));
@@ -130,7 +131,8 @@ impl History<'_> {
         let layer = self.setup.layers[at];
         // A mirror's closed versions depend on when it ran. Timing also decides whether an out-of-order row that loses
         // to a delete of the same version is kept as a version that was never valid.
-        let is_mirror = layer.rules.mode == Mode::Scd2 && matches!(layer.reads, SourceKind::Whole | SourceKind::Query);
+        let is_mirror =
+            layer.rules.mode == Mode::Scd2 && matches!(layer.reads, SourceKind::Whole | SourceKind::Query);
         let may_be_late =
             self.has_replayed || matches!(layer.rules.order, Some(Order::Path | Order::Modified));
         // A replay does not reopen a version that a snapshot has closed, although loading the row's own file would

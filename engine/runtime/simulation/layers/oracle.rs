@@ -45,7 +45,13 @@ pub(super) struct Row {
 
 impl Row {
     pub fn new(k: u32, v: &'static str, n: u32) -> Self {
-        Self { k, v, n, from: n, status: if matches!(v, "held" | "bad") { RowStatus::Open } else { RowStatus::Accepted } }
+        Self {
+            k,
+            v,
+            n,
+            from: n,
+            status: if matches!(v, "held" | "bad") { RowStatus::Open } else { RowStatus::Accepted },
+        }
     }
 }
 

@@ -31,7 +31,9 @@ pub(super) async fn commit(store: TableStore, write: &ExternalWrite) {
             let batch = RecordBatch::try_new(schema.clone(), columns.collect()).unwrap();
             table.write([batch]).await.map(drop).unwrap();
         }
-        ExternalWrite::Delete(k) => table.delete().with_predicate(format!("k = {k}")).await.map(drop).unwrap(),
+        ExternalWrite::Delete(k) => {
+            table.delete().with_predicate(format!("k = {k}")).await.map(drop).unwrap()
+        }
         ExternalWrite::Compact => table.optimize().await.map(drop).unwrap(),
     }
 }

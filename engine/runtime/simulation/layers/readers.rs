@@ -1,7 +1,7 @@
 //! The expected content of a downstream table, computed from scratch from the content of its upstream table.
 
 use super::account::{ExpectedRefusals, may_clash};
-use super::oracle::{Delivery, TableRow, Mode, Order, Row};
+use super::oracle::{Delivery, Mode, Order, Row, TableRow};
 use super::setup::{Layer, SourceKind};
 
 /// What a table exposes to its downstream tables.
@@ -32,7 +32,11 @@ impl LoadOrder {
     }
 }
 
-pub(super) fn read(Layer { reads, rules }: &Layer, upstream: &TableOutput, load_order: &mut LoadOrder) -> TableOutput {
+pub(super) fn read(
+    Layer { reads, rules }: &Layer,
+    upstream: &TableOutput,
+    load_order: &mut LoadOrder,
+) -> TableOutput {
     if *reads == SourceKind::Batches {
         let mut batches = upstream.batches.clone();
         if rules.upserts() && rules.order == Some(Order::Arrival) {
@@ -56,7 +60,11 @@ pub(super) fn read(Layer { reads, rules }: &Layer, upstream: &TableOutput, load_
     TableOutput { rows, batches: Vec::new() }
 }
 
-pub(super) fn refusals(Layer { reads, rules }: &Layer, upstream: &TableOutput, may_hide_order: bool) -> ExpectedRefusals {
+pub(super) fn refusals(
+    Layer { reads, rules }: &Layer,
+    upstream: &TableOutput,
+    may_hide_order: bool,
+) -> ExpectedRefusals {
     let mut refusals = ExpectedRefusals::default();
     let batches = &upstream.batches;
     if *reads == SourceKind::Batches && rules.upserts() {

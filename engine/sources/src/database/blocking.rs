@@ -57,9 +57,11 @@ impl BlockingConnection {
         match self.runtime.block_on(self.connection.stop.cut_short(timed))? {
             Ok(done) => done.map_err(|error| {
                 let (kind, cause) = error.classify(network_kind);
-                self.connection.fault(kind, &cause)
+                self.connection.error(kind, &cause)
             }),
-            Err(_) => Err(self.connection.fault(timeout_kind, &format!("no answer in {} seconds", limit.as_secs()))),
+            Err(_) => {
+                Err(self.connection.error(timeout_kind, &format!("no answer in {} seconds", limit.as_secs())))
+            }
         }
     }
 }

@@ -11,7 +11,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType as Arrow, Field as ArrowField};
 use ingestia_common::cast::to_arrow;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::text::{Kind, Misfit};
+use ingestia_core::text::{CastError, Kind};
 use ingestia_core::types::DataType;
 
 use super::{Block, Field};
@@ -29,16 +29,20 @@ pub enum UnconvertedValue {
     /// A value that is converted like a JSON cell of the same kind.
     Cell(Kind, String),
     /// An invalid value of its type, such as a zero date. It fits only a string column.
-    Invalid(Misfit, String),
+    Invalid(CastError, String),
     /// Bytes that fit only a binary column.
-    Bytes(Misfit, Vec<u8>),
+    Bytes(CastError, Vec<u8>),
 }
 
 impl Column {
     /// Returns the value that the database sent for a row, as JSON.
     pub fn json(&self, row: usize) -> String {
         let quoted = |text: &str| serde_json::Value::from(text).to_string();
-        match self.unconverted.binary_search_by_key(&(row as u32), |(row, _)| *row).map(|at| &self.unconverted[at].1) {
+        match self
+            .unconverted
+            .binary_search_by_key(&(row as u32), |(row, _)| *row)
+            .map(|at| &self.unconverted[at].1)
+        {
             Ok(UnconvertedValue::Cell(Kind::Json, text)) => text.clone(),
             Ok(UnconvertedValue::Cell(Kind::Number | Kind::Float, text))
                 if text.ends_with(|c: char| c.is_ascii_digit()) =>
@@ -70,12 +74,12 @@ pub(super) enum Value<'a> {
 impl<'a> Value<'a> {
     pub fn text(bytes: &'a [u8]) -> Self {
         simdutf8::basic::from_utf8(bytes).map_or_else(
-            |_| Self::Unconverted(UnconvertedValue::Bytes(Misfit::Garbled, bytes.to_vec())),
+            |_| Self::Unconverted(UnconvertedValue::Bytes(CastError::Garbled, bytes.to_vec())),
             Self::Text,
         )
     }
 
-    pub fn invalid(cast_error: Misfit, text: impl Into<String>) -> Self {
+    pub fn invalid(cast_error: CastError, text: impl Into<String>) -> Self {
         Self::Unconverted(UnconvertedValue::Invalid(cast_error, text.into()))
     }
 
@@ -114,7 +118,9 @@ impl Builder {
             DataType::Array(item) => {
                 Values::List(Box::new(Self::new(item, rows)), Vec::new(), NullBufferBuilder::new(rows))
             }
-            _ if data_type.is_integer() || data_type.is_time() => Values::Integer(Int64Builder::with_capacity(rows)),
+            _ if data_type.is_integer() || data_type.is_time() => {
+                Values::Integer(Int64Builder::with_capacity(rows))
+            }
             _ => Values::Text(StringViewBuilder::with_capacity(rows)),
         };
         Self { data_type: data_type.clone(), values, rows: 0, unconverted: Vec::new() }
@@ -142,9 +148,13 @@ impl Builder {
                 nulls.append_non_null();
                 return values.into_iter().try_for_each(|value| items.push(value));
             }
-            (_, Value::Unconverted(unconverted_value)) => self.unconverted.push((self.rows, unconverted_value)),
+            (_, Value::Unconverted(unconverted_value)) => {
+                self.unconverted.push((self.rows, unconverted_value))
+            }
             (_, Value::Null) => {}
-            _ => return Err(Error::internal(format!("a database sent another type than {}", self.data_type))),
+            _ => {
+                return Err(Error::internal(format!("a database sent another type than {}", self.data_type)));
+            }
         }
         match &mut self.values {
             Values::Boolean(values) => values.append_null(),

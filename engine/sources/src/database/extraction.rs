@@ -126,15 +126,25 @@ impl Extraction {
     ) -> Result<()> {
         let (fields, full_layout, database_state) = self.open_snapshot(session, select, read_options)?;
         // Unused columns are not fetched.
-        let layout = Arc::new(Layout::new(&arrow_fields(full_layout.used.iter().map(|&at| &fields[at])), read_options)?);
+        let layout = Arc::new(Layout::new(
+            &arrow_fields(full_layout.used.iter().map(|&at| &fields[at])),
+            read_options,
+        )?);
         let warnings = Vec::from_iter(session.lacks_tls().then(|| self.connection.unencrypted()));
-        let mut open_file = OpenFile { extra: full_layout.extra(), format_info: layout.format_info(), warnings, ..OpenFile::empty() };
+        let mut open_file = OpenFile {
+            extra: full_layout.extra(),
+            format_info: layout.format_info(),
+            warnings,
+            ..OpenFile::empty()
+        };
         let mut since = None;
         if let Some((start, database_state)) = self.start.as_ref().zip(database_state) {
             let field = start.source_name().and_then(|name| full_layout.column_of(name));
             since = field.zip(start.lower_bound(&database_state));
             open_file.warnings.extend(
-                field.filter(|_| !start.can_use(database_state.order)).map(|at| full_read_warning(&fields[at])),
+                field
+                    .filter(|_| !start.can_use(database_state.order))
+                    .map(|at| full_read_warning(&fields[at])),
             );
             _ = self.database_state.set(database_state);
         }

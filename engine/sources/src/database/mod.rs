@@ -161,9 +161,11 @@ pub fn connect_for(connection: &Connection, extract: &Extract) -> Result<(Box<dy
     let engine = connection.address.engine;
     match extract {
         Extract::Table(written) => {
-            let diagnostic = || Diagnostic::error(Code::InvalidSource, format!("`{written}` is not a table name"));
+            let diagnostic =
+                || Diagnostic::error(Code::InvalidSource, format!("`{written}` is not a table name"));
             let help = "write `table` or `schema.table`, with a name that holds a dot in double quotes";
-            let parts = table_name(engine, written).ok_or_else(|| Error::usage(diagnostic().with_help(help)))?;
+            let parts =
+                table_name(engine, written).ok_or_else(|| Error::usage(diagnostic().with_help(help)))?;
             let mut session = connect(connection)?;
             // The name is first resolved by SQL's case rules, and then exactly as it is written.
             let exact = sql::exact_name(written).filter(|exact| *exact != parts);

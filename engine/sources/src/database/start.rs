@@ -129,7 +129,8 @@ impl IncrementStart {
             let lower_bound = time(watermark)?
                 .checked_sub_months(Months::new(months.try_into().ok()?))?
                 .checked_sub_signed(back)?;
-            return (lower_bound.date() >= NaiveDate::from_ymd_opt(1000, 1, 2)?).then_some(LowerBound::Time(lower_bound));
+            return (lower_bound.date() >= NaiveDate::from_ymd_opt(1000, 1, 2)?)
+                .then_some(LowerBound::Time(lower_bound));
         }
         let text = cast::text(watermark, 0)?;
         if !data_type.is_number() {
@@ -222,7 +223,8 @@ fn greatest(values: &[ArrayRef]) -> Result<Option<ArrayRef>> {
 }
 
 fn typed(text: &str, data_type: &DataType) -> Result<Option<ArrayRef>> {
-    let (value, _) = cast::array(&(std::sync::Arc::new(StringArray::from(vec![text])) as ArrayRef), data_type)?;
+    let (value, _) =
+        cast::array(&(std::sync::Arc::new(StringArray::from(vec![text])) as ArrayRef), data_type)?;
     Ok(Some(value).filter(|value| value.is_valid(0)))
 }
 

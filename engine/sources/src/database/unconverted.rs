@@ -6,7 +6,7 @@ use arrow::array::{BinaryViewArray, new_null_array};
 use arrow::compute::interleave;
 use ingestia_common::cast::{ParseOptions, from_cells};
 use ingestia_common::error::Result;
-use ingestia_core::text::{Cell, Kind, Misfit, show_bytes};
+use ingestia_core::text::{CastError, Cell, Kind, show_bytes};
 use ingestia_core::types::DataType;
 
 use super::column::{Column, UnconvertedValue};
@@ -31,7 +31,11 @@ pub(super) fn rows(layout: Arc<Layout>, columns: Vec<Column>, before: u64, count
     Ok(Rows { source_records: Arc::new(Block { layout, columns }), ..rows })
 }
 
-fn add(values: &mut Values, unconverted: &[(u32, UnconvertedValue)], parse_options: &ParseOptions) -> Result<()> {
+fn add(
+    values: &mut Values,
+    unconverted: &[(u32, UnconvertedValue)],
+    parse_options: &ParseOptions,
+) -> Result<()> {
     let to = &values.data_type;
     let is_null = |text: &String| parse_options.null_values.iter().flatten().any(|null| null == text);
     let mut cells = Vec::new();
@@ -51,14 +55,17 @@ fn add(values: &mut Values, unconverted: &[(u32, UnconvertedValue)], parse_optio
                 bytes.push(value.as_slice());
                 continue;
             }
-            UnconvertedValue::Invalid(cast_error, _) | UnconvertedValue::Bytes(cast_error, _) => Err(*cast_error),
+            UnconvertedValue::Invalid(cast_error, _) | UnconvertedValue::Bytes(cast_error, _) => {
+                Err(*cast_error)
+            }
         };
         cast_errors.extend(cell.err().map(|cast_error| (at, cast_error)));
         sources[*row as usize] = (1, cells.len());
         cells.push((at, cell.unwrap_or(Cell::NULL)));
     }
     let converted = from_cells(&Vec::from_iter(cells.iter().map(|(_, cell)| *cell)), to, parse_options)?;
-    cast_errors.extend(converted.misfits.iter().map(|&(cell, cast_error)| (cells[cell as usize].0, cast_error)));
+    cast_errors
+        .extend(converted.errors.iter().map(|&(cell, cast_error)| (cells[cell as usize].0, cast_error)));
     let bytes = match to {
         DataType::Binary => Arc::new(BinaryViewArray::from(bytes)),
         _ => new_null_array(converted.array.data_type(), 0),
@@ -66,16 +73,16 @@ fn add(values: &mut Values, unconverted: &[(u32, UnconvertedValue)], parse_optio
     values.converted.array = interleave(&[&values.converted.array, &converted.array, &bytes], &sources)?;
     values.converted.undeclared.extend(converted.undeclared);
 
-    let shown = |(at, cast_error): (usize, Misfit)| match &unconverted[at] {
+    let shown = |(at, cast_error): (usize, CastError)| match &unconverted[at] {
         (row, UnconvertedValue::Cell(_, text) | UnconvertedValue::Invalid(_, text)) => {
             ((*row, cast_error), Some(text.clone()))
         }
         (row, UnconvertedValue::Bytes(_, bytes)) => ((*row, cast_error), Some(show_bytes(bytes))),
     };
-    let own = values.converted.misfits.drain(..).zip(values.invalid_values.drain(..));
+    let own = values.converted.errors.drain(..).zip(values.invalid_values.drain(..));
     let mut all: Vec<_> = own.chain(cast_errors.into_iter().map(shown)).collect();
     all.sort_by_key(|((row, _), _)| *row);
-    (values.converted.misfits, values.invalid_values) = all.into_iter().unzip();
+    (values.converted.errors, values.invalid_values) = all.into_iter().unzip();
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use futures::TryStreamExt;
 use ingestia_common::error::Result;
 use ingestia_common::io_runtime;
-use ingestia_storage::cloud::{self, Bucket, Remote};
+use ingestia_storage::cloud::{self, Bucket, RemoteFile};
 use ingestia_storage::location::Location;
 use object_store::{ObjectMeta, ObjectStoreExt};
 
@@ -17,7 +17,7 @@ use crate::split::SourceFile;
 pub(super) fn in_bucket(search: &Search, bucket: &Bucket, key: &str) -> Result<Vec<SourceFile>> {
     let file = |object: ObjectMeta| {
         let key = object.location.to_string();
-        SourceFile::remote(format!("{bucket}/{key}"), &key, Remote::object(bucket, object))
+        SourceFile::remote(format!("{bucket}/{key}"), &key, RemoteFile::object(bucket, object))
     };
     // A key that exists is taken literally, even if it contains glob characters.
     if let Some(object) = exactly(bucket, key)? {

@@ -40,7 +40,9 @@ pub fn list(table: &Table, source_override: Option<&str>) -> Result<Vec<SourceFi
     };
     let Some(location) = location else {
         let diagnostic = Diagnostic::error(Code::NoSource, "the table has no source");
-        return Err(Error::usage(diagnostic.with_help("give `source.path` in its dictionary, or pass --source")));
+        return Err(Error::usage(
+            diagnostic.with_help("give `source.path` in its dictionary, or pass --source"),
+        ));
     };
     let files = find(&location, table.base(), &table.plan().source, OwnTables::of(table)?)?;
     let Some(Sheets::Several(sheets)) = &table.plan().source.sheet else { return Ok(files) };

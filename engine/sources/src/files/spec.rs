@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use ingestia_common::error::{Error, Result};
 use ingestia_core::plan::{Format, Source};
-use ingestia_storage::cloud::{self, Home, Remote, WebFile};
+use ingestia_storage::cloud::{self, RemoteFile, RemoteSource, WebFile};
 use ingestia_storage::location::{BucketTable, Location, LocationSpec};
 use object_store::ObjectMeta;
 use serde::{Deserialize, Serialize};
@@ -41,12 +41,12 @@ impl FileSpec {
             _ if let Some(table) = file.batch_source::<DeltaVersion>() => {
                 OriginSpec::Delta(buckets.send(&table.folder)?, table.version)
             }
-            Origin::Remote(remote) => match &remote.remote.home {
-                Home::Object(bucket, meta) => {
+            Origin::Remote(remote) => match &remote.remote.source {
+                RemoteSource::Object(bucket, meta) => {
                     let object = Location::Cloud(bucket.clone(), meta.location.to_string());
                     OriginSpec::File(buckets.send(&object)?, meta.e_tag.clone(), meta.last_modified)
                 }
-                Home::Web(pinned) => OriginSpec::Web(pinned.file.plain_url().ok_or_else(|| {
+                RemoteSource::Web(pinned) => OriginSpec::Web(pinned.file.plain_url().ok_or_else(|| {
                     let what = format!("{}, whose password or parameters may be secret,", file.identity);
                     Error::only_local(what, "copy the file to a bucket or a shared folder")
                 })?),
@@ -90,19 +90,21 @@ impl FileSpec {
     fn whole(&self, buckets: &BucketTable) -> Result<SourceFile> {
         let Self { identity, size, stamp, origin, .. } = self;
         match origin {
-            OriginSpec::File(location_spec, e_tag, last_modified) => Ok(match buckets.find(location_spec)? {
-                Location::Cloud(bucket, key) => {
-                    let location = cloud::path(&key)?;
-                    let e_tag = e_tag.clone();
-                    let last_modified = *last_modified;
-                    let meta = ObjectMeta { location, last_modified, size: *size, e_tag, version: None };
-                    SourceFile::remote(identity.clone(), &key, Remote::object(&bucket, meta))
-                }
-                path => {
-                    let file = SourceFile::new(identity.clone(), Origin::Path(path.to_string().into()));
-                    SourceFile { size: *size, stamp: stamp.clone(), ..file }
-                }
-            }),
+            OriginSpec::File(location_spec, e_tag, last_modified) => {
+                Ok(match buckets.find(location_spec)? {
+                    Location::Cloud(bucket, key) => {
+                        let location = cloud::path(&key)?;
+                        let e_tag = e_tag.clone();
+                        let last_modified = *last_modified;
+                        let meta = ObjectMeta { location, last_modified, size: *size, e_tag, version: None };
+                        SourceFile::remote(identity.clone(), &key, RemoteFile::object(&bucket, meta))
+                    }
+                    path => {
+                        let file = SourceFile::new(identity.clone(), Origin::Path(path.to_string().into()));
+                        SourceFile { size: *size, stamp: stamp.clone(), ..file }
+                    }
+                })
+            }
             OriginSpec::Delta(folder, version) => {
                 let folder = buckets.find(folder)?;
                 let table = delta_file(identity.clone(), &folder, Some(*version));
@@ -131,8 +133,10 @@ impl SourceFile {
                 Ok(_) => format!("{} has another size or time than `apply` saw", path.display()),
                 Err(error) => format!("{} cannot be read: {error}", path.display()),
             },
-            Origin::Remote(file) => match &file.remote.home {
-                Home::Object(bucket, _) if exactly(bucket, &file.name)?.is_none() && self.size > 0 => {
+            Origin::Remote(file) => match &file.remote.source {
+                RemoteSource::Object(bucket, _)
+                    if exactly(bucket, &file.name)?.is_none() && self.size > 0 =>
+                {
                     format!("{} cannot be read with the executor's credentials", self.identity)
                 }
                 _ => return Ok(()),

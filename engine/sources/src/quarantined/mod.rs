@@ -72,7 +72,10 @@ pub(super) fn open(rows: &Arc<QuarantinedRows>, read_options: &ReadOptions) -> R
     };
     let reader =
         QuarantineReader { rows: rows.clone(), next: 0, layout: Arc::new(layout), ready: VecDeque::new() };
-    Ok(OpenFile { format_info: SourceFormatInfo::clone(&rows.format_info), ..OpenFile::new(reader, Vec::new()) })
+    Ok(OpenFile {
+        format_info: SourceFormatInfo::clone(&rows.format_info),
+        ..OpenFile::new(reader, Vec::new())
+    })
 }
 
 impl BatchSource for QuarantinedRows {
@@ -136,7 +139,11 @@ impl Layout {
 
 /// Gives the rows their original line numbers, and keeps `_row` verbatim in case they are quarantined again.
 fn with_original_rows(rows: Rows, records: Vec<QuarantinedRecord>) -> Rows {
-    Rows { lines: records.iter().map(|record| record.line).collect(), source_records: Arc::new(records), ..rows }
+    Rows {
+        lines: records.iter().map(|record| record.line).collect(),
+        source_records: Arc::new(records),
+        ..rows
+    }
 }
 
 impl SourceRecords for Vec<QuarantinedRecord> {

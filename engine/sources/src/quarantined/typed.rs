@@ -21,7 +21,8 @@ pub(super) fn parts(
     let mut columns = Vec::new();
     let mut as_text = vec![Vec::new(); records.len()];
     for (at, (name, cells)) in cells_by_name(&texts).into_iter().enumerate() {
-        let (field, array, cast_errors) = types.get(&name).unwrap_or(&StoredType::TEXT).column(&name, &cells)?;
+        let (field, array, cast_errors) =
+            types.get(&name).unwrap_or(&StoredType::TEXT).column(&name, &cells)?;
         cast_errors.into_iter().for_each(|row| as_text[row].push(at));
         columns.push((field, array, cells));
     }
@@ -32,7 +33,11 @@ pub(super) fn parts(
         let mut fields = Vec::new();
         let mut arrays = Vec::new();
         for (at, (field, array, cells)) in columns.iter().enumerate() {
-            let (field, array, _) = if alike[0].contains(&at) { StoredType::TEXT.column(field.name(), &cells[start..][..alike.len()])? } else { (field.clone(), array.slice(start, alike.len()), Vec::new()) };
+            let (field, array, _) = if alike[0].contains(&at) {
+                StoredType::TEXT.column(field.name(), &cells[start..][..alike.len()])?
+            } else {
+                (field.clone(), array.slice(start, alike.len()), Vec::new())
+            };
             fields.push(field);
             arrays.push(array);
         }
@@ -40,7 +45,10 @@ pub(super) fn parts(
         let records = Vec::from_iter(records.by_ref().take(alike.len()));
         let read_options = read_options.clone();
         parts.push(Box::new(move || {
-            Ok(with_original_rows(reader::read_columns(&fields.into(), &arrays, records.len(), &read_options)?, records))
+            Ok(with_original_rows(
+                reader::read_columns(&fields.into(), &arrays, records.len(), &read_options)?,
+                records,
+            ))
         }));
     }
     Ok(parts)

@@ -33,7 +33,10 @@ pub fn check_dropped(mut footer: Vec<TopRow>, header: &Header, projection: &Proj
             && row.cells.iter().skip(header.names.len()).all(String::is_empty);
         // A lone row count is a footer, even in a sheet, whose rows all have the same width.
         let is_filled = row.filled() >= header.named_width.min(2);
-        has_width && is_filled && is_value(&row.cells[0]) && header.typed_values(projection, &row.cells).is_some()
+        has_width
+            && is_filled
+            && is_value(&row.cells[0])
+            && header.typed_values(projection, &row.cells).is_some()
     };
     let Some(row) = footer.iter().find(is_row) else { return Ok(()) };
     let help = "the file may be cut off, so get it again; else lower `source.skip_footer`, or describe its last record in `source.trailer`";

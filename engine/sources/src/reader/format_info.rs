@@ -17,12 +17,19 @@ pub fn typed_format_info(fields: &arrow::datatypes::Fields) -> SourceFormatInfo 
     SourceFormatInfo { family: FormatFamily::Typed, types: types.collect(), ..SourceFormatInfo::default() }
 }
 
-pub fn text_format_info(family: FormatFamily, header: &Header, read_options: &ReadOptions) -> SourceFormatInfo {
+pub fn text_format_info(
+    family: FormatFamily,
+    header: &Header,
+    read_options: &ReadOptions,
+) -> SourceFormatInfo {
     let width = header.names.len();
     if read_options.projection.options.header != Some(false) {
         let projection = &read_options.projection;
         let aliases = header.names.iter().flat_map(|name| {
-            let inputs = projection.name_matches(&fold(name)).iter().map(|name_match| &projection.inputs[name_match.input].name);
+            let inputs = projection
+                .name_matches(&fold(name))
+                .iter()
+                .map(|name_match| &projection.inputs[name_match.input].name);
             inputs
                 .filter(move |input| fold(input) != fold(name))
                 .map(move |input| (input.clone(), name.clone()))
@@ -40,7 +47,10 @@ pub fn column_types(format_info: &SourceFormatInfo) -> Option<HashMap<String, St
 }
 
 /// For columns that bind by position, maps each old field name to its different name in the current dictionary.
-pub fn renames(format_info: &SourceFormatInfo, projection: &Arc<Projection>) -> Result<HashMap<String, String>> {
+pub fn renames(
+    format_info: &SourceFormatInfo,
+    projection: &Arc<Projection>,
+) -> Result<HashMap<String, String>> {
     if format_info.positions.is_empty() || projection.options.header != Some(false) {
         return Ok(HashMap::new());
     }

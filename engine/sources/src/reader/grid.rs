@@ -38,13 +38,19 @@ impl<'a> Columns<'a> {
             let to = read.to.as_ref().unwrap_or(&DataType::String);
             has_input(read.input).then(|| Builder::new(to, &read.parse_options, source.clone(), rows))
         });
-        Self { projection, builders: builders.collect(), kinds: vec![Vec::new(); projection.reads.len()], has_kinds }
+        Self {
+            projection,
+            builders: builders.collect(),
+            kinds: vec![Vec::new(); projection.reads.len()],
+            has_kinds,
+        }
     }
 
     /// Adds one of the [`tiles`]. `gather` fills in the cells of one input.
     pub fn extend<'c>(&mut self, rows: usize, gather: impl Fn(usize, &mut [Cell<'c>])) {
         let cells = &mut [Cell::NULL; TILE][..rows];
-        for ((builder, read), kinds) in self.builders.iter_mut().zip(&self.projection.reads).zip(&mut self.kinds)
+        for ((builder, read), kinds) in
+            self.builders.iter_mut().zip(&self.projection.reads).zip(&mut self.kinds)
         {
             if let Some(builder) = builder {
                 gather(read.input, cells);
@@ -59,10 +65,11 @@ impl<'a> Columns<'a> {
     /// `show` returns the source text for a row and an input, for reporting cast errors.
     pub fn finish(self, mut show: impl FnMut(usize, usize) -> Option<String>) -> Result<Vec<Option<Values>>> {
         let mut all = Vec::with_capacity(self.builders.len());
-        for ((builder, read), kinds) in self.builders.into_iter().zip(&self.projection.reads).zip(self.kinds) {
+        for ((builder, read), kinds) in self.builders.into_iter().zip(&self.projection.reads).zip(self.kinds)
+        {
             all.push(builder.map(Builder::finish).transpose()?.map(|converted| Values {
                 invalid_values:
-                    converted.misfits.iter().map(|(row, _)| show(*row as usize, read.input)).collect(),
+                    converted.errors.iter().map(|(row, _)| show(*row as usize, read.input)).collect(),
                 data_type: read.to.clone().unwrap_or(DataType::String),
                 kinds,
                 converted,

@@ -28,7 +28,7 @@ pub use self::batches::{LINE_COLUMN, Layout, open_batches, read_columns};
 pub use self::footer::{LastRecord, StatedRows, check_dropped, check_trailer, footer_length};
 pub use self::format_info::{column_types, renames, text_format_info};
 pub use self::grid::{Columns, tiles};
-pub use self::header::{HeaderScore, Header, GuessedHeader, TopRow, fit, is_value, ambiguous_file};
+pub use self::header::{GuessedHeader, Header, HeaderScore, TopRow, ambiguous_file, fit, is_value};
 pub use self::members::Members;
 pub use self::projection::{NameMatch, Projection, Read, missing_columns};
 pub use self::row_json::{

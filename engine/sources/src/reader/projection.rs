@@ -108,8 +108,11 @@ impl Projection {
     /// Returns the matches for dotted names, which may be paths into nested data.
     pub fn dotted(&self) -> Vec<(&str, NameMatch)> {
         let dotted = self.by_name.iter().filter(|(name, _)| name.contains('.'));
-        let mut name_matches: Vec<_> =
-            dotted.flat_map(|(name, name_matches)| name_matches.iter().map(|name_match| (name.as_str(), *name_match))).collect();
+        let mut name_matches: Vec<_> = dotted
+            .flat_map(|(name, name_matches)| {
+                name_matches.iter().map(|name_match| (name.as_str(), *name_match))
+            })
+            .collect();
         name_matches.sort_by_key(|(name, name_match)| (name_match.rank, *name, name_match.input));
         name_matches
     }

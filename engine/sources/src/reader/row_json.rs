@@ -127,10 +127,10 @@ pub fn restore(family: FormatFamily, cell: Cell<'_>) -> Cell<'_> {
     let kind = match (cell.kind, family.epoch()) {
         (Kind::Number, Some(epoch)) => Kind::Serial(epoch),
         (Kind::Text, Some(_)) if is_error(cell.text) => Kind::Error,
-        (Kind::Text, _) if family.has_moments() && MOMENT.is_match(cell.text) => Kind::Moment,
+        (Kind::Text, _) if family.has_moments() && MOMENT.is_match(cell.text) => Kind::Temporal,
         // The escape of a digit ends in that digit.
         (Kind::Escaped, _) if !family.has_moments() && is_marked_moment(cell.text) => {
-            return Cell::new(Kind::Moment, &cell.text[5..]);
+            return Cell::new(Kind::Temporal, &cell.text[5..]);
         }
         (Kind::Escaped, _) if family == FormatFamily::Text && VERBATIM.is_match(cell.text) => Kind::Verbatim,
         (kind, _) => kind,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, FixedSizeBinaryArray, make_array};
 use arrow::datatypes::{DataType as Arrow, Field};
-use ingestia_common::cast::{ParseOptions, from_cells, held_type};
+use ingestia_common::cast::{ParseOptions, from_cells, natural_type};
 use ingestia_common::error::Result;
 use ingestia_core::text::Cell;
 use ingestia_core::types::DataType;
@@ -32,7 +32,7 @@ impl StoredType {
             Arrow::Decimal256(MAX_DIGITS.., scale @ 0..=38) => {
                 Self::Plain(DataType::Decimal { precision: MAX_DIGITS, scale: scale.unsigned_abs() })
             }
-            ref other => Self::Plain(held_type(other)),
+            ref other => Self::Plain(natural_type(other)),
         }
     }
 
@@ -44,7 +44,8 @@ impl StoredType {
     pub fn column(&self, name: &str, cells: &[Cell]) -> Result<(Field, ArrayRef, Vec<usize>)> {
         let Self::Plain(data_type) = self else {
             let parsed = Vec::from_iter(cells.iter().map(|cell| uuid::Uuid::try_parse(cell.text).ok()));
-            let cast_errors = (0..cells.len()).filter(|&row| parsed[row].is_none() && cells[row] != Cell::NULL);
+            let cast_errors =
+                (0..cells.len()).filter(|&row| parsed[row].is_none() && cells[row] != Cell::NULL);
             let bytes = parsed.iter().map(|uuid| uuid.map(uuid::Uuid::into_bytes));
             let array = FixedSizeBinaryArray::try_from_sparse_iter_with_size(bytes, 16)?;
             let extension = HashMap::from([("ARROW:extension:name".to_owned(), UUID.to_owned())]);
@@ -52,7 +53,7 @@ impl StoredType {
             return Ok((field, Arc::new(array), cast_errors.collect()));
         };
         let converted = from_cells(cells, data_type, &ParseOptions::default())?;
-        let cast_errors = converted.misfits.iter().map(|(row, _)| *row as usize).collect();
+        let cast_errors = converted.errors.iter().map(|(row, _)| *row as usize).collect();
         let array = with_true_bytes(converted.array)?;
         Ok((Field::new(name, array.data_type().clone(), true), array, cast_errors))
     }

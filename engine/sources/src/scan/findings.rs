@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
-use ingestia_core::text::{Marks, fold};
+use ingestia_core::text::{DecimalMarks, fold};
 use ingestia_table::run_log::{ContentHash, FormatFamily, SourceFormatInfo};
 use serde::{Deserialize, Serialize};
 
@@ -38,7 +38,7 @@ pub struct Findings {
     pub rows: u64,
     pub(super) stated_rows: Option<StatedRows>,
     /// The decimal separators seen in each column, by name. Most columns have none.
-    marks: BTreeMap<String, Marks>,
+    marks: BTreeMap<String, DecimalMarks>,
     /// The first two distinct values of `snapshot_time`, each with its first line. None is NULL or an error.
     times: Vec<(Option<String>, u64)>,
 }
@@ -59,8 +59,8 @@ impl Findings {
         }
     }
 
-    pub fn add_marks(&mut self, column: &str, marks: Marks) {
-        if marks != Marks::default() {
+    pub fn add_marks(&mut self, column: &str, marks: DecimalMarks) {
+        if marks != DecimalMarks::default() {
             self.marks.entry(column.to_owned()).or_default().add(marks);
         }
     }
@@ -135,7 +135,9 @@ impl Findings {
             ));
         }
         let folders = read_options.folders.iter().map(|(name, _)| name);
-        self.add_extra(folders.filter(|name| read_options.projection.name_matches(&fold(name)).is_empty()).cloned());
+        self.add_extra(
+            folders.filter(|name| read_options.projection.name_matches(&fold(name)).is_empty()).cloned(),
+        );
         Ok(FileRead {
             snapshot_time: self.snapshot_time(),
             content_hash: self.content_hash,

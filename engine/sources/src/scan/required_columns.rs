@@ -33,7 +33,8 @@ impl RequiredColumns {
         let mut given = vec![false; projection.inputs.len()];
         for name in names.map(fold) {
             let nested = dotted.iter().filter(|(path, _)| below(path, &name).is_some());
-            let name_matches = projection.name_matches(&name).iter().chain(nested.map(|(_, name_match)| name_match));
+            let name_matches =
+                projection.name_matches(&name).iter().chain(nested.map(|(_, name_match)| name_match));
             name_matches.for_each(|name_match| given[name_match.input] = true);
         }
         let lacking = projection.inputs.iter().zip(given).filter(|(_, is_given)| !is_given);

@@ -79,7 +79,13 @@ impl Scan {
                 part_size,
                 sheet: file.sheet.clone(),
             };
-            Arc::new(FileScan { index, file, read_options, mapping: mapping.clone(), findings: Mutex::default() })
+            Arc::new(FileScan {
+                index,
+                file,
+                read_options,
+                mapping: mapping.clone(),
+                findings: Mutex::default(),
+            })
         });
         Ok(Self { files: files.collect(), slices, cursor: Mutex::default() })
     }
@@ -242,6 +248,8 @@ impl Part {
             folders: &scan.read_options.folders,
             findings: &scan.findings,
         };
-        (self.decode)().and_then(|rows| scan.mapping.chunk(rows, &context)).map_err(|error| scan.explain(error))
+        (self.decode)()
+            .and_then(|rows| scan.mapping.chunk(rows, &context))
+            .map_err(|error| scan.explain(error))
     }
 }

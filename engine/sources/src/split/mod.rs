@@ -20,7 +20,7 @@ use std::time::UNIX_EPOCH;
 use ingestia_common::cancel::Stop;
 use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
-use ingestia_storage::cloud::{Download, Home, Remote};
+use ingestia_storage::cloud::{Download, RemoteFile, RemoteSource};
 use ingestia_table::run_log::ContentHash;
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
@@ -29,7 +29,7 @@ pub use self::checksum::Checksum;
 pub use self::open::{Content, open_split};
 pub use self::sheets::split_by_sheet;
 pub use self::unpack::is_ignored_name;
-use crate::bytes::{Pipe, HashingReader, StoppableReader, Stream};
+use crate::bytes::{HashingReader, Pipe, StoppableReader, Stream};
 use crate::limits;
 use crate::problems::unreadable;
 use crate::reader::{Folder, OpenFile, ReadOptions};
@@ -75,7 +75,7 @@ pub trait BatchSource: Any + Send + Sync {
 #[derive(Clone)]
 pub enum Origin {
     Path(PathBuf),
-    Remote(Arc<RemoteFile>),
+    Remote(Arc<RemoteOrigin>),
     /// A named pipe, or else standard input.
     Pipe(Option<PathBuf>),
     /// Bytes in memory.
@@ -84,8 +84,8 @@ pub enum Origin {
 }
 
 /// A file in an object store or on the web.
-pub struct RemoteFile {
-    pub remote: Remote,
+pub struct RemoteOrigin {
+    pub remote: RemoteFile,
     /// The object's key, or the URL's path.
     pub name: String,
     /// A download that `prefetch` has started.
@@ -177,14 +177,14 @@ impl SourceFile {
         }
     }
 
-    pub fn remote(identity: String, name: &str, remote: Remote) -> Self {
+    pub fn remote(identity: String, name: &str, remote: RemoteFile) -> Self {
         let size = remote.size;
         let stamp = remote.stamp.clone();
-        let modified = match &remote.home {
-            Home::Object(_, meta) => meta.last_modified.timestamp_nanos_opt(),
-            Home::Web(_) => None,
+        let modified = match &remote.source {
+            RemoteSource::Object(_, meta) => meta.last_modified.timestamp_nanos_opt(),
+            RemoteSource::Web(_) => None,
         };
-        let file = RemoteFile { remote, name: name.to_owned(), prefetched: Mutex::default() };
+        let file = RemoteOrigin { remote, name: name.to_owned(), prefetched: Mutex::default() };
         Self { size, stamp, modified, ..Self::new(identity, Origin::Remote(Arc::new(file))) }
     }
 
@@ -202,10 +202,12 @@ impl SourceFile {
     pub fn bytes(&self) -> Result<HashingReader> {
         let stop = self.stop.clone();
         let reader = match self.origin.clone() {
-            Origin::Path(path) => File::open(path).map(|file| HashingReader::new(StoppableReader(file, stop))),
-            Origin::Remote(file) => {
-                Ok(HashingReader::new(file.prefetched.lock().take().map_or_else(|| file.remote.download(0, &stop), Ok)?))
+            Origin::Path(path) => {
+                File::open(path).map(|file| HashingReader::new(StoppableReader(file, stop)))
             }
+            Origin::Remote(file) => Ok(HashingReader::new(
+                file.prefetched.lock().take().map_or_else(|| file.remote.download(0, &stop), Ok)?,
+            )),
             Origin::Pipe(path) => Pipe::open(move || open_pipe(path), stop).map(HashingReader::new),
             Origin::Memory(bytes) => Ok(HashingReader::new(std::io::Cursor::new(bytes))),
             Origin::Batches(_) => {

@@ -121,7 +121,8 @@ pub(super) fn unpack(file: &SourceFile) -> Result<Payload<'_>> {
     let mut name =
         if let Origin::Remote(remote) = &file.origin { &remote.name } else { &file.identity }.clone();
     for _ in 0..3 {
-        let mut hashed = |input: Stream| Box::new(unpacked.insert(HashingReader::new(input)).clone()) as Stream;
+        let mut hashed =
+            |input: Stream| Box::new(unpacked.insert(HashingReader::new(input)).clone()) as Stream;
         let (head, _) = window.peek(MAGIC_BYTES)?;
         if let Some(compression) = Compression::of(head)? {
             window = window.through(|input| compression.unpack(input, &stored).map(&mut hashed))?;

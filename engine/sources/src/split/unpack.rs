@@ -44,7 +44,9 @@ impl Compression {
     /// Wraps `input` in a decoder. `raw` counts the stored bytes of the file, for the expansion limit.
     pub fn unpack(self, input: Stream, raw: &HashingReader) -> Result<Stream> {
         let input: Stream = match self {
-            Self::Gzip => Box::new(GzipMembers(Some(GzDecoder::new(BufReader::with_capacity(1 << 15, input))))),
+            Self::Gzip => {
+                Box::new(GzipMembers(Some(GzDecoder::new(BufReader::with_capacity(1 << 15, input)))))
+            }
             Self::Zstd => Box::new(zstd::Decoder::new(input).map_err(unreadable)?),
         };
         Ok(Box::new(ExpansionLimiter { input, raw: raw.clone(), count: 0 }))

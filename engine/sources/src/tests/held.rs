@@ -55,7 +55,11 @@ fn assert_round_trip(name: &str, content: &[u8], then: (&str, &str), today: (&st
                 .find(|row_error| row_error.row as usize == row && row_error.kind == RowErrorKind::Malformed);
             let json = chunk.original.json(row);
             serde_json::from_str::<serde_json::Value>(&json).expect(&json);
-            rows.push((json, chunk.lines.value(row), malformed_error.map(|row_error| row_error.reason.to_string())));
+            rows.push((
+                json,
+                chunk.lines.value(row),
+                malformed_error.map(|row_error| row_error.reason.to_string()),
+            ));
         }
     }
     let count = rows.len();
@@ -64,10 +68,14 @@ fn assert_round_trip(name: &str, content: &[u8], then: (&str, &str), today: (&st
         let (json, line, malformed) = rows[at].clone();
         Ok(QuarantinedRecord { json, line, malformed })
     };
-    let quarantined =
-        QuarantinedRows { format_info: Arc::new(serde_json::from_str(&format_info).unwrap()), count, get: Box::new(get) };
+    let quarantined = QuarantinedRows {
+        format_info: Arc::new(serde_json::from_str(&format_info).unwrap()),
+        count,
+        get: Box::new(get),
+    };
     let case = Case::new(today.0, today.1).with(name, content);
-    let replayed = case.read_files(vec![SourceFile::of_batches(format!("in/{name}"), quarantined)], limits::PART);
+    let replayed =
+        case.read_files(vec![SourceFile::of_batches(format!("in/{name}"), quarantined)], limits::PART);
     let direct = case.read_files(list(&case.table, None).unwrap(), limits::PART);
     match (replayed, direct) {
         (Ok(replayed), Ok(direct)) => {

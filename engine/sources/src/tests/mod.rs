@@ -139,7 +139,9 @@ impl Read {
 }
 
 fn show(chunk: &Chunk, row: usize) -> String {
-    let row_error = |kind| chunk.row_errors.iter().find(|row_error| row_error.row as usize == row && row_error.kind == kind);
+    let row_error = |kind| {
+        chunk.row_errors.iter().find(|row_error| row_error.row as usize == row && row_error.kind == kind)
+    };
     let value = |column: usize| match row_error(RowErrorKind::Type(column)) {
         Some(row_error) => format!("!{}", row_error.value.as_deref().unwrap_or_default()),
         None => cast::text(&chunk.columns[column], row).unwrap_or("-".to_owned()),

@@ -101,7 +101,8 @@ impl QueryLineage {
 
     /// Returns all result columns. `None` if some are unknown, or part of the query was not traced.
     pub fn all_columns(&self) -> Option<&[Column]> {
-        (self.dependencies.notes.is_empty() && self.output.unresolved.is_empty()).then_some(&self.output.columns)
+        (self.dependencies.notes.is_empty() && self.output.unresolved.is_empty())
+            .then_some(&self.output.columns)
     }
 
     /// Finds a result column, ignoring letter case. Returns `None` only if it certainly does not exist.

@@ -45,7 +45,11 @@ impl Tracer<'_, '_> {
         let first = self.ctes.len();
         for written in &with.cte_tables {
             let name = self.language.fold(&written.alias.name);
-            self.ctes.push(Cte { name, relation: Relation::unknown(), dependencies: Dependencies::default() });
+            self.ctes.push(Cte {
+                name,
+                relation: Relation::unknown(),
+                dependencies: Dependencies::default(),
+            });
         }
         // Iterate to a fixed point: each round propagates origins one step through the recursion. Keep only the last
         // round's notes, since earlier ones say only that a CTE had not been visited yet.
@@ -155,7 +159,11 @@ impl Tracer<'_, '_> {
             self.note(UNMATCHED.to_owned());
         }
         let known_positions = left.known_positions().min(right.known_positions());
-        left.columns.iter_mut().zip(right.columns).take(known_positions).for_each(|(left, right)| join(left, right));
+        left.columns
+            .iter_mut()
+            .zip(right.columns)
+            .take(known_positions)
+            .for_each(|(left, right)| join(left, right));
         left
     }
 

@@ -77,14 +77,18 @@ impl Relation {
 
     pub fn append(&mut self, other: Self) {
         let known = self.columns.len();
-        self.unresolved.extend(other.unresolved.into_iter().map(|(before, unresolved)| (known + before, unresolved)));
+        self.unresolved
+            .extend(other.unresolved.into_iter().map(|(before, unresolved)| (known + before, unresolved)));
         self.columns.extend(other.columns);
     }
 
     pub fn remove(&mut self, name: &str, language: Language) {
         while let Some(at) = self.columns.iter().position(|column| language.same(&column.name, name)) {
             self.columns.remove(at);
-            self.unresolved.iter_mut().filter(|(before, _)| *before > at).for_each(|(before, _)| *before -= 1);
+            self.unresolved
+                .iter_mut()
+                .filter(|(before, _)| *before > at)
+                .for_each(|(before, _)| *before -= 1);
         }
     }
 

@@ -103,7 +103,9 @@ impl Tracer<'_, '_> {
 
     fn item(&mut self, item: &SelectItem, scope: &Scope) -> Relation {
         match item {
-            SelectItem::UnnamedExpr(expr) => Relation::listed([self.column(expr, self.default_name(expr), scope)]),
+            SelectItem::UnnamedExpr(expr) => {
+                Relation::listed([self.column(expr, self.default_name(expr), scope)])
+            }
             SelectItem::ExprWithAlias { expr, alias } => {
                 Relation::listed([self.column(expr, self.language.fold(alias), scope)])
             }
@@ -137,7 +139,12 @@ impl Tracer<'_, '_> {
     }
 
     /// The columns of a `*`, after its EXCEPT, EXCLUDE and REPLACE.
-    fn expand_wildcard(&mut self, mut all: Relation, options: &WildcardAdditionalOptions, scope: &Scope) -> Relation {
+    fn expand_wildcard(
+        &mut self,
+        mut all: Relation,
+        options: &WildcardAdditionalOptions,
+        scope: &Scope,
+    ) -> Relation {
         let language = self.language;
         let excluded = match &options.opt_exclude {
             Some(ExcludeSelectItem::Single(name)) => std::slice::from_ref(name),

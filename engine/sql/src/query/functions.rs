@@ -11,7 +11,7 @@ use datafusion::logical_expr::{
     ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
 };
 use datafusion::prelude::SessionContext;
-use ingestia_common::cast::{self, held_type, to_arrow};
+use ingestia_common::cast::{self, natural_type, to_arrow};
 use ingestia_core::expr::{self, Expr, Scope};
 use ingestia_eval::{Environment, Program};
 
@@ -40,7 +40,7 @@ impl Function {
         let mut arguments = Vec::new();
         for (slot, (field, constant)) in fields.iter().zip(constants).enumerate() {
             let name = format!("argument_{}", slot + 1);
-            scope.add(&name, slot, Some(held_type(field.data_type())));
+            scope.add(&name, slot, Some(natural_type(field.data_type())));
             arguments.push(match constant {
                 _ if field.data_type().is_null() => "NULL".to_owned(),
                 Some(ScalarValue::Int64(Some(number))) => number.to_string(),
@@ -84,7 +84,8 @@ impl ScalarUDFImpl for Function {
         let mut inputs = Vec::new();
         for value in &call.args {
             let values = value.to_array(call.number_rows)?;
-            let (values, cast_errors) = cast::array(&values, &held_type(values.data_type())).map_err(external)?;
+            let (values, cast_errors) =
+                cast::array(&values, &natural_type(values.data_type())).map_err(external)?;
             if let Some((_, reason)) = cast_errors.first() {
                 return exec_err!("a value for `{}` {reason}", self.name);
             }

@@ -30,7 +30,7 @@ use ingestia_storage::location::Location;
 use ingestia_table::delta::{Snapshot, Storage};
 use ingestia_table::schema;
 
-pub use self::fault::{convert_error, bad_query};
+pub use self::fault::{bad_query, convert_error};
 pub use self::limits::{check_nesting, check_tokens};
 pub use self::statement::Request;
 use self::statement::Select;
@@ -199,7 +199,7 @@ async fn open(
             continue;
         }
         let table = match folder {
-            Some(folder) => Snapshot::open(&storage.place(folder)?).await?,
+            Some(folder) => Snapshot::open(&storage.table_store(folder)?).await?,
             None => None,
         };
         opened.push(match table {

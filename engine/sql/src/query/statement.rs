@@ -47,7 +47,8 @@ impl Request {
 impl Select {
     pub fn statement(&self) -> Result<Statement> {
         let parser = DFParserBuilder::new(self.0.clone()).build();
-        let mut statements = parser.and_then(|mut parser| parser.parse_statements()).map_err(convert_error)?;
+        let mut statements =
+            parser.and_then(|mut parser| parser.parse_statements()).map_err(convert_error)?;
         match (statements.pop_front(), statements.len()) {
             (Some(statement), 0) => Ok(statement),
             (None, _) => Err(fault::bad_query("the query is empty", "try SHOW TABLES")),
@@ -59,7 +60,8 @@ impl Select {
     pub fn tables(&self) -> Result<Vec<TableReference>> {
         let mut settled = Self(self.0.clone());
         settled.respell(&BTreeSet::new());
-        let tables = |select: &Self| resolve_table_references(&select.statement()?, false).map_err(convert_error);
+        let tables =
+            |select: &Self| resolve_table_references(&select.statement()?, false).map_err(convert_error);
         let ((named, _), (_, own)) = (tables(self)?, tables(&settled)?);
         // In `WITH Big AS … FROM big`, `big` is the CTE, though it looks like a stored table until its case is
         // corrected.

@@ -31,7 +31,8 @@ pub(super) fn connect(url: &str, options: &Options) -> Connected {
     let mut environment = Options::of_environment("AWS_").keyed();
     // A profile that the project names takes precedence over keys in the environment.
     environment.retain(|key, _| options.get(AWS_PROFILE).is_none() || !CREDENTIALS.contains(key));
-    let mut config = layered([profile.keyed(), environment, options.keyed()].map(normalize_aliases), &CREDENTIALS);
+    let mut config =
+        layered([profile.keyed(), environment, options.keyed()].map(normalize_aliases), &CREDENTIALS);
     if options.keyed::<Key>().contains_key(&RoleArn) && !config.contains_key(&WebIdentityTokenFile) {
         let help = "give `role_arn` and `source_profile` in a profile of ~/.aws/config, and name that in `aws_profile`";
         return Err(unsupported("`aws_role_arn` is taken only with `aws_web_identity_token_file`", help));
@@ -176,8 +177,9 @@ impl CredentialProvider for CredentialProcess {
 
     async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
         let mut last = self.last.lock().await;
-        let lasts =
-            |credentials: &ProcessCredentials| credentials.expiration.is_none_or(|end| end > Utc::now() + TimeDelta::minutes(2));
+        let lasts = |credentials: &ProcessCredentials| {
+            credentials.expiration.is_none_or(|end| end > Utc::now() + TimeDelta::minutes(2))
+        };
         let credentials = match last.take().filter(lasts) {
             Some(credentials) => last.insert(credentials),
             None => last.insert(self.run().await?),

@@ -49,7 +49,10 @@ impl RetryingClient {
         // later.
         let (parts, body) = response.into_parts();
         let body = body.bytes().await.map_err(|error| HttpError::new(HttpErrorKind::Request, error))?;
-        Ok(HttpResponse::from_parts(parts, if is_listing { listing::escape_keys(&body) } else { body }.into()))
+        Ok(HttpResponse::from_parts(
+            parts,
+            if is_listing { listing::escape_keys(&body) } else { body }.into(),
+        ))
     }
 }
 

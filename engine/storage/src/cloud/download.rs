@@ -62,7 +62,7 @@ impl RemoteFile {
         if let RemoteSource::Web(file) = &source
             && !file.takes_ranges()
         {
-            return file.clone().whole();
+            return file.clone().stream_all();
         }
         let ranges =
             (from..size).step_by(RANGE_BYTES as usize).map(move |start| start..size.min(start + RANGE_BYTES));

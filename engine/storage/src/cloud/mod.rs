@@ -31,7 +31,7 @@ use ingestia_core::redact;
 use object_store::ObjectStore;
 use object_store::path::Path;
 
-pub use self::download::{Download, RemoteSource, RemoteFile, changed};
+pub use self::download::{Download, RemoteFile, RemoteSource, changed};
 use self::guard::GuardedStore;
 pub use self::in_flight::InFlight;
 pub use self::listing::{by_name, in_order};

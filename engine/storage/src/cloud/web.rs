@@ -18,7 +18,7 @@ use reqwest::{Client, RequestBuilder, Response, StatusCode};
 use url::Url;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::download::{RemoteSource, RemoteFile, changed};
+use super::download::{RemoteFile, RemoteSource, changed};
 use crate::retry::retry;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(20);
@@ -47,7 +47,8 @@ pub struct PinnedWebFile {
 
 impl WebFile {
     pub fn parse(url: &str) -> Result<Self, Box<Diagnostic>> {
-        let failure = |error| Diagnostic::error(Code::InvalidPath, format!("the URL cannot be read: {error}"));
+        let failure =
+            |error| Diagnostic::error(Code::InvalidPath, format!("the URL cannot be read: {error}"));
         Url::parse(url)
             .map(Self)
             .map_err(|error| failure(error).with_help("escape any `/`, `?` or `#` in its password").into())
@@ -72,8 +73,9 @@ impl WebFile {
         let file = self.clone();
         io_runtime::block_on(async move {
             // This is a GET, because the signature of a signed URL does not cover HEAD.
-            let first =
-                file.fetch(|request| request.header(RANGE, "bytes=0-0"), async |response| Ok(response)).await?;
+            let first = file
+                .fetch(|request| request.header(RANGE, "bytes=0-0"), async |response| Ok(response))
+                .await?;
             let total =
                 header(&first, CONTENT_RANGE).and_then(|range| range.rsplit('/').next()?.parse().ok());
             let content_length = first.content_length().filter(|_| first.status() == StatusCode::OK);
@@ -85,7 +87,11 @@ impl WebFile {
             };
             // Without a validator, a random stamp makes every run hash the file again.
             let stamp = pinned.validator.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
-            Ok(RemoteFile { size: total.or(content_length).unwrap_or(0), stamp, source: RemoteSource::Web(Arc::new(pinned)) })
+            Ok(RemoteFile {
+                size: total.or(content_length).unwrap_or(0),
+                stamp,
+                source: RemoteSource::Web(Arc::new(pinned)),
+            })
         })
     }
 
@@ -121,8 +127,10 @@ impl WebFile {
         };
         let backoff =
             ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_times(RETRIES).with_jitter();
-        let fetched =
-            retry(backoff, &Stop::default(), attempt, |(_, is_transient), pause| is_transient.then_some(pause)).await;
+        let fetched = retry(backoff, &Stop::default(), attempt, |(_, is_transient), pause| {
+            is_transient.then_some(pause)
+        })
+        .await;
         fetched.map_err(|(error, _)| error)
     }
 

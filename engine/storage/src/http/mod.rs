@@ -197,10 +197,12 @@ impl Request<'_> {
             };
             tokio::time::timeout(limit, self.follow()).await.unwrap_or_else(late)
         };
-        let again = |failure: &RequestError| failure.is_transient() && (self.repeatable || !failure.may_have_arrived());
+        let again = |failure: &RequestError| {
+            failure.is_transient() && (self.repeatable || !failure.may_have_arrived())
+        };
         let pause = |failure: &RequestError, usual: Duration| {
-            let pause =
-                Some(failure.retry_after.unwrap_or(usual)).filter(|pause| again(failure) && *pause < left())?;
+            let pause = Some(failure.retry_after.unwrap_or(usual))
+                .filter(|pause| again(failure) && *pause < left())?;
             tracing::info!(server = %self.client, %failure, ?pause, "trying again");
             Some(pause)
         };

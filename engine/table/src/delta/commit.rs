@@ -135,7 +135,9 @@ impl Commit<'_> {
             timestamp: Some(now),
             read_version: self.base.map(Snapshot::version),
             is_blind_append: Some(
-                is_append && removed == 0 && self.row_metrics.as_ref().is_none_or(|row_metrics| !row_metrics.has_read_table),
+                is_append
+                    && removed == 0
+                    && self.row_metrics.as_ref().is_none_or(|row_metrics| !row_metrics.has_read_table),
             ),
             engine_info: Some(format!("ingestia/{}", env!("CARGO_PKG_VERSION"))),
             info: HashMap::from([
@@ -154,13 +156,14 @@ impl Commit<'_> {
             actions.extend(protocol::needed(metadata, self.base)?.map(Action::Protocol));
             actions.push(Action::Metadata(metadata.to_action(name, self.base, now)?));
         }
-        actions.extend(
-            self.txn.map(|txn| Action::Txn(Transaction::new(txn.application, txn.number))),
-        );
+        actions.extend(self.txn.map(|txn| Action::Txn(Transaction::new(txn.application, txn.number))));
         // A purge removes files that were already removed. A timestamp of 0 expires those remove actions at once, so
         // that no checkpoint lists them.
-        let deletion_timestamp = if matches!(self.operation, DeltaOperation::VacuumEnd { .. }) { 0 } else { now };
-        actions.extend(self.remove.iter().map(|file| Action::Remove(file.removal(data_change, deletion_timestamp))));
+        let deletion_timestamp =
+            if matches!(self.operation, DeltaOperation::VacuumEnd { .. }) { 0 } else { now };
+        actions.extend(
+            self.remove.iter().map(|file| Action::Remove(file.removal(data_change, deletion_timestamp))),
+        );
         actions.extend(self.add.into_iter().map(|add| Action::Add(Add { data_change, ..add })));
         actions.extend(self.changes.into_iter().map(|Add { path, size, partition_values, .. }| {
             Action::Cdc(AddCDCFile { path, size, partition_values, data_change: false, tags: None })

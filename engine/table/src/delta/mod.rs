@@ -36,7 +36,7 @@ pub use self::references::References;
 pub use self::retry::{is_overtaken, lost_race, retry_conflicts};
 pub use self::snapshot::{DataFile, Snapshot};
 pub use self::staging::Staging;
-pub use self::storage::{TableVersion, Storage, TableStore, nested_tables};
+pub use self::storage::{Storage, TableStore, TableVersion, nested_tables};
 pub use self::upload::Upload;
 
 /// A DataFusion session that can scan Delta tables.

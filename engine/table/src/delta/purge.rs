@@ -133,7 +133,8 @@ impl Snapshot {
 
     /// Lists the files of the Delta log in version order.
     async fn log_files(&self) -> Result<Vec<ObjectMeta>> {
-        let mut files: Vec<_> = self.store.object_store.list(Some(&Path::from("_delta_log"))).try_collect().await?;
+        let mut files: Vec<_> =
+            self.store.object_store.list(Some(&Path::from("_delta_log"))).try_collect().await?;
         files.sort_by(|a, b| a.location.cmp(&b.location));
         Ok(files)
     }
@@ -149,7 +150,8 @@ impl Snapshot {
             let entry = self.store.log.read_commit_entry(version).await?.unwrap_or_default();
             for line in entry.split(|&byte| byte == b'\n') {
                 let Ok(Action { commit_info, remove, add }) = serde_json::from_slice(line) else { continue };
-                if commit_info.iter().flat_map(RawCommitInfo::predicates).any(|sql| filter.has_predicate(sql)) {
+                if commit_info.iter().flat_map(RawCommitInfo::predicates).any(|sql| filter.has_predicate(sql))
+                {
                     last = last.max(Some(version));
                 }
                 for (file, is_added) in
@@ -185,7 +187,11 @@ impl Snapshot {
 
     /// Returns the matching files that were removed before `cutoff`, and whose partition values a new checkpoint would
     /// still contain.
-    async fn matching_tombstones(&self, filter: &impl PurgeFilter, cutoff: DateTime<Utc>) -> Result<Vec<DataFile>> {
+    async fn matching_tombstones(
+        &self,
+        filter: &impl PurgeFilter,
+        cutoff: DateTime<Utc>,
+    ) -> Result<Vec<DataFile>> {
         let mut removed = BTreeMap::new();
         for (path, time) in self.removals().await? {
             let time = time.unwrap_or_default();

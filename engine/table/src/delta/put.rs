@@ -72,7 +72,8 @@ async fn read_outcome(store: &TableStore, version: u64, id: &str) -> Result<Opti
 }
 
 fn in_doubt(cause: &Error) -> Error {
-    let message = format!("cannot tell whether the commit succeeded, or still will: {}", cause.first_message());
+    let message =
+        format!("cannot tell whether the commit succeeded, or still will: {}", cause.first_message());
     let help = "run the command again once the store answers; the commit takes effect at most once";
     Error::environment(Diagnostic::error(Code::CommitInDoubt, message).with_help(help))
 }

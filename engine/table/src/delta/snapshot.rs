@@ -21,7 +21,7 @@ use serde_json::Value;
 use super::metadata::{Field, TableMetadata};
 use super::protocol;
 use super::read::SnapshotReader;
-use super::storage::{TableVersion, TableStore, Versions};
+use super::storage::{TableStore, TableVersion, Versions};
 
 /// The state of a Delta table at one version.
 #[derive(Clone)]
@@ -66,7 +66,8 @@ impl Snapshot {
     /// Opens the given version. Returns `None` if the log cannot provide it.
     pub async fn at(store: &TableStore, version: u64) -> Result<Option<Self>> {
         let mut table = DeltaTable::new(store.log.clone());
-        if let Some(storage_error) = table.load_version(version).await.err().and_then(|error| store.storage_error_in(&error))
+        if let Some(storage_error) =
+            table.load_version(version).await.err().and_then(|error| store.storage_error_in(&error))
         {
             return Err(storage_error);
         }

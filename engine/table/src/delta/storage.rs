@@ -80,7 +80,11 @@ impl Storage {
     /// Returns the version at which a table was last opened. Returns `None` if the table was not opened, or versions
     /// are not being recorded.
     pub fn recorded_version(&self, folder: &Location) -> Option<TableVersion> {
-        if let Versions::Recorded(recorded) = &self.versions { recorded.lock().get(folder).cloned() } else { None }
+        if let Versions::Recorded(recorded) = &self.versions {
+            recorded.lock().get(folder).cloned()
+        } else {
+            None
+        }
     }
 
     /// Returns the same stores, set to open these tables at the given versions.

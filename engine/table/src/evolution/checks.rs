@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ingestia_core::outcome::{Change, ChangeClass, ChangeKind, Touch};
+use ingestia_core::outcome::{Change, ChangeClass, ChangeKind, Impact};
 use ingestia_core::plan::{Mark, Plan, Severity, WriteMode};
 
 use super::Evolution;
@@ -69,7 +69,8 @@ impl Evolution {
                 self.push(change.between(words(&old, name), words(&new, name)).tried_as(name));
             }
             // A new type can make distinct values equal.
-            if !holds || (retyped && check.severity != Severity::Warn && run_log::is_unique_constraint(check)) {
+            if !holds || (retyped && check.severity != Severity::Warn && run_log::is_unique_constraint(check))
+            {
                 self.backfill.checks.push(check.clone());
             }
         }
@@ -107,7 +108,7 @@ impl Evolution {
                 && old.settings.get(SOURCE) != new.settings.get(SOURCE);
             if (label, kind) == (DELETE_MISSING, ChangeKind::Add) {
                 let mut change = change(ChangeClass::Checked, kind, label).between(before, after);
-                change.touches = Touch::Rows;
+                change.touches = Impact::Rows;
                 changes.push(
                     change.with_help(
                         "the next file removes the stored keys that it lacks, up to `max_removed`",
@@ -117,7 +118,7 @@ impl Evolution {
                 let mut change = change(ChangeClass::Safe, kind, label).between(before, after);
                 change.check = checks.get(label).cloned();
                 change.touches = run_log::column_of(label)
-                    .map_or(Touch::Rows, |name| Touch::Columns(vec![name.to_owned()]));
+                    .map_or(Impact::Rows, |name| Impact::Columns(vec![name.to_owned()]));
                 changes.push(change);
             }
         }
@@ -171,7 +172,7 @@ impl Evolution {
         let altered = |label: String| change(ChangeClass::Safe, ChangeKind::Alter, &label);
         let settings = differences(&old.settings, &new.settings).map(|(label, kind)| {
             let mut change = change(ChangeClass::Safe, kind, label);
-            change.touches = Touch::Rows;
+            change.touches = Impact::Rows;
             change.may_drop_rows = label == OVERWRITE_SCOPE && self.starts_overwriting;
             if may_mirror && [SOURCE, KEEPS_MISSING].contains(&label) {
                 change.class = ChangeClass::Checked;

@@ -157,7 +157,9 @@ fn compare_field(evolution: &mut Evolution, at: usize, new: &Field, old: &Field)
 fn compare_partitions(evolution: &mut Evolution, layout: &Layout, before: &StoredTable) {
     let stored = before.metadata;
     let fits = |partition_field: &PartitionField| {
-        let field = stored.field(&partition_field.name).filter(|field| stored.partition_columns.contains(&field.name));
+        let field = stored
+            .field(&partition_field.name)
+            .filter(|field| stored.partition_columns.contains(&field.name));
         field.is_some_and(|field| match field.metadata.get(GRAIN) {
             _ if field.data_type != layout.partition_type(partition_field) => false,
             Some(grain) => *grain == partition_field.grain.to_string(),
@@ -168,7 +170,9 @@ fn compare_partitions(evolution: &mut Evolution, layout: &Layout, before: &Store
                 .all(|value| may_be(partition_field.grain, value)),
         })
     };
-    if stored.partition_columns.len() == layout.partition_fields.len() && layout.partition_fields.iter().all(fits) {
+    if stored.partition_columns.len() == layout.partition_fields.len()
+        && layout.partition_fields.iter().all(fits)
+    {
         return;
     }
     let describe = |metadata: &TableMetadata| {

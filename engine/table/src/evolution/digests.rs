@@ -28,11 +28,15 @@ impl StoredDigests {
 
     /// Returns the digests that a table loaded under `plan` would normally have. This is for planning without a lake.
     pub(super) fn possible_under(plan: &Plan) -> Self {
-        Self { tombstones: plan.delete_when.is_some() && plan.version_column().is_some(), quarantined_rows: false }
+        Self {
+            tombstones: plan.delete_when.is_some() && plan.version_column().is_some(),
+            quarantined_rows: false,
+        }
     }
 
     fn describe(self) -> Option<&'static str> {
-        let quarantined = self.quarantined_rows.then_some("the database rows that were quarantined or reverted");
+        let quarantined =
+            self.quarantined_rows.then_some("the database rows that were quarantined or reverted");
         self.tombstones.then_some("the keys that were deleted").or(quarantined)
     }
 }

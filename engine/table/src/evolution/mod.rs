@@ -93,10 +93,10 @@ impl Evolution {
 
     fn compare(plan: &Plan, layout: &Layout, before: Option<&StoredTable>, has_rows: bool) -> Self {
         let nothing = TableMetadata::default();
-        let (stored, earlier) =
-            before.map_or((&nothing, None), |before| (before.metadata, before.declared));
+        let (stored, earlier) = before.map_or((&nothing, None), |before| (before.metadata, before.declared));
         let column_sources = columns::column_sources(plan, layout, stored, earlier);
-        let (metadata, stored_checks) = definition::required_metadata(plan, layout, &column_sources, stored, earlier);
+        let (metadata, stored_checks) =
+            definition::required_metadata(plan, layout, &column_sources, stored, earlier);
         let mut evolution = Self {
             changes: Vec::new(),
             declared: DictionarySummary::of(plan, stored_checks),

@@ -99,9 +99,9 @@ impl<'a> Concealment<'a> {
             let was_shown = redact::cells(&mut sample.values, |name| hides_all || self.hides(name));
             if was_shown || (matches!(self, Self::All) && !sample.message.is_empty()) {
                 let quoting = std::mem::replace(&mut sample.message, instead.clone());
-                diagnostics
-                    .iter_mut()
-                    .for_each(|diagnostic| diagnostic.message = diagnostic.message.replace(&quoting, &instead));
+                diagnostics.iter_mut().for_each(|diagnostic| {
+                    diagnostic.message = diagnostic.message.replace(&quoting, &instead)
+                });
             }
         }
     }

@@ -180,7 +180,8 @@ pub fn rules(plan: &Plan) -> Vec<Rule> {
 
 /// Returns the column that a [`Rule`] label names, if the rule is a column's expression or format.
 pub fn column_of(label: &str) -> Option<&str> {
-    label.strip_prefix("the expression of `")
+    label
+        .strip_prefix("the expression of `")
         .or_else(|| label.strip_prefix("the format of `"))?
         .strip_suffix('`')
 }

@@ -9,7 +9,7 @@ use object_store::path::Path;
 
 use super::record::RunRecord;
 use super::row_probe::contains_rows_of;
-use super::{APPLICATION, FOLDER, damaged, all_records, name, record_path};
+use super::{APPLICATION, FOLDER, all_records, damaged, name, record_path};
 use crate::delta::Snapshot;
 use crate::schema::SOURCE_LINE;
 
@@ -39,9 +39,13 @@ async fn winner<'a>(
     candidates: &[&'a RunRecord],
     all: &[RunRecord],
 ) -> Result<Option<&'a RunRecord>> {
-    if let Some(commit_info) = snapshot.store.commit_info(candidates[0].summary.version.unwrap_or_default()).await? {
+    if let Some(commit_info) =
+        snapshot.store.commit_info(candidates[0].summary.version.unwrap_or_default()).await?
+    {
         let marked = commit_info.transactions.iter().find(|(application, _)| application == APPLICATION);
-        return Ok(marked.and_then(|(_, id)| candidates.iter().copied().find(|record| record.id == name(*id))));
+        return Ok(
+            marked.and_then(|(_, id)| candidates.iter().copied().find(|record| record.id == name(*id)))
+        );
     }
     for &record in candidates {
         let is_parent = all.iter().any(|child| child.parent.as_ref() == Some(&record.id));

@@ -34,20 +34,23 @@ use serde::de::DeserializeOwned;
 pub use self::concealment::{Concealment, scrub};
 pub use self::content_hash::{ContentHash, Unpacked};
 pub use self::declared::{
-    DELETE_MISSING, DictionarySummary, READ_OPTIONS, column_of, is_unique_constraint, declared_constraint, rules,
+    DELETE_MISSING, DictionarySummary, READ_OPTIONS, column_of, declared_constraint, is_unique_constraint,
+    rules,
 };
-pub use self::digest::{Digest, digests, canonical_text};
+pub use self::digest::{Digest, canonical_text, digests};
 pub use self::order::{LoadOrder, original_positions};
 pub use self::quarantine_step::{QuarantineDelete, QuarantinePosition, QuarantineStep, SharedFormatInfo};
 pub use self::record::{
-    DISCARD, EXTRACT_PREFIX, ERASE, LoadedFile, NOTE, REBUILD, REPLAY, REVERT, Removal, RunRecord, RunState,
+    DISCARD, ERASE, EXTRACT_PREFIX, LoadedFile, NOTE, REBUILD, REPLAY, REVERT, Removal, RunRecord, RunState,
     RunSummary, UpstreamMark, is_extract,
 };
 pub use self::renames::Renames;
 pub use self::source_format::{FormatFamily, SourceFormatInfo};
 pub use self::tombstones::Tombstones;
 pub use self::watermark::{PendingWatermark, Watermark};
-pub use self::wording::{DEFAULTS, KEEPS_MISSING, OVERWRITE_SCOPE, SOURCE, Wording, masked_names, column_settings};
+pub use self::wording::{
+    DEFAULTS, KEEPS_MISSING, OVERWRITE_SCOPE, SOURCE, Wording, column_settings, masked_names,
+};
 use crate::delta::{AppTransaction, Snapshot, Staging, TableStore, nested_tables};
 
 pub const FOLDER: &str = "_ingestia";
@@ -345,6 +348,7 @@ pub fn damaged(store: &TableStore, path: &Path, cause: &dyn std::fmt::Display) -
             ),
         ),
     };
-    let diagnostic = Diagnostic::error(Code::DamagedRecord, format!("the record of {what} is damaged: {cause}"));
+    let diagnostic =
+        Diagnostic::error(Code::DamagedRecord, format!("the record of {what} is damaged: {cause}"));
     Error::environment(diagnostic.in_file(store.folder.join([path.as_ref()]).to_string()).with_help(help))
 }

@@ -20,7 +20,9 @@ async fn of_table(snapshot: &Snapshot, head: &RunRecord, records: &[RunRecord]) 
     let after = head.summary.version.map_or(0, |version| version + 1);
     for version in (after..=snapshot.version()).rev() {
         match snapshot.store.commit_info(version).await? {
-            Some(commit_info) if is_restore(&commit_info) => return Ok(Some(restored(&snapshot.store, version))),
+            Some(commit_info) if is_restore(&commit_info) => {
+                return Ok(Some(restored(&snapshot.store, version)));
+            }
             Some(_) => {}
             None => return restored_before_clean_up(snapshot, records).await,
         }
@@ -51,7 +53,9 @@ async fn of_quarantine(store: &TableStore, head: &RunRecord) -> Result<Option<Er
     let Some(newest) = store.version_after(None).await? else { return Ok(None) };
     for version in (0..=newest).rev() {
         let commit_info = store.commit_info(version).await?;
-        match commit_info.filter(|commit_info| commit_info.time.is_some_and(|time| time > head.summary.started)) {
+        match commit_info
+            .filter(|commit_info| commit_info.time.is_some_and(|time| time > head.summary.started))
+        {
             Some(commit_info) if is_restore(&commit_info) => return Ok(Some(restored(store, version))),
             Some(_) => {}
             None => break,

@@ -16,7 +16,11 @@ pub(super) async fn contains_rows_of(snapshot: &Snapshot, run: &RunSummary) -> R
     if !snapshot.has_column(INGESTION_ID) {
         // A file that is older than the run cannot contain its rows. A newer file may or may not.
         let started = run.started.timestamp_millis();
-        return Ok(snapshot.files()?.iter().all(|file| file.add.modification_time < started).then_some(false));
+        return Ok(snapshot
+            .files()?
+            .iter()
+            .all(|file| file.add.modification_time < started)
+            .then_some(false));
     }
     let rows = delta::session().read_table(snapshot.provider().await?)?;
     let own = rows.select([ident(INGESTION_ID)])?.filter(ident(INGESTION_ID).eq(lit(&run.run_id)))?;

@@ -60,8 +60,10 @@ impl Tombstones {
                 keys.extend(hashes.value_data().as_chunks::<16>().0);
                 let (version, cast_errors) = ingestia_common::cast::array(version, version_type)?;
                 if !cast_errors.is_empty() {
-                    let message =
-                        format!("the versions of {} deleted keys do not fit {version_type}", cast_errors.len());
+                    let message = format!(
+                        "the versions of {} deleted keys do not fit {version_type}",
+                        cast_errors.len()
+                    );
                     let help = "give the delta_column a type that holds them";
                     return Err(Error::rejected(
                         Diagnostic::error(Code::StoredRows, message).with_help(help),

@@ -37,7 +37,8 @@ pub struct Wording {
 
 impl Wording {
     pub(super) fn of(plan: &Plan) -> Self {
-        let constraints = plan.checks.iter().filter(|check| declared::declared_constraint(plan, check).is_some());
+        let constraints =
+            plan.checks.iter().filter(|check| declared::declared_constraint(plan, check).is_some());
         let settings = [
             (SOURCE, Some(plan.origin())),
             (OVERWRITE_SCOPE, plan.replaces_partitions().then(|| "partitions".to_owned())),
@@ -56,7 +57,9 @@ impl Wording {
             has_sensitive_source: !plan.inherited.sources.is_empty(),
             rules: kept(declared::rules(plan).into_iter().map(|rule| (rule.label, rule.words))),
             constraints: kept(constraints.map(|check| (check.name.clone(), plan.demand(check)))),
-            settings: kept(settings.into_iter().filter_map(|(label, words)| Some((label.to_owned(), words?)))),
+            settings: kept(
+                settings.into_iter().filter_map(|(label, words)| Some((label.to_owned(), words?))),
+            ),
             columns: kept(plan.columns.iter().filter_map(|column| {
                 // Sensitivity is recorded in `masked` instead.
                 Some((column.name.clone(), column_settings(&Column { sensitive: false, ..column.clone() })?))

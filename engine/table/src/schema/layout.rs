@@ -64,7 +64,13 @@ impl Layout {
 
     /// Returns a layout without partitioning or clustering.
     pub fn plain(fields: Vec<Field>) -> Self {
-        Self { fields, partition_fields: Vec::new(), z_order: Vec::new(), searched: Vec::new(), sensitive: Vec::new() }
+        Self {
+            fields,
+            partition_fields: Vec::new(),
+            z_order: Vec::new(),
+            searched: Vec::new(),
+            sensitive: Vec::new(),
+        }
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {

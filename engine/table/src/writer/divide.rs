@@ -57,7 +57,8 @@ enum Cut {
 impl Cut {
     /// Chooses a split. Returns `None` if all rows have the same partition and sampled z-order values.
     fn find(sink: &Sink, handles: &[SpillHandle]) -> Result<Option<Self>> {
-        let (rows, bytes) = handles.iter().fold((0, 0), |sum, handle| (sum.0 + handle.rows, sum.1 + handle.bytes));
+        let (rows, bytes) =
+            handles.iter().fold((0, 0), |sum, handle| (sum.0 + handle.rows, sum.1 + handle.bytes));
         let z_order = &sink.layout.z_order;
         let counts = Mutex::new(BTreeMap::<u32, usize>::new());
         let samples = sink.resources.workers.each(handles.len(), async |at| {

@@ -94,7 +94,8 @@ impl Partitioner<'_> {
             .map(|field| codes(&columns[field.column], field.grain))
             .collect::<Result<Vec<_>>>()?;
         let number = |row: usize| {
-            let values = partition_fields.iter().zip(&codes).map(|(field, codes)| value(codes, row, field.grain));
+            let values =
+                partition_fields.iter().zip(&codes).map(|(field, codes)| value(codes, row, field.grain));
             self.partitions.number(values.collect())
         };
         if let [only] = codes.as_slice()

@@ -122,7 +122,9 @@ fn json(bound: Bound<'_>, data_type: &DataType, upper: bool) -> Option<Box<RawVa
         (Bound::Integer(unscaled), &DataType::Decimal { precision, scale }) => {
             RawValue::from_string(Decimal128Type::format_decimal(unscaled, precision, scale as i8)).ok()
         }
-        (Bound::Integer(days), DataType::Date) => to_raw_value(&NaiveDate::from_epoch_days(days as i32)?).ok(),
+        (Bound::Integer(days), DataType::Date) => {
+            to_raw_value(&NaiveDate::from_epoch_days(days as i32)?).ok()
+        }
         (Bound::Integer(micros), DataType::Timestamp | DataType::TimestampNtz) => {
             // Delta's statistics have milliseconds.
             let millis = (micros + if upper { 999 } else { 0 }).div_euclid(1000);

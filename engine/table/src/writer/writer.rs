@@ -95,10 +95,12 @@ pub(super) fn sort(ids: &[u32], partitions: usize) -> (UInt32Array, Vec<Run>) {
 }
 
 pub(super) fn pick(batch: &RecordBatch, rows: &UInt32Array) -> Result<RecordBatch> {
-    let pick = |column: &ArrayRef| if rows.len() > column.len() / 2 && is_constant(column) {
-        Ok(column.slice(0, rows.len()))
-    } else {
-        take(column, rows, None)
+    let pick = |column: &ArrayRef| {
+        if rows.len() > column.len() / 2 && is_constant(column) {
+            Ok(column.slice(0, rows.len()))
+        } else {
+            take(column, rows, None)
+        }
     };
     Ok(RecordBatch::try_new(batch.schema(), batch.columns().iter().map(pick).collect::<Result<_, _>>()?)?)
 }

@@ -41,7 +41,9 @@ pub fn cube_of<'a>(path: &'a str, layout: &Layout) -> Option<&'a str> {
 
 /// Clusters and writes spilled rows. Rows that do not fit in memory are first split on disk.
 pub(super) fn write(sink: &Sink, handles: Vec<SpillHandle>) -> Result<()> {
-    if handles.len() <= 1 || handles.iter().map(|handle| handle.bytes).sum::<usize>() <= sink.resources.buffer_limit {
+    if handles.len() <= 1
+        || handles.iter().map(|handle| handle.bytes).sum::<usize>() <= sink.resources.buffer_limit
+    {
         return write_in_memory(sink, &handles);
     }
     divide(sink, handles)?.into_iter().try_for_each(|part| write(sink, part))

@@ -33,7 +33,12 @@ pub struct Case {
     pub expected: Expectation,
 }
 
-pub(super) fn check(written: &Dictionary, plan: &Plan, at: Cursor, diagnostics: &mut Vec<Diagnostic>) -> Vec<Case> {
+pub(super) fn check(
+    written: &Dictionary,
+    plan: &Plan,
+    at: Cursor,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> Vec<Case> {
     let each = written.tests.iter().flatten();
     each.map(|(name, written)| case(name, written, plan, at.get(name), diagnostics)).collect()
 }
@@ -53,9 +58,16 @@ pub(super) fn strip_snippets(table: &str, dictionaries: Cursor, diagnostics: &mu
     }
 }
 
-fn case(name: &str, written: &dictionary::Case, plan: &Plan, at: Cursor, diagnostics: &mut Vec<Diagnostic>) -> Case {
+fn case(
+    name: &str,
+    written: &dictionary::Case,
+    plan: &Plan,
+    at: Cursor,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> Case {
     let as_of = written.as_of.as_ref().and_then(|text| {
-        let diagnostic = at.get("as_of").error(Code::InvalidValue, format!("`as_of` cannot be {}", code(text)));
+        let diagnostic =
+            at.get("as_of").error(Code::InvalidValue, format!("`as_of` cannot be {}", code(text)));
         let help = "expected a time such as `2024-03-09T14:30:00Z`, or a date such as `2024-03-09`";
         let time = parse_timestamp(text, true).filter(|_| text.len() >= "2024-03-09".len());
         diagnostics.extend(time.is_none().then(|| diagnostic.with_help(help)));
@@ -91,8 +103,10 @@ fn references(plan: &Plan, at: Cursor, diagnostics: &mut Vec<Diagnostic>) -> Vec
         let named: Vec<_> = parents.iter().filter(|table| table.is_called(name)).collect();
         let (problem, help) = match named[..] {
             [&table] if found.iter().all(|(known, _)| known != table) => {
-                found
-                    .push((table.clone(), SourceColumns::of(&parent_plan(plan, table)).lines(rows, false, diagnostics)));
+                found.push((
+                    table.clone(),
+                    SourceColumns::of(&parent_plan(plan, table)).lines(rows, false, diagnostics),
+                ));
                 continue;
             }
             [_] => ("is given twice", "keep one".to_owned()),

@@ -16,8 +16,10 @@ fn each_gives_one(level_is_error: bool, cases: &str) {
                 && diagnostic.to_string().contains(words)
         };
         if !matches!(&diagnostics[..], [only] if is_right(only)) {
-            let reported: Vec<_> =
-                diagnostics.iter().map(|diagnostic| format!("\n    {} | {diagnostic}", marked(diagnostic))).collect();
+            let reported: Vec<_> = diagnostics
+                .iter()
+                .map(|diagnostic| format!("\n    {} | {diagnostic}", marked(diagnostic)))
+                .collect();
             wrong.push(format!("{case}{}", reported.concat()));
         }
     }
@@ -206,7 +208,10 @@ fn schema_and_semantic_errors_are_reported_together_in_line_order() {
     let parts = "table write_mod: x\ncolumn _a: {data_type: int}\ncolumn b: {data_type: int, kye: true}
         rule r: {type: expression, expr: b > one + two, severity: LOUD}";
     let (_, diagnostics) = run(&dictionary("t", parts));
-    assert_eq!(Vec::from_iter(diagnostics.iter().map(marked)), ["write_mod", "_a", "kye", "one", "two", "LOUD"]);
+    assert_eq!(
+        Vec::from_iter(diagnostics.iter().map(marked)),
+        ["write_mod", "_a", "kye", "one", "two", "LOUD"]
+    );
 }
 
 #[test]
@@ -268,7 +273,10 @@ fn errors_between_tables() {
         ([("a", "source table: s.b"), ("b", "table write_mode: overwrite")], "repeat its rows"),
     ] {
         let (_, diagnostics) = together(&tables);
-        assert!(matches!(&diagnostics[..], [only] if only.to_string().contains(words)), "{tables:?}: {diagnostics:#?}");
+        assert!(
+            matches!(&diagnostics[..], [only] if only.to_string().contains(words)),
+            "{tables:?}: {diagnostics:#?}"
+        );
     }
 }
 

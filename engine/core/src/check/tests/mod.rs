@@ -69,7 +69,8 @@ fn checked(name: &str, parts: &str) -> CheckedDictionary {
 
 /// The text that a diagnostic points at.
 fn marked(diagnostic: &Diagnostic) -> String {
-    let rest = diagnostic.snippet.iter().flat_map(|line| line.chars()).skip(diagnostic.column.unwrap() as usize - 1);
+    let rest =
+        diagnostic.snippet.iter().flat_map(|line| line.chars()).skip(diagnostic.column.unwrap() as usize - 1);
     rest.take(diagnostic.length.unwrap_or(0) as usize).collect()
 }
 
@@ -91,7 +92,10 @@ fn a_damaged_dictionary_never_panics_and_every_diagnostic_has_a_position() {
         let text = String::from_iter(text);
         let (checked, diagnostics) = run(&text);
         assert_eq!(checked.is_none(), diagnostics.iter().any(Diagnostic::is_error), "{text}");
-        assert!(diagnostics.iter().all(|found| found.line.is_some() && found.help.is_some()), "{diagnostics:#?}");
+        assert!(
+            diagnostics.iter().all(|found| found.line.is_some() && found.help.is_some()),
+            "{diagnostics:#?}"
+        );
         assert!(checked.is_none_or(|checked| !checked.plan.steps().is_empty()));
     }
 }

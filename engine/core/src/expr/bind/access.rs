@@ -20,7 +20,8 @@ pub fn field(site: &CallSite, name: &str, args: Vec<TypedNode>) -> Result<TypedN
             )));
         }
     };
-    let Some(position) = fields.iter().position(|(known, _)| known.to_lowercase() == name.to_lowercase()) else {
+    let Some(position) = fields.iter().position(|(known, _)| known.to_lowercase() == name.to_lowercase())
+    else {
         let error = site.error(format!("{} has no field {}", parent.ty, quote_user_text(name)));
         return Err(error.or_suggest(name, fields.iter().map(|(known, _)| known.as_str())));
     };

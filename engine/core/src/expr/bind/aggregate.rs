@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use super::coerce::{self, cast};
-use super::{NameResolver, Scope, CallSite, Type, TypedNode, expression, finish, logic};
+use super::{CallSite, NameResolver, Scope, Type, TypedNode, expression, finish, logic};
 use crate::expr::aggregate::{self, Aggregate, AggregateCall, Fold, Function, Measure};
 use crate::expr::ast::Ast;
 use crate::expr::error::{ExprError, Result};

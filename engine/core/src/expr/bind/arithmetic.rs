@@ -65,7 +65,8 @@ fn bitwise(site: &CallSite, bits: Bits, args: Vec<TypedNode>) -> Result<TypedNod
 
 pub fn arithmetic(site: &CallSite, operation: Arithmetic, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [left, right] = site.exactly(args)?;
-    let is_temporal = |value: &TypedNode| matches!(value.ty, Type::Interval(_)) || value.ty.is(DataType::is_time);
+    let is_temporal =
+        |value: &TypedNode| matches!(value.ty, Type::Interval(_)) || value.ty.is(DataType::is_time);
     if is_temporal(&left) || is_temporal(&right) {
         return temporal(site, operation, left, right);
     }
@@ -76,10 +77,8 @@ pub fn arithmetic(site: &CallSite, operation: Arithmetic, args: Vec<TypedNode>) 
         _ => return Err(mismatch(site, &left, &right)),
     };
     // Text becomes a number first, even where the operator then widens that. `try_add` covers this cast too.
-    let as_number = |value: TypedNode| if value.ty.is_text() {
-        site.node(Op::Cast, [value], common.clone())
-    } else {
-        value
+    let as_number = |value: TypedNode| {
+        if value.ty.is_text() { site.node(Op::Cast, [value], common.clone()) } else { value }
     };
     let left = as_number(left);
     let right = as_number(right);
@@ -206,14 +205,21 @@ fn shifted(site: &CallSite, moment: TypedNode, amount: TypedNode, kind: Interval
 }
 
 /// `timestampadd(unit, amount, time)` or `timestampdiff(unit, start, end)`.
-pub fn in_units(site: &CallSite, difference: bool, unit: TimeUnit, args: Vec<TypedNode>) -> Result<TypedNode> {
+pub fn in_units(
+    site: &CallSite,
+    difference: bool,
+    unit: TimeUnit,
+    args: Vec<TypedNode>,
+) -> Result<TypedNode> {
     let [first, second] = site.exactly(args)?;
-    let as_type = |value: TypedNode, target: &DataType| if coerce::is_implicit(&value.ty, target) {
-        Ok(cast(value, target))
-    } else {
-        Err(value
-            .error(format!("expected {target}, found {}", value.ty))
-            .with_help("convert it with CAST"))
+    let as_type = |value: TypedNode, target: &DataType| {
+        if coerce::is_implicit(&value.ty, target) {
+            Ok(cast(value, target))
+        } else {
+            Err(value
+                .error(format!("expected {target}, found {}", value.ty))
+                .with_help("convert it with CAST"))
+        }
     };
     let local = second.ty == Type::Data(DataType::TimestampNtz);
     let time = if local { DataType::TimestampNtz } else { DataType::Timestamp };

@@ -41,7 +41,8 @@ pub fn compare(site: &CallSite, op: Op, mut args: Vec<TypedNode>) -> Result<Type
         Type::Data(data_type) => args.iter().try_for_each(|arg| comparable(arg, data_type))?,
         _ => {}
     }
-    let literals_converted = |arg: TypedNode| if arg.node.literal().is_some() { convert(arg, &ty) } else { arg };
+    let literals_converted =
+        |arg: TypedNode| if arg.node.literal().is_some() { convert(arg, &ty) } else { arg };
     let args: Vec<_> = args.into_iter().map(literals_converted).collect();
     let ty = column_type(&args, &ty).unwrap_or(ty);
     Ok(site.node(op, args.into_iter().map(|arg| convert(arg, &ty)), Boolean))
@@ -126,7 +127,13 @@ fn negate(site: &CallSite, value: TypedNode, negated: bool) -> TypedNode {
     if negated { site.node(Op::Not, [value], Boolean) } else { value }
 }
 
-pub fn like(site: &CallSite, text: TypedNode, pattern: TypedNode, fold_case: bool, escape: char) -> Result<TypedNode> {
+pub fn like(
+    site: &CallSite,
+    text: TypedNode,
+    pattern: TypedNode,
+    fold_case: bool,
+    escape: char,
+) -> Result<TypedNode> {
     if let Some(Err(error)) = pattern.constant_text().map(|written| JavaRegex::like(written, escape)) {
         return Err(pattern.error(error).with_help("match a backslash with four, as in 'a\\\\\\\\b'"));
     }

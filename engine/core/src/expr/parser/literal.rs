@@ -50,11 +50,17 @@ impl Parser<'_> {
         let sign = if self.eat("-") { "-" } else { "" };
         let Token::Number { digits, suffix } = *self.peek(0) else { return Err(self.expected("a number")) };
         self.advance();
-        let (value, data_type) = number(&format!("{sign}{digits}"), &suffix.to_ascii_uppercase()).ok_or_else(|| {
-            let span = self.since(start);
-            ExprError::new(format!("{} does not fit its type", quote_user_text(&self.text[span.clone()])), &span)
-                .with_help("an exact number has at most 38 digits; one with an exponent, as in 1e40, is a double")
-        })?;
+        let (value, data_type) = number(&format!("{sign}{digits}"), &suffix.to_ascii_uppercase())
+            .ok_or_else(|| {
+                let span = self.since(start);
+                ExprError::new(
+                    format!("{} does not fit its type", quote_user_text(&self.text[span.clone()])),
+                    &span,
+                )
+                .with_help(
+                    "an exact number has at most 38 digits; one with an exponent, as in 1e40, is a double",
+                )
+            })?;
         Ok(Form::Literal(value, data_type))
     }
 

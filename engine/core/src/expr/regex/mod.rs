@@ -87,11 +87,16 @@ impl JavaRegex {
     }
 
     /// Iterates over all matches. Unlike in Rust's regex crates, an empty match may directly follow another match.
-    pub fn matches<'t>(&self, text: &'t str) -> impl Iterator<Item = Result<RegexMatch<'t>, BacktrackLimitExceeded>> {
+    pub fn matches<'t>(
+        &self,
+        text: &'t str,
+    ) -> impl Iterator<Item = Result<RegexMatch<'t>, BacktrackLimitExceeded>> {
         let regex = self.for_text(text);
         let mut next = Some(0);
         std::iter::from_fn(move || {
-            let Ok(groups) = regex.captures_from_pos(text, next.take()?) else { return Some(Err(BacktrackLimitExceeded)) };
+            let Ok(groups) = regex.captures_from_pos(text, next.take()?) else {
+                return Some(Err(BacktrackLimitExceeded));
+            };
             let groups = groups?;
             let range = groups.get(0)?.range();
             let step =

@@ -1,6 +1,6 @@
 //! Java's syntax for replacement strings.
 
-use super::{RegexMatch, JavaRegex};
+use super::{JavaRegex, RegexMatch};
 
 /// A parsed replacement string: literal text and group references such as `$1`.
 #[derive(Debug, Clone, PartialEq)]

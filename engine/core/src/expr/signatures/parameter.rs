@@ -81,9 +81,9 @@ impl ParameterKind {
                 .error(format!("unknown time zone {}", quote_user_text(text)))
                 .with_help("write it like 'Europe/Paris' or '+01:00'")
                 .or_suggest(text, chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name()))),
-            "charset" if crate::expr::value::Charset::named(text).is_none() => {
-                Err(arg.error(format!("unknown character set {}", quote_user_text(text))).with_help("use 'UTF-8'"))
-            }
+            "charset" if crate::expr::value::Charset::named(text).is_none() => Err(arg
+                .error(format!("unknown character set {}", quote_user_text(text)))
+                .with_help("use 'UTF-8'")),
             _ => Ok(()),
         }
     }

@@ -155,7 +155,9 @@ pub(super) fn text(raw: &str) -> String {
 
 /// Splits a message into spans, each with a flag for whether it is code.
 pub(super) fn prose(raw: &str) -> Vec<(String, bool)> {
-    spans(&inert(&clipped(raw, MAX_MESSAGE_CHARS))).map(|(part, is_code)| (part.to_owned(), is_code)).collect()
+    spans(&inert(&clipped(raw, MAX_MESSAGE_CHARS)))
+        .map(|(part, is_code)| (part.to_owned(), is_code))
+        .collect()
 }
 
 pub(super) fn time(time: DateTime<Utc>) -> String {

@@ -1,7 +1,7 @@
 //! Finds record boundaries at which a file can be split into parts.
 
 use super::Dialect;
-use super::mask::{with_cpu_features, positions, mask_through};
+use super::mask::{mask_through, positions, with_cpu_features};
 use super::scanner::{Block, Scanner};
 
 /// A record boundary: the position just after a record's line ending.

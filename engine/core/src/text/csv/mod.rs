@@ -11,7 +11,7 @@ mod scanner;
 mod tests;
 
 pub use self::cut::{Cut, cut, cut_after, cut_before_last, ends_in_cr, last_record};
-pub use self::records::{RecordError, Record, Records, UnclosedQuote};
+pub use self::records::{Record, RecordError, Records, UnclosedQuote};
 
 /// The delimiter, quoting, escaping and comment syntax of a file.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Dialect;
-use super::mask::{with_cpu_features, positions, mask_through};
+use super::mask::{mask_through, positions, with_cpu_features};
 use super::scanner::Scanner;
 use crate::text::{Cell, Kind, Text};
 
@@ -252,7 +252,11 @@ fn unquote(raw: &str, dialect: &Dialect, value: &mut String) -> Result<(), Recor
             value.extend(second);
             rest = chars.as_str();
         } else if first == quote {
-            return if after.bytes().all(|byte| byte == b' ') { Ok(()) } else { Err(RecordError::StrayQuote) };
+            return if after.bytes().all(|byte| byte == b' ') {
+                Ok(())
+            } else {
+                Err(RecordError::StrayQuote)
+            };
         } else if first == Some(stop) {
             return Err(RecordError::LoneCr);
         } else {

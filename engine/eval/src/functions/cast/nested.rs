@@ -50,8 +50,12 @@ fn cast_child(call: &mut Call<'_>, child: Column, to: &DataType, parts: &[Range<
     let mut selection = vec![false; child.array.len()];
     call.selection.set_indices().for_each(|row| selection[parts[row].clone()].fill(true));
     let mut row_errors = Vec::new();
-    let array =
-        super::run(&mut Call { args: &[child], data_type: to, selection: selection.into(), row_errors: &mut row_errors })?;
+    let array = super::run(&mut Call {
+        args: &[child],
+        data_type: to,
+        selection: selection.into(),
+        row_errors: &mut row_errors,
+    })?;
     let owner = |index| parts.partition_point(|part| part.end <= index);
     call.row_errors.extend(row_errors.into_iter().map(|(index, reason)| (owner(index), reason)));
     Ok(Column { array, data_type: to.clone(), constant: false })

@@ -24,7 +24,7 @@ use self::config::{StandardConfig, Transport};
 use self::outlet::{DeliveryStats, Outlet};
 use super::Reach;
 use super::builder::Builder;
-use super::events::{RunEnd, Job, Parent, RunStart};
+use super::events::{Job, Parent, RunEnd, RunStart};
 
 /// Enough stack to trace any query that is within the limits.
 const STACK_BYTES: usize = 16 << 20;
@@ -79,7 +79,8 @@ impl Emitter {
         }
         let flush_timeout = 2 * transports.iter().map(Transport::timeout).max().unwrap_or_default();
         let (channels, delivery_stats) = Default::default();
-        let mut emitter = Self { channels, warnings: Arc::new(Mutex::new(warnings)), delivery_stats, flush_timeout };
+        let mut emitter =
+            Self { channels, warnings: Arc::new(Mutex::new(warnings)), delivery_stats, flush_timeout };
         if !transports.is_empty()
             && let Err(error) = emitter.start(project, transports, routes, Arc::new(console))
         {
@@ -105,7 +106,8 @@ impl Emitter {
         let warnings = Arc::clone(&self.warnings);
         std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
             let builder = Builder::new(&tables, Reach::Databases);
-            let mut writer = EventWriter { builder, routes, outlets, parent, running: HashMap::new(), warnings };
+            let mut writer =
+                EventWriter { builder, routes, outlets, parent, running: HashMap::new(), warnings };
             inbox.into_iter().for_each(|message| writer.handle(message));
             drop(alive);
         })?;
@@ -141,7 +143,8 @@ impl Emitter {
             let waited = tokio::task::spawn_blocking(move || threads_alive.recv_timeout(flush_timeout)).await;
             is_late = matches!(waited, Ok(Err(mpsc::RecvTimeoutError::Timeout)));
         }
-        let lost: Vec<_> = self.delivery_stats.iter().filter_map(|stats| stats.close(self.flush_timeout)).collect();
+        let lost: Vec<_> =
+            self.delivery_stats.iter().filter_map(|stats| stats.close(self.flush_timeout)).collect();
         let mut warnings = std::mem::take(&mut *self.warnings.lock());
         if is_late && lost.is_empty() {
             warnings.push(unsent("a source's database was too slow to describe its tables".to_owned()));

@@ -66,8 +66,7 @@ fn deliver(events: &Receiver<Arc<str>>, mut sink: Result<Sink, String>, stats: &
         if stats.counts.lock().is_closed || down_since.is_some_and(|since| since.elapsed() < COOLDOWN) {
             continue;
         }
-        let sent =
-            sink.as_mut().map_err(|why| Failure::Down(why.clone())).and_then(|to| to.send(&event));
+        let sent = sink.as_mut().map_err(|why| Failure::Down(why.clone())).and_then(|to| to.send(&event));
         let is_busy = matches!(sent, Err(Failure::Busy(_)));
         let is_down = matches!(sent, Err(Failure::Down(_))) || (is_busy && was_busy);
         down_since = is_down.then(Instant::now);

@@ -96,8 +96,8 @@ fn post(client: Client, endpoint: String, body: Vec<u8>, gzip: bool) -> Result<(
     });
     match sent.map_err(|error| Failure::Down(error.first_message().to_owned()))? {
         Ok(_) => Ok(()),
-        Err(cause) => Err(match cause.fate {
-            RequestState::Answered(_) if cause.may_pass() => Failure::Busy(cause.to_string()),
+        Err(cause) => Err(match cause.state {
+            RequestState::Answered(_) if cause.is_transient() => Failure::Busy(cause.to_string()),
             RequestState::Answered(_) => Failure::Refused(cause.to_string()),
             _ => Failure::Down(cause.to_string()),
         }),

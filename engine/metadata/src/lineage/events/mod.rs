@@ -11,7 +11,7 @@ use ingestia_core::outcome::Status;
 use serde_json::{Value, json};
 
 use self::facet::{Facets, PRODUCER};
-pub use self::facts::{RunEnd, Parent, RunRef, RunStart, WriteStats};
+pub use self::facts::{Parent, RunEnd, RunRef, RunStart, WriteStats};
 use crate::history::Run;
 
 /// The namespace of jobs, unless one is set.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::facet::{self, Facets};
-use super::facts::{RunEnd, Parent, RunRef, RunStart};
+use super::facts::{Parent, RunEnd, RunRef, RunStart};
 use super::{Job, job_facets, run_event, run_facets};
 
 impl Job<'_> {

@@ -11,7 +11,7 @@ use super::{HASH, Proposal, schema};
 use crate::history::Run;
 use crate::publish::entity::{Entity, digest, non_empty};
 use crate::publish::outcome::EntityKind as Kind;
-use crate::publish::quality::{self, TestStatus, TestOutcome};
+use crate::publish::quality::{self, TestOutcome, TestStatus};
 use crate::publish::subject::{DeclaredTable, PublishInput, tags_of, url_of};
 
 type DataHubEntity = Entity<Vec<Proposal>>;
@@ -140,7 +140,9 @@ fn run(table: DeclaredTable<'_>, dataset: &str, tests: &[Rule], run: &Run) -> Op
     let key = format!("{dataset} {}", run.run_id);
     let name = format!("{} of {}", run.run_id, table.name);
     // The hash is empty: a recorded run never changes, even if the dictionary does.
-    Some(Entity::new(Kind::Run, key, name, non_empty(proposals)?).of(table.name, String::new()).needing(needs))
+    Some(
+        Entity::new(Kind::Run, key, name, non_empty(proposals)?).of(table.name, String::new()).needing(needs),
+    )
 }
 
 fn run_event(assertion: &str, dataset: &str, run: &Run, outcome: &TestOutcome) -> Value {

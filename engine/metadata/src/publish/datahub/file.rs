@@ -5,7 +5,9 @@ use ingestia_common::error::Result;
 use serde_json::json;
 
 use super::Proposal;
-use crate::publish::entity::{EntityResult, PendingWrite, Entity, EntityDiff, Receipt, Removal, StaleEntity, Target};
+use crate::publish::entity::{
+    Entity, EntityDiff, EntityResult, PendingWrite, Receipt, Removal, StaleEntity, Target,
+};
 use crate::publish::memory::EntityRecord;
 use crate::report::OutputFile;
 
@@ -25,10 +27,18 @@ impl File {
 impl Target for File {
     type Body = Vec<Proposal>;
 
-    async fn diff(&mut self, entity: &Entity<Vec<Proposal>>, record: Option<&EntityRecord>) -> EntityResult<EntityDiff> {
+    async fn diff(
+        &mut self,
+        entity: &Entity<Vec<Proposal>>,
+        record: Option<&EntityRecord>,
+    ) -> EntityResult<EntityDiff> {
         self.had_lineage.extend(super::had_lineage(record).then(|| entity.key.clone()));
         // Shared entities have no record, so they would otherwise count as new every time.
-        Ok(if entity.table.is_none() { EntityDiff::Same(Receipt::Null) } else { EntityDiff::by_record(entity, record) })
+        Ok(if entity.table.is_none() {
+            EntityDiff::Same(Receipt::Null)
+        } else {
+            EntityDiff::by_record(entity, record)
+        })
     }
 
     async fn write(&mut self, pending: &PendingWrite<'_, Vec<Proposal>>) -> EntityResult<Receipt> {

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use self::urn::Urns;
 use super::entity::{Entity, Receipt, items};
-use super::memory::{PublishState, EntityRecord};
+use super::memory::{EntityRecord, PublishState};
 use super::options::{DataHubOptions, PublishOptions, Server};
 use super::outcome::Publication;
 use super::reconcile::Reconciler;

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use super::{HASH, MARK, OWNER_SOURCE, Proposal};
 use crate::publish::entity::{
-    EntityResult, PendingWrite, Entity, EntityDiff, Receipt, EntityError, Removal, StaleEntity, Target, request_optional, items, text,
+    Entity, EntityDiff, EntityError, EntityResult, PendingWrite, Receipt, Removal, StaleEntity, Target,
+    items, request_optional, text,
 };
 use crate::publish::memory::EntityRecord;
 use crate::publish::outcome::EntityKind as Kind;
@@ -37,9 +38,13 @@ impl Service {
     /// Reads one aspect. Returns null if the entity does not have it.
     async fn read(&self, urn: &str, aspect: &str) -> EntityResult<Value> {
         let path = format!("aspects/{}?aspect={aspect}&version=0", encode(urn));
-        let Some(answer) = request_optional(&self.client, Method::GET, &path).await? else { return Ok(Value::Null) };
+        let Some(answer) = request_optional(&self.client, Method::GET, &path).await? else {
+            return Ok(Value::Null);
+        };
         let value = answer["aspect"].as_object().and_then(|by_class| by_class.values().next());
-        value.cloned().ok_or_else(|| EntityError::new(format!("the server's answer does not hold `{aspect}`")))
+        value
+            .cloned()
+            .ok_or_else(|| EntityError::new(format!("the server's answer does not hold `{aspect}`")))
     }
 
     async fn is_removed(&self, urn: &str) -> EntityResult<bool> {
@@ -100,7 +105,11 @@ impl Service {
 impl Target for Service {
     type Body = Vec<Proposal>;
 
-    async fn diff(&mut self, entity: &Entity<Vec<Proposal>>, record: Option<&EntityRecord>) -> EntityResult<EntityDiff> {
+    async fn diff(
+        &mut self,
+        entity: &Entity<Vec<Proposal>>,
+        record: Option<&EntityRecord>,
+    ) -> EntityResult<EntityDiff> {
         let Some(last) = entity.body.last() else { return Ok(EntityDiff::Same(Receipt::Null)) };
         Ok(match entity.kind {
             Kind::Source => {
@@ -125,7 +134,10 @@ impl Target for Service {
         })
     }
 
-    async fn write(&mut self, PendingWrite { entity, record, is_new }: &PendingWrite<'_, Vec<Proposal>>) -> EntityResult<Receipt> {
+    async fn write(
+        &mut self,
+        PendingWrite { entity, record, is_new }: &PendingWrite<'_, Vec<Proposal>>,
+    ) -> EntityResult<Receipt> {
         let Some((last, first)) = entity.body.split_last() else { return Ok(Receipt::Null) };
         match entity.kind {
             Kind::Source if !is_new => {
@@ -145,7 +157,11 @@ impl Target for Service {
         Ok(super::receipt(entity))
     }
 
-    async fn remove(&mut self, StaleEntity { key: urn, record, .. }: &StaleEntity<'_>, dry_run: bool) -> EntityResult<Removal> {
+    async fn remove(
+        &mut self,
+        StaleEntity { key: urn, record, .. }: &StaleEntity<'_>,
+        dry_run: bool,
+    ) -> EntityResult<Removal> {
         let aspect = if record.kind == Kind::Table { "datasetProperties" } else { "assertionInfo" };
         match self.read(urn, aspect).await? {
             Value::Null => {}

@@ -100,7 +100,8 @@ pub(super) fn lineage(table: DeclaredTable<'_>, urn_of: impl Fn(&Id) -> String) 
     let own = urn_of(&table.flow.output);
     let upstream = |dataset: String| json!({"dataset": dataset, "type": "TRANSFORMED", "auditStamp": {"time": 0, "actor": "urn:li:corpuser:ingestia"}});
     let column = |derivation: &Derivation| {
-        let origins = derivation.origins.iter().map(|origin| urn::field(&urn_of(&origin.dataset), &origin.column));
+        let origins =
+            derivation.origins.iter().map(|origin| urn::field(&urn_of(&origin.dataset), &origin.column));
         let origins = BTreeSet::from_iter(origins);
         json!({
             "upstreamType": if origins.is_empty() { "NONE" } else { "FIELD_SET" },
@@ -112,8 +113,13 @@ pub(super) fn lineage(table: DeclaredTable<'_>, urn_of: impl Fn(&Id) -> String) 
         })
     };
     // If the lineage is incomplete, a column without origins may not be a constant.
-    let is_constant = |derivation: &Derivation| derivation.expression.is_some() && table.flow.notes.is_empty();
-    let known = table.flow.columns.iter().filter(|derivation| !derivation.origins.is_empty() || is_constant(derivation));
+    let is_constant =
+        |derivation: &Derivation| derivation.expression.is_some() && table.flow.notes.is_empty();
+    let known = table
+        .flow
+        .columns
+        .iter()
+        .filter(|derivation| !derivation.origins.is_empty() || is_constant(derivation));
     let inputs = BTreeSet::from_iter(table.flow.inputs.iter().map(&urn_of));
     json!({
         "upstreams": Vec::from_iter(inputs.into_iter().map(upstream)),

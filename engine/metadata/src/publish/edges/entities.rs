@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use sha1::{Digest, Sha1};
 use uuid::Uuid;
 
-use crate::publish::entity::{Entity, digest, quoted, non_empty};
+use crate::publish::entity::{Entity, digest, non_empty, quoted};
 use crate::publish::options::EdgeOptions;
 use crate::publish::outcome::EntityKind;
 use crate::publish::subject::{DeclaredTable, PublishInput, url_of, usage};

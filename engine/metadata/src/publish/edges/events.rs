@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Routes, unconfirmed};
 use crate::lineage;
-use crate::publish::entity::{EntityResult, PendingWrite, Entity, Receipt, EntityError, digest, items, text};
+use crate::publish::entity::{Entity, EntityError, EntityResult, PendingWrite, Receipt, digest, items, text};
 use crate::publish::outcome::EntityKind;
 use crate::publish::subject::{DeclaredTable, PublishInput};
 
@@ -21,8 +21,9 @@ pub(super) fn events(input: &PublishInput, namespace: Option<&str>) -> Vec<Entit
             latest.into_iter().flat_map(|run| lineage::past_run(&input.graph, table.flow, namespace, run));
         let mut ended =
             events.filter(|event| event["eventType"] == "COMPLETE" && !items(&event["inputs"]).is_empty());
-        let body =
-            ended.find(|event| !items(&event["outputs"]).is_empty()).unwrap_or_else(|| static_event(Utc::now()));
+        let body = ended
+            .find(|event| !items(&event["outputs"]).is_empty())
+            .unwrap_or_else(|| static_event(Utc::now()));
         let entity = Entity::new(EntityKind::Event, table.name.to_owned(), table.name.to_owned(), body);
         entity.of(table.name, digest(lineage_of(&static_event(DateTime::UNIX_EPOCH))))
     };
@@ -58,7 +59,11 @@ impl Routes {
 
     /// Maps a batch response to one result for each event. The format of `errors` is undocumented, so it is trusted
     /// only if it names exactly as many events as were not processed.
-    pub(super) fn events_taken(&self, batch: &[PendingWrite<'_, Value>], answer: &Value) -> Vec<EntityResult<Receipt>> {
+    pub(super) fn events_taken(
+        &self,
+        batch: &[PendingWrite<'_, Value>],
+        answer: &Value,
+    ) -> Vec<EntityResult<Receipt>> {
         let errors: Vec<_> = items(&answer["errors"])
             .iter()
             .map(|error| error.as_str().map_or(error.to_string(), String::from))

@@ -13,9 +13,10 @@ use serde_json::{Value, json};
 
 use self::entities::Ids;
 use super::entity::{
-    EntityResult, PendingWrite, Entity, EntityDiff, Receipt, EntityError, Removal, StaleEntity, Target, request_optional, items, text,
+    Entity, EntityDiff, EntityError, EntityResult, PendingWrite, Receipt, Removal, StaleEntity, Target,
+    items, request_optional, text,
 };
-use super::memory::{PublishState, EntityRecord};
+use super::memory::{EntityRecord, PublishState};
 use super::options::{EdgeOptions, PublishOptions, Server, Unconfirmed};
 use super::outcome::Publication;
 use super::reconcile::Reconciler;
@@ -48,7 +49,11 @@ pub(super) async fn publish(
     let about =
         json!({"server": url, "route": route, "tenant": ids.tenant.to_string(), "scope": options.scope});
     let state = PublishState::open(&input.lake, "edges", about).await?;
-    let entities = if by_events { events::events(&input, settings.namespace.as_deref()) } else { entities::edges(&input, &ids) };
+    let entities = if by_events {
+        events::events(&input, settings.namespace.as_deref())
+    } else {
+        entities::edges(&input, &ids)
+    };
     let routes = Routes { client, route, warnings: ids.unused(&entities), ids, settings: settings.clone() };
     Ok(Reconciler::new(&input, options, state, url).run(routes, &entities).await)
 }
@@ -64,23 +69,27 @@ struct Routes {
 
 impl Routes {
     async fn post(&self, route: &str, body: &Value) -> EntityResult<Value> {
-        self.client.request(Method::POST, route).json(body).send().await.map_err(|error| match EntityError::from(
-            error,
-        ) {
-            failure if failure.unconfirmed => failure.with_help(UNCONFIRMED),
-            failure => failure,
+        self.client.request(Method::POST, route).json(body).send().await.map_err(|error| {
+            match EntityError::from(error) {
+                failure if failure.unconfirmed => failure.with_help(UNCONFIRMED),
+                failure => failure,
+            }
         })
     }
 
     /// Maps a batch response to one result for each edge. `None` means that the edge was certainly not created.
-    fn edges_created(batch: &[PendingWrite<'_, Value>], answer: &Value) -> Vec<Option<EntityResult<Receipt>>> {
+    fn edges_created(
+        batch: &[PendingWrite<'_, Value>],
+        answer: &Value,
+    ) -> Vec<Option<EntityResult<Receipt>>> {
         let created = |pending: &PendingWrite<'_, Value>| {
             items(&answer["edges"]).iter().find(|edge| ends(edge) == ends(&pending.entity.body)).map(receipt)
         };
         let listed: Vec<_> = batch.iter().map(created).collect();
         let is_complete = answer["totalCreated"] == listed.iter().flatten().count();
         let unsure = || {
-            (!is_complete).then(|| Err(unconfirmed("the server's answer does not list the edges that it made")))
+            (!is_complete)
+                .then(|| Err(unconfirmed("the server's answer does not list the edges that it made")))
         };
         listed.into_iter().map(|edge| edge.or_else(unsure)).collect()
     }
@@ -89,7 +98,7 @@ impl Routes {
     async fn post_batch(&self, batch: &[PendingWrite<'_, Value>]) -> Vec<Option<EntityResult<Receipt>>> {
         let bodies = batch.iter().map(|pending| pending.entity.body.clone()).collect();
         let is_about_the_body = |failure: &EntityError| {
-            let result_of = failure.cause.as_ref().map(|error| error.fate);
+            let result_of = failure.cause.as_ref().map(|error| error.state);
             matches!(result_of, Some(RequestState::Answered(status)) if matches!(status.as_u16(), 400 | 409 | 413 | 422))
         };
         match self.post(&format!("{}/batch", self.route), &bodies).await {
@@ -106,11 +115,17 @@ impl Target for Routes {
 
     const ALLOWS_DUPLICATES: bool = true;
 
-    async fn diff(&mut self, entity: &Entity<Value>, record: Option<&EntityRecord>) -> EntityResult<EntityDiff> {
+    async fn diff(
+        &mut self,
+        entity: &Entity<Value>,
+        record: Option<&EntityRecord>,
+    ) -> EntityResult<EntityDiff> {
         if record.is_some_and(|record| record.unconfirmed.is_some()) {
             match self.settings.unconfirmed {
                 Unconfirmed::Hold => {
-                    return Err(unconfirmed("it was sent before, and no response confirmed whether it was stored"));
+                    return Err(unconfirmed(
+                        "it was sent before, and no response confirmed whether it was stored",
+                    ));
                 }
                 Unconfirmed::Resend => return Ok(EntityDiff::Absent),
                 Unconfirmed::Accept => {}
@@ -152,7 +167,11 @@ impl Target for Routes {
         results
     }
 
-    async fn remove(&mut self, StaleEntity { record, last_of, .. }: &StaleEntity<'_>, dry_run: bool) -> EntityResult<Removal> {
+    async fn remove(
+        &mut self,
+        StaleEntity { record, last_of, .. }: &StaleEntity<'_>,
+        dry_run: bool,
+    ) -> EntityResult<Removal> {
         let tenant = self.ids.tenant;
         let tables = last_of
             .iter()

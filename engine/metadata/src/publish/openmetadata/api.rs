@@ -8,7 +8,7 @@ use ingestia_storage::http::{Client, encode};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::publish::entity::{EntityResult, EntityError, request_optional, items, text};
+use crate::publish::entity::{EntityError, EntityResult, items, request_optional, text};
 use crate::publish::options::Server;
 
 const PAGE: usize = 100;
@@ -44,7 +44,9 @@ impl Api {
         let mut seen = HashSet::new();
         while seen.insert(after.clone()) {
             let path = format!("{collection}?{query}&limit={PAGE}{after}");
-            let Some(page) = request_optional(&self.client, Method::GET, &path).await? else { return Ok(all) };
+            let Some(page) = request_optional(&self.client, Method::GET, &path).await? else {
+                return Ok(all);
+            };
             all.extend_from_slice(items(&page["data"]));
             match text(&page["paging"]["after"]) {
                 "" => return Ok(all),
@@ -81,5 +83,9 @@ impl Api {
 }
 
 fn entity(answer: Value) -> EntityResult<Value> {
-    if answer["id"].is_string() { Ok(answer) } else { Err(EntityError::new("the server's answer is not an entity with an id")) }
+    if answer["id"].is_string() {
+        Ok(answer)
+    } else {
+        Err(EntityError::new("the server's answer is not an entity with an id"))
+    }
 }

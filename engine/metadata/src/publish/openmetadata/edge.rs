@@ -12,7 +12,9 @@ use serde_json::{Value, json};
 use super::columns::position;
 use super::names::below;
 use super::{Catalog, TABLES, key};
-use crate::publish::entity::{EntityResult, PendingWrite, EntityDiff, Receipt, Removal, request_optional, items, non_empty, text};
+use crate::publish::entity::{
+    EntityDiff, EntityResult, PendingWrite, Receipt, Removal, items, non_empty, request_optional, text,
+};
 use crate::publish::memory::EntityRecord;
 
 #[derive(Serialize)]
@@ -95,16 +97,25 @@ impl Catalog {
         let stored = self.edge(ends[0].id(), ends[1].id()).await?;
         let found = stored.as_ref().map_or(EntityDiff::Absent, |stored| {
             let (details, receipt) = merged(lineage, &ends, stored, record);
-            if comparable(&details) == comparable(stored) { EntityDiff::Same(receipt) } else { EntityDiff::Differs }
+            if comparable(&details) == comparable(stored) {
+                EntityDiff::Same(receipt)
+            } else {
+                EntityDiff::Differs
+            }
         });
         self.warnings.extend(lacking);
         self.stored.extend(stored.map(|stored| (key.to_owned(), stored)));
         Ok(found)
     }
 
-    pub(super) async fn write_edge(&self, lineage: &Lineage, pending: &PendingWrite<'_, super::Body>) -> EntityResult<Receipt> {
+    pub(super) async fn write_edge(
+        &self,
+        lineage: &Lineage,
+        pending: &PendingWrite<'_, super::Body>,
+    ) -> EntityResult<Receipt> {
         let ends = self.ends(lineage).ok_or_else(super::unknown_parent)?;
-        let (details, receipt) = merged(lineage, &ends, self.stored(&pending.entity.key), pending.record.as_ref());
+        let (details, receipt) =
+            merged(lineage, &ends, self.stored(&pending.entity.key), pending.record.as_ref());
         let [from, to] = ends.map(|end| json!({"id": end.id(), "type": "table"}));
         let body = json!({"edge": {"fromEntity": from, "toEntity": to, "lineageDetails": details}});
         self.api.client.request(Method::PUT, "lineage").json(&body).send().await?;
@@ -153,7 +164,8 @@ fn merged(
     record: Option<&EntityRecord>,
 ) -> (Value, Receipt) {
     let ours = lineage.columns.iter().filter_map(|column| {
-        let origins = non_empty(BTreeSet::from_iter(column.from.iter().filter_map(|name| from.column(name))))?;
+        let origins =
+            non_empty(BTreeSet::from_iter(column.from.iter().filter_map(|name| from.column(name))))?;
         Some(json!({"fromColumns": origins, "toColumn": to.column(&column.to)?, "function": column.function}))
     });
     let mut columns = Vec::from_iter(ours);
@@ -173,8 +185,8 @@ fn merged(
         "description": stored["description"],
         "pipeline": stored["pipeline"],
     }));
-    let was_drawn =
-        record.is_none() && (comparable(&details) != comparable(stored) || stored["source"] != "PipelineLineage");
+    let was_drawn = record.is_none()
+        && (comparable(&details) != comparable(stored) || stored["source"] != "PipelineLineage");
     let is_theirs = !stored.is_null() && (earlier.is_theirs || was_drawn);
     let from = from.id().to_owned();
     let to = to.id().to_owned();

@@ -166,6 +166,10 @@ impl Edits<'_> {
         let slots = Slot::all(self.desired).into_iter();
         let ours = slots.filter(|slot| !self.is_kept(slot) && !slot.value(answer).is_empty());
         let ours = ours.map(|slot| (slot.name(), digest(slot.value(answer)))).collect();
-        json!(EntityReceipt { id: answer["id"].clone(), schema: self.desired["databaseSchema"].clone(), ours })
+        json!(EntityReceipt {
+            id: answer["id"].clone(),
+            schema: self.desired["databaseSchema"].clone(),
+            ours
+        })
     }
 }

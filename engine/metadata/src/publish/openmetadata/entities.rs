@@ -15,7 +15,7 @@ use crate::history::Run;
 use crate::publish::entity::{Entity, digest, non_empty};
 use crate::publish::options::OpenMetadataOptions;
 use crate::publish::outcome::EntityKind as Kind;
-use crate::publish::quality::{self, TestStatus, TestOutcome};
+use crate::publish::quality::{self, TestOutcome, TestStatus};
 use crate::publish::subject::{DeclaredTable, PublishInput, tags_of, url_of};
 
 const PARAMETERS: [&str; 5] = ["rule", "severity", "expression", "where", "columns"];
@@ -211,7 +211,8 @@ impl EntityList<'_> {
         for run in runs {
             let Some(outcome) = quality::test_outcome(&table.flow.plan, test, run) else { continue };
             let named = format!("{fqn} in run {}", run.run_id);
-            let call = EntityRequest { collection: TEST_CASES, fqn: fqn.clone(), body: result(run, &outcome) };
+            let call =
+                EntityRequest { collection: TEST_CASES, fqn: fqn.clone(), body: result(run, &outcome) };
             let entity = Entity::new(Kind::Result, key("results", &named), named, Body::Result(call));
             last = self.add(entity.of(table.name, String::new()).needing([last]));
         }

@@ -20,8 +20,11 @@ use serde_json::{Value, json};
 
 use self::api::Api;
 use self::edits::{Edits, EntityReceipt};
-use super::entity::{EntityResult, PendingWrite, Entity, EntityDiff, Receipt, EntityError, Removal, StaleEntity, Target, non_empty};
-use super::memory::{PublishState, EntityRecord};
+use super::entity::{
+    Entity, EntityDiff, EntityError, EntityResult, PendingWrite, Receipt, Removal, StaleEntity, Target,
+    non_empty,
+};
+use super::memory::{EntityRecord, PublishState};
 use super::options::{OpenMetadataOptions, PublishOptions, Server};
 use super::outcome::{EntityKind, Publication};
 use super::reconcile::Reconciler;
@@ -101,13 +104,24 @@ impl Catalog {
         self.stored.get(key).unwrap_or(&Value::Null)
     }
 
-    fn edits<'a>(&self, call: &'a EntityRequest, stored: &'a Value, record: Option<&EntityRecord>) -> Edits<'a> {
+    fn edits<'a>(
+        &self,
+        call: &'a EntityRequest,
+        stored: &'a Value,
+        record: Option<&EntityRecord>,
+    ) -> Edits<'a> {
         Edits { desired: &call.body, stored, written: EntityReceipt::of(record), overwrite: self.overwrite }
     }
 
     /// Decides whether an entity must be written. Kept edits cause a warning only on a write, so it is not repeated
     /// until the entity changes.
-    fn compare(&mut self, call: &EntityRequest, stored: &Value, record: Option<&EntityRecord>, is_current: bool) -> EntityDiff {
+    fn compare(
+        &mut self,
+        call: &EntityRequest,
+        stored: &Value,
+        record: Option<&EntityRecord>,
+        is_current: bool,
+    ) -> EntityDiff {
         let edits = self.edits(call, stored, record);
         if is_current && stored["deleted"] != true && !edits.any_to_overwrite() {
             return EntityDiff::Same(edits.receipt(stored));
@@ -124,7 +138,11 @@ impl Catalog {
 impl Target for Catalog {
     type Body = Body;
 
-    async fn diff(&mut self, entity: &Entity<Body>, record: Option<&EntityRecord>) -> EntityResult<EntityDiff> {
+    async fn diff(
+        &mut self,
+        entity: &Entity<Body>,
+        record: Option<&EntityRecord>,
+    ) -> EntityResult<EntityDiff> {
         match &entity.body {
             Body::Shared(call) => match self.api.named(call.collection, &call.fqn, "").await? {
                 None => Ok(EntityDiff::Absent),
@@ -150,12 +168,20 @@ impl Target for Catalog {
         }
     }
 
-    async fn remove(&mut self, StaleEntity { record, .. }: &StaleEntity<'_>, dry_run: bool) -> EntityResult<Removal> {
+    async fn remove(
+        &mut self,
+        StaleEntity { record, .. }: &StaleEntity<'_>,
+        dry_run: bool,
+    ) -> EntityResult<Removal> {
         match record.kind {
             EntityKind::Table => self.remove_table(record, dry_run).await,
             EntityKind::Edge => self.remove_edge(record, dry_run).await,
             _ if dry_run => Ok(Removal::Done),
-            _ => self.api.soft_delete(TEST_CASES, &EntityReceipt::of(Some(record)).id).await.map(|()| Removal::Done),
+            _ => self
+                .api
+                .soft_delete(TEST_CASES, &EntityReceipt::of(Some(record)).id)
+                .await
+                .map(|()| Removal::Done),
         }
     }
 

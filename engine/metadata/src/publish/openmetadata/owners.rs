@@ -13,10 +13,13 @@ use crate::publish::subject::PublishInput;
 pub(super) type Owners = BTreeMap<String, Value>;
 
 /// Looks up every declared owner. Users and teams are never created, so an unknown owner causes a warning.
-pub(super) async fn find(api: &Api, input: &PublishInput, warnings: &mut Vec<Diagnostic>) -> EntityResult<Owners> {
+pub(super) async fn find(
+    api: &Api,
+    input: &PublishInput,
+    warnings: &mut Vec<Diagnostic>,
+) -> EntityResult<Owners> {
     let mut owners = Owners::new();
-    for owner in
-        BTreeSet::from_iter(input.tables().filter_map(|table| table.flow.plan.about.owner.as_ref()))
+    for owner in BTreeSet::from_iter(input.tables().filter_map(|table| table.flow.plan.about.owner.as_ref()))
     {
         let why = match reference(api, owner).await {
             Ok(Some(found)) => {
@@ -24,7 +27,7 @@ pub(super) async fn find(api: &Api, input: &PublishInput, warnings: &mut Vec<Dia
                 continue;
             }
             Ok(None) => "the catalog has no user, and no team of type Group, with that name".to_owned(),
-            Err(failure) if failure.cause.as_ref().is_some_and(|error| error.may_pass()) => {
+            Err(failure) if failure.cause.as_ref().is_some_and(|error| error.is_transient()) => {
                 return Err(failure);
             }
             Err(failure) => failure.message,

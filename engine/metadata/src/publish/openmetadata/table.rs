@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::columns::position;
 use super::edits::EntityReceipt;
-use super::{EntityRequest, Catalog, TABLES, deleted};
-use crate::publish::entity::{EntityResult, EntityDiff, Receipt, Removal, items, text};
+use super::{Catalog, EntityRequest, TABLES, deleted};
+use crate::publish::entity::{EntityDiff, EntityResult, Receipt, Removal, items, text};
 use crate::publish::memory::EntityRecord;
 
 const FIELDS: &str = "columns,owners,tags,tableConstraints,sourceHash";
@@ -83,7 +83,11 @@ impl Catalog {
         let added =
             items(&call.body["columns"]).iter().filter(|column| is_ours && !has(text(&column["name"])));
         let mut columns = items(&stored["columns"]).to_vec();
-        let found = if added.clone().next().is_some() { EntityDiff::Differs } else { EntityDiff::Same(Receipt::Null) };
+        let found = if added.clone().next().is_some() {
+            EntityDiff::Differs
+        } else {
+            EntityDiff::Same(Receipt::Null)
+        };
         for mut column in added.cloned() {
             column["ordinalPosition"] = json!(columns.len() + 1);
             columns.push(column);
@@ -105,7 +109,11 @@ impl Catalog {
     }
 
     /// Soft-deletes a table if it still has the recorded id and hash. Each schema is listed only once.
-    pub(super) async fn remove_table(&mut self, record: &EntityRecord, dry_run: bool) -> EntityResult<Removal> {
+    pub(super) async fn remove_table(
+        &mut self,
+        record: &EntityRecord,
+        dry_run: bool,
+    ) -> EntityResult<Removal> {
         let EntityReceipt { id, schema, .. } = EntityReceipt::of(Some(record));
         let tables = match self.listed.entry(text(&schema).to_owned()) {
             Entry::Occupied(listed) => listed.into_mut(),
@@ -152,7 +160,9 @@ fn updated_columns(desired: &Value, stored: &Value) -> Value {
         for (field, value) in old.as_object().into_iter().flatten() {
             match field.as_str() {
                 "tags" => new[field] = both_tags(desired, old),
-                "children" if desired[field].is_array() => new[field] = updated_columns(&desired[field], value),
+                "children" if desired[field].is_array() => {
+                    new[field] = updated_columns(&desired[field], value)
+                }
                 _ if COLUMN_SHAPE.contains(&field.as_str()) || !desired[field].is_null() => {}
                 _ => new[field] = value.clone(),
             }

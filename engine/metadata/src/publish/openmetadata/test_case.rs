@@ -6,8 +6,8 @@ use ingestia_storage::http::encode;
 use reqwest::Method;
 use serde_json::Value;
 
-use super::{EntityRequest, Catalog, TEST_CASES, unknown_parent};
-use crate::publish::entity::{EntityResult, EntityDiff, Receipt, items, text};
+use super::{Catalog, EntityRequest, TEST_CASES, unknown_parent};
+use crate::publish::entity::{EntityDiff, EntityResult, Receipt, items, text};
 use crate::publish::memory::EntityRecord;
 
 impl Catalog {
@@ -24,13 +24,21 @@ impl Catalog {
             Some(record) => record.hash == hash,
             None => call.body["description"].is_null() || !text(&stored["description"]).is_empty(),
         };
-        let found =
-            self.compare(call, &stored, record, is_described && parameters(&stored) == parameters(&call.body));
+        let found = self.compare(
+            call,
+            &stored,
+            record,
+            is_described && parameters(&stored) == parameters(&call.body),
+        );
         self.stored.insert(call.key(), stored);
         Ok(found)
     }
 
-    pub(super) async fn write_test(&mut self, call: &EntityRequest, record: Option<&EntityRecord>) -> EntityResult<Receipt> {
+    pub(super) async fn write_test(
+        &mut self,
+        call: &EntityRequest,
+        record: Option<&EntityRecord>,
+    ) -> EntityResult<Receipt> {
         let edits = self.edits(call, self.stored(&call.key()), record);
         if edits.stored["deleted"] == true {
             self.api.restore(TEST_CASES, &edits.stored["id"]).await?;
@@ -48,7 +56,11 @@ impl Catalog {
 
     pub(super) fn diff_result(&self, call: &EntityRequest) -> EntityDiff {
         let latest = self.stored(&call.key())["testCaseResult"]["timestamp"].as_i64();
-        if latest >= call.body["timestamp"].as_i64() { EntityDiff::Same(Receipt::Null) } else { EntityDiff::Absent }
+        if latest >= call.body["timestamp"].as_i64() {
+            EntityDiff::Same(Receipt::Null)
+        } else {
+            EntityDiff::Absent
+        }
     }
 
     /// Posts a result. The POST is not retried if it may have been stored; the next publish checks whether it was.

@@ -46,7 +46,7 @@ impl Audit {
     /// Reads every row.
     pub async fn of(stored: &Snapshot, run_log: &RunLog, config: &ExecConfig) -> Result<Self> {
         let live: HashSet<_> =
-            run_log.batches.iter().filter(|batch| batch.has_rows()).map(LoadedFile::own_id).collect();
+            run_log.loaded_files.iter().filter(|batch| batch.has_rows()).map(LoadedFile::own_id).collect();
         let session = query::session(config)?;
         let mut audit = Self::default();
         for file in stored.files()? {

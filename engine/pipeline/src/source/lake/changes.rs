@@ -41,7 +41,7 @@ impl Changes {
             .rev()
             .filter(|later| !recorded.contains(later))
         {
-            let Some(heading) = stored.place.heading(later).await? else {
+            let Some(heading) = stored.store.commit_info(later).await? else {
                 outside.push(None);
                 break;
             };
@@ -74,9 +74,16 @@ pub(super) async fn has_outside_commits(stored: &Snapshot, last_read: Option<&Up
 /// A repair lists the upstream runs that it undid, and the downstream table received their rows in its next run. After
 /// a repair that lists none, all downstream rows are in doubt, unless the table has history of its own that could not
 /// be loaded again.
-pub(super) async fn runs_in_doubt(downstream: &TableState, tables: &[Snapshot]) -> Result<Option<Vec<String>>> {
-    let reads: Vec<_> =
-        downstream.run_log.batches.iter().filter(|loaded_file| loaded_file.gone != Some(Removal::Reverted)).collect();
+pub(super) async fn runs_in_doubt(
+    downstream: &TableState,
+    tables: &[Snapshot],
+) -> Result<Option<Vec<String>>> {
+    let reads: Vec<_> = downstream
+        .run_log
+        .loaded_files
+        .iter()
+        .filter(|loaded_file| loaded_file.gone != Some(Removal::Reverted))
+        .collect();
     let last = reads.iter().rfind(|loaded_file| loaded_file.gone.is_none());
     let (Some(last), Some(reader)) = (last, downstream.stored.as_ref()) else { return Ok(None) };
     let mut taken_back = Vec::new();
@@ -100,12 +107,12 @@ pub(super) async fn runs_in_doubt(downstream: &TableState, tables: &[Snapshot]) 
         return Ok(None);
     }
     if is_rewritten && downstream.plan().write_mode == WriteMode::Scd2 {
-        let runs = run_log::chain(&reader.stored, |record| record.summary.run_id == last.run).await?;
+        let runs = run_log::chain(&reader.snapshot, |record| record.summary.run_id == last.run).await?;
         let given =
             runs.last().map(|run| run.summary.rows).map(|rows| rows.inserted + rows.updated + rows.unchanged);
         let erased =
             runs.iter().filter(|run| run.summary.operation == ERASE).map(|run| run.summary.rows.removed);
-        if given >= Some(reader.stored.rows()? as u64 + erased.sum::<u64>()) {
+        if given >= Some(reader.snapshot.rows()? as u64 + erased.sum::<u64>()) {
             taken_back = reads.iter().map(|loaded_file| loaded_file.run.clone()).collect();
         }
     }

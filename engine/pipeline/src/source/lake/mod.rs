@@ -68,7 +68,8 @@ async fn of_table(table_state: &TableState, table: &TableRef, config: &ExecConfi
     }
     if plan.write_mode == WriteMode::Append {
         let why = if is_append { "has no control columns" } else { "is not written by `append`" };
-        let message = format!("{table} {why}, so its new rows cannot be distinguished from those already loaded");
+        let message =
+            format!("{table} {why}, so its new rows cannot be distinguished from those already loaded");
         let help = "read it with the write mode overwrite, merge or scd2";
         return Err(Error::usage(Diagnostic::error(Code::NotInBatches, message).with_help(help)));
     }
@@ -93,8 +94,9 @@ async fn of_query(table_state: &TableState, query: &Query, config: &ExecConfig) 
     let config = ExecConfig { threads: Some(NonZeroUsize::MIN), ..config.clone() };
     let clock = config.as_of.unwrap_or_else(chrono::Utc::now);
     let in_dictionary = |error| table_state.table.blame_source(error);
-    let planned =
-        PlannedQuery::over(&table_state.storage, &tables, &query.sql, &config).await.map_err(in_dictionary)?;
+    let planned = PlannedQuery::over(&table_state.storage, &tables, &query.sql, &config)
+        .await
+        .map_err(in_dictionary)?;
     let mut edition = format!("{:016x}", xxh3_64(query.sql.as_bytes()));
     let mut records = String::new();
     for (table, stored) in &planned.inputs {
@@ -116,7 +118,13 @@ async fn of_query(table_state: &TableState, query: &Query, config: &ExecConfig) 
     input.role.is_present_state = true;
     // A query that reads the clock is a window on its tables, and rows that have left the window are not deleted.
     let plan = table_state.plan();
-    single_input_listing(table_state, input, &read, plan.delete_missing || !(reads_clock || plan.keeps_missing)).await
+    single_input_listing(
+        table_state,
+        input,
+        &read,
+        plan.delete_missing || !(reads_clock || plan.keeps_missing),
+    )
+    .await
 }
 
 /// Builds the listing of one input that holds the whole result of reading `tables`.
@@ -153,7 +161,11 @@ pub async fn after_erasure(
     let restated = listing.inputs.iter().filter_map(|input| {
         let loaded_file = *loaded.with_rows(&input.path).last()?;
         let now = input.checksum?;
-        let then = loaded_file.checksum.as_deref().and_then(Checksum::parse).map_or(loaded_file.rows, |then| then.rows);
+        let then = loaded_file
+            .checksum
+            .as_deref()
+            .and_then(Checksum::parse)
+            .map_or(loaded_file.rows, |then| then.rows);
         let most: u64 = input.upstream_batches.iter().filter_map(|id| erased.get(id)).sum();
         let is_explained = input.edition.as_ref() == Some(&loaded_file.content_hash)
             && (1..=most).contains(&then.saturating_sub(now.rows));
@@ -175,8 +187,8 @@ pub async fn tables_of(table_state: &TableState, query: &Query) -> Result<Vec<(T
     {
         // A quarantine table that does not exist yet has no rows, so only its main table must exist.
         let folder = match table.quarantined() {
-            Some(target) => table_state.other(&target).await?.place.quarantine()?.folder,
-            None => table_state.other(&table).await?.place.folder,
+            Some(target) => table_state.other(&target).await?.store.quarantine()?.folder,
+            None => table_state.other(&table).await?.store.folder,
         };
         tables.push((table, folder));
     }

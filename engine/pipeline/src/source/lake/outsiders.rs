@@ -72,7 +72,12 @@ pub(super) struct Upstream<'a> {
 }
 
 impl Upstream<'_> {
-    pub async fn parts(&self, downstream: &TableState, known: &KnownParts, config: &ExecConfig) -> Result<Vec<DatedInput>> {
+    pub async fn parts(
+        &self,
+        downstream: &TableState,
+        known: &KnownParts,
+        config: &ExecConfig,
+    ) -> Result<Vec<DatedInput>> {
         let part = |number: u32, checksum: Checksum, rows: Arc<DataFrame>, filter: Expr| {
             let rows =
                 lazily(downstream.table.plan(), move || Ok(DataFrame::clone(&rows).filter(filter.clone())?));
@@ -87,7 +92,12 @@ impl Upstream<'_> {
                 Some(audit) => audit.outside.iter().map(|rows| rows.checksum).sum(),
                 None => known.parts.values().copied().sum(),
             };
-            let live = self.run_log.batches.iter().filter(|loaded_file| loaded_file.has_rows()).map(LoadedFile::own_id);
+            let live = self
+                .run_log
+                .loaded_files
+                .iter()
+                .filter(|loaded_file| loaded_file.has_rows())
+                .map(LoadedFile::own_id);
             return Ok(Vec::from_iter(
                 (total.rows > 0).then(|| (None, part(1, total, self.rows.clone(), outside_of(live)))),
             ));

@@ -12,7 +12,7 @@ use ingestia_core::plan::{FileOrder, TableRef};
 use ingestia_sources::reader::LINE_COLUMN;
 use ingestia_sql::query;
 use ingestia_table::delta::Snapshot;
-use ingestia_table::run_log::{LoadedFile, Removal, RunLog, UpstreamMark, first_places};
+use ingestia_table::run_log::{LoadedFile, Removal, RunLog, UpstreamMark, original_positions};
 use ingestia_table::schema::{BATCH_ID, INGESTION_ID, SOURCE_FILE, SOURCE_LINE};
 
 use super::audit::Audit;
@@ -46,11 +46,7 @@ pub async fn list(
     let was_migrated = last_read.is_some_and(|mark| mark.columns != columns);
     listing.was_audited =
         is_in_doubt || was_migrated || (rereads && last_read.is_some_and(|mark| mark.has_outside_rows));
-    let audit = if listing.was_audited {
-        Some(Audit::of(stored, run_log, config).await?)
-    } else {
-        None
-    };
+    let audit = if listing.was_audited { Some(Audit::of(stored, run_log, config).await?) } else { None };
     let rows = Arc::new(query::session(config)?.read_table(stored.provider().await?)?);
     let mut inputs = Vec::new();
     for (position, batches) in deliveries(run_log, plan.source.order) {
@@ -72,7 +68,7 @@ pub async fn list(
                     _ => Arrival::Modified { at, run: batches[0].run.clone() },
                 };
             }
-            inputs.push((run_log.batches[position].loaded_at(), input));
+            inputs.push((run_log.loaded_files[position].loaded_at(), input));
         }
     }
     let by_path: HashMap<_, _> = inputs.iter().map(|(_, input)| (input.path.as_str(), input)).collect();
@@ -89,7 +85,8 @@ pub async fn list(
     let has_outside_rows = !outside.is_empty();
     listing.inputs = outsiders::interleave(inputs, outside);
     let mut seen: HashSet<_> = listing.inputs.iter().map(|input| input.path.clone()).collect();
-    let standing = listing.loaded_files.iter().filter(|loaded_file| loaded_file.gone != Some(Removal::Replaced));
+    let standing =
+        listing.loaded_files.iter().filter(|loaded_file| loaded_file.gone != Some(Removal::Replaced));
     let read_before = standing.map(LoadedFile::path).filter(|path| own_name(table, path).is_some());
     for name in read_before.filter(|name| seen.insert(name.to_string())) {
         let none = rows.clone();
@@ -111,7 +108,7 @@ pub async fn list(
 }
 
 fn columns_of(stored: &Snapshot) -> Result<String> {
-    let fields = stored.definition()?.fields;
+    let fields = stored.writable_metadata()?.fields;
     let own = fields.iter().filter(|field| !field.name.starts_with('_'));
     Ok(hash::short(String::from_iter(own.map(|field| format!("{}\0{}\0", field.name, field.data_type)))))
 }
@@ -132,8 +129,12 @@ fn follow_rename(
     let old_name = match last_read {
         Some(mark) => Some(mark.table.clone()),
         None => {
-            let editions: HashSet<_> =
-                run_log.batches.iter().filter(|loaded_file| !loaded_file.run.is_empty()).map(edition).collect();
+            let editions: HashSet<_> = run_log
+                .loaded_files
+                .iter()
+                .filter(|loaded_file| !loaded_file.run.is_empty())
+                .map(edition)
+                .collect();
             let of_table = batches.iter().rfind(|loaded_file| editions.contains(&loaded_file.content_hash));
             of_table.and_then(|loaded_file| Some(loaded_file.path().split_once(':')?.0.to_owned()))
         }
@@ -154,24 +155,31 @@ fn deliveries(run_log: &RunLog, order: Option<FileOrder>) -> BTreeMap<usize, Vec
     let mut deliveries = BTreeMap::<_, Vec<_>>::new();
     let mut positions = HashMap::new();
     // A file whose rows were all quarantined still provides the position of its replayed rows.
-    let with_rows = run_log.batches.iter().filter(|loaded_file| loaded_file.has_rows());
-    let replayed_into: HashSet<_> = with_rows.filter_map(|loaded_file| loaded_file.belongs_to.as_deref()).collect();
+    let with_rows = run_log.loaded_files.iter().filter(|loaded_file| loaded_file.has_rows());
+    let replayed_into: HashSet<_> =
+        with_rows.filter_map(|loaded_file| loaded_file.belongs_to.as_deref()).collect();
     let counts = |loaded_file: &LoadedFile| {
         loaded_file.has_rows() || (loaded_file.gone.is_none() && replayed_into.contains(loaded_file.path()))
     };
     let all = || {
         run_log
-            .batches
+            .loaded_files
             .iter()
-            .zip(first_places(&run_log.batches))
+            .zip(original_positions(&run_log.loaded_files))
             .zip(0..)
             .filter(|((loaded_file, _), _)| counts(loaded_file))
     };
     for is_replayed in [false, true] {
-        for ((loaded_file, first), own) in all().filter(|((loaded_file, _), _)| loaded_file.belongs_to.is_some() == is_replayed)
+        for ((loaded_file, first), own) in
+            all().filter(|((loaded_file, _), _)| loaded_file.belongs_to.is_some() == is_replayed)
         {
             let own = if order == Some(FileOrder::Arrival) { own } else { first };
-            let position = loaded_file.belongs_to.as_deref().and_then(|file| positions.get(file)).copied().unwrap_or(own);
+            let position = loaded_file
+                .belongs_to
+                .as_deref()
+                .and_then(|file| positions.get(file))
+                .copied()
+                .unwrap_or(own);
             positions.extend([loaded_file.file.as_str(), loaded_file.path()].map(|name| (name, position)));
             deliveries.entry(position).or_default().push(loaded_file);
         }
@@ -242,8 +250,11 @@ impl Part {
 
 /// Returns the name under which downstream tables know a loaded file.
 pub fn name(table: &TableRef, loaded_file: &LoadedFile) -> String {
-    let revision =
-        if loaded_file.revision > 1 && !loaded_file.replaces { format!(" ({})", loaded_file.revision) } else { String::new() };
+    let revision = if loaded_file.revision > 1 && !loaded_file.replaces {
+        format!(" ({})", loaded_file.revision)
+    } else {
+        String::new()
+    };
     format!("{table}:{}{revision}", loaded_file.file)
 }
 

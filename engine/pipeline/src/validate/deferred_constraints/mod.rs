@@ -18,7 +18,7 @@ use ingestia_common::spill::{BufferReservation, SpillHandle, footprint, unnamed}
 use ingestia_common::workers::OnceBarrier;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Check, Plan, Severity, Test};
-use ingestia_sources::scan::Original;
+use ingestia_sources::scan::OriginalRows;
 use parking_lot::Mutex;
 
 use self::numbering::{NumberedChunk, Numbering};
@@ -36,10 +36,12 @@ const MOST_ROWS: usize = 2_000_000_000;
 
 pub(super) fn is_needed(load: &LoadContext) -> bool {
     let plan = &load.table.plan;
-    let contested = |constraint: &UniqueConstraint| if plan.write_mode.upserts() {
-        !constraint.per_file
-    } else {
-        load.table.plan.replaces_partitions() && constraint.meets_stored(load)
+    let contested = |constraint: &UniqueConstraint| {
+        if plan.write_mode.upserts() {
+            !constraint.per_file
+        } else {
+            load.table.plan.replaces_partitions() && constraint.meets_stored(load)
+        }
     };
     plan.checks.iter().any(|check| parent_columns(plan, check).is_some())
         || UniqueConstraint::all(plan).iter().any(contested)
@@ -116,7 +118,7 @@ impl DeferredConstraints {
         let end = self.ends.lock()[validated.chunk.sequence as usize];
         let numbered = self.numbering.number(&validated, end - validated.chunk.len() as u32)?;
         // Reserve twice the size of the columns, to cover the source bytes that the chunk keeps alive.
-        let storage = match spill_buffer.lease(2 * footprint(&validated.chunk.columns)) {
+        let storage = match spill_buffer.try_reserve(2 * footprint(&validated.chunk.columns)) {
             Some(_reservation) => ChunkStorage::Memory { _reservation },
             None => {
                 let chunk = &mut validated.chunk;
@@ -183,7 +185,7 @@ impl ResolvedChunks {
 
 struct JsonRows(StringViewArray);
 
-impl Original for JsonRows {
+impl OriginalRows for JsonRows {
     fn json(&self, row: usize) -> String {
         self.0.value(row).to_owned()
     }

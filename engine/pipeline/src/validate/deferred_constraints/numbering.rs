@@ -66,10 +66,14 @@ impl Numbering {
         let all = UniqueConstraint::all(plan).into_iter().map(|constraint| (constraint, None)).chain(links);
         Self {
             constraints: all
-                .map(|(constraint, parent)| NumberedConstraint { constraint, parent, values: Numberer::default() })
+                .map(|(constraint, parent)| NumberedConstraint {
+                    constraint,
+                    parent,
+                    values: Numberer::default(),
+                })
                 .collect(),
             groups: Numberer::default(),
-            partitions: Partitions::new(&load.table.layout.helpers),
+            partitions: Partitions::new(&load.table.layout.partition_fields),
             subject,
             state,
             load,
@@ -81,15 +85,16 @@ impl Numbering {
         let chunk = &validated.chunk;
         let start = u64::from(first);
         if let Some(keys) = self.group_keys(&chunk.columns, chunk.len())? {
-            let whole = keys.whole.clone();
+            let whole = keys.non_null.clone();
             let versions = self.version().map(|at| &chunk.columns[at]);
             self.groups.add(resources, keys, versions, whole.set_indices(), |row| start + row)?;
         }
         let stays = chunk.deletes.as_ref().map(|deletes| !deletes).or_else(|| self.subject.current(chunk));
         for keyed in &self.constraints {
             if let Some(offered) = self.offered(keyed, &chunk.columns)? {
-                let stays =
-                    stays.as_ref().map_or_else(|| offered.whole.clone(), |stays| &offered.whole & stays);
+                let stays = stays
+                    .as_ref()
+                    .map_or_else(|| offered.non_null.clone(), |stays| &offered.non_null & stays);
                 keyed.values.add(resources, offered, None, stays.set_indices(), |row| 2 * (start + row))?;
             }
             let (keys, in_scope) = keyed.constraint.keys(validated)?;
@@ -155,7 +160,9 @@ impl Numbering {
 
     /// Adds the keys of the stored rows. Call this once all input is added.
     pub fn add_stored(&self, rules: &Rules) -> Result<()> {
-        let (resources, Some(reader)) = (&self.load.run.resources, self.load.surviving_rows()) else { return Ok(()) };
+        let (resources, Some(reader)) = (&self.load.run.resources, self.load.surviving_rows()) else {
+            return Ok(());
+        };
         let bytes = resources.keys() / 2 / (1 + self.constraints.len());
         let groups = self.groups.filter(resources, bytes)?;
         let values = self
@@ -186,7 +193,8 @@ impl Numbering {
             .chain(load.table.layout.position(IS_CURRENT))
             .chain(self.version())
             .collect();
-        projection.extend(load.table.layout.helpers.iter().map(|partition_field| partition_field.column));
+        projection
+            .extend(load.table.layout.partition_fields.iter().map(|partition_field| partition_field.column));
         for keyed in &self.constraints {
             projection.extend(keyed.parent.as_ref().unwrap_or(&keyed.constraint.columns));
             projection.extend(rules.scope_columns(keyed.constraint.check));
@@ -196,9 +204,9 @@ impl Numbering {
             load.run.resources.workers.check()?;
             let add =
                 |numberer: &Numberer, filter: &BloomFilter, keys: Keys, scope: BooleanBuffer, versions| {
-                    let met: Vec<_> = (&scope & &keys.whole)
+                    let met: Vec<_> = (&scope & &keys.non_null)
                         .set_indices()
-                        .filter(|&row| filter.may_hold(keys.get(row)))
+                        .filter(|&row| filter.may_contain(keys.get(row)))
                         .collect();
                     let start = STORED * (1 + file as u64) + rows.offset as u64;
                     numberer.add(&load.run.resources, keys, versions, met.into_iter(), |row| start + row)
@@ -218,7 +226,12 @@ impl Numbering {
     }
 
     /// Returns the stored rows' unique values or parent keys, and the rows that the constraint applies to.
-    fn stored_keys(&self, keyed: &NumberedConstraint, rows: &StoredRows, rules: &Rules) -> Result<(Keys, BooleanBuffer)> {
+    fn stored_keys(
+        &self,
+        keyed: &NumberedConstraint,
+        rows: &StoredRows,
+        rules: &Rules,
+    ) -> Result<(Keys, BooleanBuffer)> {
         let live = (self.load.table.layout.position(IS_CURRENT))
             .map_or_else(|| BooleanBuffer::new_set(rows.len), |at| rows_that_are(true, &rows.columns[at]));
         match self.offered(keyed, &rows.columns)? {

@@ -7,7 +7,7 @@ use ingestia_core::plan::{Severity, WriteMode};
 
 use super::bits::Bits;
 use super::numberer::{Entries, STORED};
-use super::numbering::{NumberedConstraint, NumberedChunk, Numbering};
+use super::numbering::{NumberedChunk, NumberedConstraint, Numbering};
 use crate::context::Input;
 use crate::validate::rules::Rules;
 

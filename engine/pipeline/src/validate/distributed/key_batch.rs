@@ -65,7 +65,14 @@ impl KeyColumns {
             }
         }
         let is_deferred = deferred_constraints::is_needed(load);
-        all.extend(load.table.layout.helpers.iter().map(|partition_field| partition_field.column).filter(|_| is_deferred));
+        all.extend(
+            load.table
+                .layout
+                .partition_fields
+                .iter()
+                .map(|partition_field| partition_field.column)
+                .filter(|_| is_deferred),
+        );
         all.extend(keys.iter().flatten());
         let mut shared = keys.first().cloned().unwrap_or_default();
         let can_part = !is_deferred && !merge::needs_all_keys(load);
@@ -103,7 +110,12 @@ impl KeyColumns {
 
     /// Rebuilds one chunk for each input among the rows, numbered from `sequence` on. A chunk's columns are followed by
     /// the rows' positions and hashes.
-    pub(super) fn chunks(&self, load: &LoadContext, rows: &RecordBatch, sequence: u64) -> Vec<ValidatedChunk> {
+    pub(super) fn chunks(
+        &self,
+        load: &LoadContext,
+        rows: &RecordBatch,
+        sequence: u64,
+    ) -> Vec<ValidatedChunk> {
         let inputs = rows.column(INPUT).as_primitive::<UInt32Type>().values();
         let mut start = 0;
         let chunk = |(alike, sequence): (&[u32], u64)| {
@@ -113,7 +125,13 @@ impl KeyColumns {
         inputs.chunk_by(|a, b| a == b).zip(sequence..).map(chunk).collect()
     }
 
-    fn validated(&self, load: &LoadContext, rows: &RecordBatch, file: usize, sequence: u64) -> ValidatedChunk {
+    fn validated(
+        &self,
+        load: &LoadContext,
+        rows: &RecordBatch,
+        file: usize,
+        sequence: u64,
+    ) -> ValidatedChunk {
         let len = rows.num_rows();
         let flags = |at: usize| rows.column(at).as_boolean().values().clone();
         let mut columns = vec![Arc::new(NullArray::new(len)) as ArrayRef; load.table.plan.columns.len()];
@@ -129,11 +147,12 @@ impl KeyColumns {
             columns,
             lines: lines.unwrap_or_else(|| Int64Array::from_value(0, len)),
             deletes: rows.column(DELETES).as_boolean_opt().map(|deletes| deletes.values().clone()),
-            faults: Vec::new(),
+            row_errors: Vec::new(),
             original: Arc::new(NoOriginal),
         };
         // Only the task that read a row needs to know why it was dropped.
-        let severities = flags(ACCEPTED).iter().map(|accepted| (!accepted).then_some(Severity::Skip)).collect();
+        let severities =
+            flags(ACCEPTED).iter().map(|accepted| (!accepted).then_some(Severity::Skip)).collect();
         ValidatedChunk { chunk, valid: flags(VALID), scopes, failures: Vec::new(), severities }
     }
 }

@@ -81,12 +81,15 @@ impl KeyPartitionChecker {
                     Err(None) => break None,
                 }
             };
-            std::future::ready(validated.map(|validated| (std::mem::replace(sequence, *sequence + 1), validated)))
+            std::future::ready(
+                validated.map(|validated| (std::mem::replace(sequence, *sequence + 1), validated)),
+            )
         };
         let mut chunks = uniqueness.chunks(&rules, &registry, next);
         let mut flags = RunFlags::default();
         while let Some(validated) = chunks.try_next().await? {
-            let severities = validated.failures.iter().map(|failure| validated.severities[failure.row as usize]);
+            let severities =
+                validated.failures.iter().map(|failure| validated.severities[failure.row as usize]);
             flags = severities.map(RunFlags::of_severity).fold(flags, RunFlags::and);
             decided(
                 &validated.chunk,

@@ -4,7 +4,7 @@ use deltalake::kernel::Add;
 use futures::TryStreamExt;
 use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
-use ingestia_eval::Partial;
+use ingestia_eval::PartialAggregate;
 use ingestia_sources::scan::Findings;
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +21,7 @@ pub struct TaskStats {
     /// The task's violation statistics.
     sheet: PartialStats,
     /// The partial aggregate of each aggregate rule.
-    gauges: Vec<Partial>,
+    gauges: Vec<PartialAggregate>,
     findings: Vec<(usize, Findings)>,
     quarantine: Vec<Add>,
 }
@@ -41,7 +41,12 @@ impl ValidateStage {
         loop {
             match chunks.try_next().await {
                 Ok(Some(validated)) => {
-                    flags = validated.severities.iter().copied().map(RunFlags::of_severity).fold(flags, RunFlags::and);
+                    flags = validated
+                        .severities
+                        .iter()
+                        .copied()
+                        .map(RunFlags::of_severity)
+                        .fold(flags, RunFlags::and);
                     take(columns.key_batch(&self.load, &validated, first)?)?;
                     first += validated.chunk.len() as u64;
                 }
@@ -57,7 +62,10 @@ impl ValidateStage {
         Ok((validator.uniqueness.checksum().unwrap_or_default(), flags))
     }
 
-    pub(in crate::validate) fn end_task(&self, validator: &Validator<SourceChunks>) -> Result<ValidationResult> {
+    pub(in crate::validate) fn end_task(
+        &self,
+        validator: &Validator<SourceChunks>,
+    ) -> Result<ValidationResult> {
         if self
             .state
             .key_failures
@@ -96,7 +104,7 @@ impl ValidateStage {
             .aggregates
             .iter()
             .zip(counted.gauges)
-            .try_for_each(|(aggregate, part)| aggregate.aggregator.absorb(part))?;
+            .try_for_each(|(aggregate, part)| aggregate.aggregator.merge(part))?;
         Ok(counted.quarantine)
     }
 

@@ -32,7 +32,10 @@ struct Line<'a> {
 
 impl Lines {
     pub fn new(load: &LoadContext) -> Self {
-        Self { violations: load.run.resources.violations.next_pass(), table: load.table.plan.table.to_string() }
+        Self {
+            violations: load.run.resources.violations.next_pass(),
+            table: load.table.plan.table.to_string(),
+        }
     }
 
     pub fn write_rows(&self, registry: &CheckRegistry, validated: &ValidatedChunk, locate: &impl Locate) {
@@ -52,7 +55,7 @@ impl Lines {
     }
 
     fn write(&self, registry: &CheckRegistry, chunk: u64, samples: impl Iterator<Item = (usize, Sample)>) {
-        if !self.violations.are_wanted() {
+        if !self.violations.is_enabled() {
             return;
         }
         let mut piece = String::new();

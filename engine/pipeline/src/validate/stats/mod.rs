@@ -67,7 +67,12 @@ impl ViolationStats {
     pub fn new(load: &LoadContext, registry: &CheckRegistry, skips_erased: bool) -> Self {
         let samples = vec![BTreeMap::new(); registry.entries.len()];
         let counts = Counts { samples, rejected: load.flags().rejected, ..Counts::default() };
-        Self { skips_erased, counts: Mutex::new(counts), commonest: Mutex::default(), lines: Lines::new(load) }
+        Self {
+            skips_erased,
+            counts: Mutex::new(counts),
+            commonest: Mutex::default(),
+            lines: Lines::new(load),
+        }
     }
 
     pub fn counts(&self) -> MutexGuard<'_, Counts> {
@@ -102,7 +107,13 @@ impl ViolationStats {
         self.lines.write_rows(registry, validated, &locate);
     }
 
-    fn add_up(&self, load: &LoadContext, validated: &ValidatedChunk, by_check: &ByCheck, locate: &impl Locate) {
+    fn add_up(
+        &self,
+        load: &LoadContext,
+        validated: &ValidatedChunk,
+        by_check: &ByCheck,
+        locate: &impl Locate,
+    ) {
         let chunk = &validated.chunk;
         let failed_rows = || validated.failures_by_row().map(|(row, _)| row);
         let mut severities = BTreeMap::<_, u64>::new();

@@ -48,7 +48,8 @@ impl ViolationStats {
         for (check, samples) in partial.samples.into_iter().enumerate() {
             samples.into_iter().zip(0..).for_each(|(sample, at)| counts.keep(check, (sequence, at), sample));
         }
-        counts.keyless = counts.keyless.take().or(partial.keyless.map(|(file, line)| ((sequence, 0), file, line)));
+        counts.keyless =
+            counts.keyless.take().or(partial.keyless.map(|(file, line)| ((sequence, 0), file, line)));
         self.commonest.lock().absorb(partial.commonest);
     }
 }

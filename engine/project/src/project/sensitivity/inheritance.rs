@@ -57,7 +57,7 @@ impl Dictionaries<'_> {
 
 fn declared_columns(plan: &Plan) -> Columns {
     let layout = Layout::of(plan);
-    let names = layout.fields.iter().map(|field| field.name.clone()).chain(layout.helper_names());
+    let names = layout.fields.iter().map(|field| field.name.clone()).chain(layout.partition_names());
     names.zip(plan.bequeathed().into_iter().chain(std::iter::repeat(false))).collect()
 }
 

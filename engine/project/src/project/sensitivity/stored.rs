@@ -13,7 +13,7 @@ use crate::project::table::Table;
 
 /// Returns the table with all the marks that the lake holds for it.
 pub async fn with_stored_marks(table: &Table, storage: &Storage) -> Result<Table> {
-    let own = Snapshot::open(&storage.place(&table.location()?)?).await?;
+    let own = Snapshot::open(&storage.table_store(&table.location()?)?).await?;
     Ok(table.inheriting(&marks_in_lake(table, own.as_ref(), storage).await?))
 }
 
@@ -57,8 +57,9 @@ fn kept_marks(plan: &Plan, own: &Snapshot, inputs: &Inputs) -> Result<Inherited>
 
 /// Returns a stored table's columns and marks, or `None` if the table does not exist.
 async fn columns_of(reader: &Table, name: &TableRef, storage: &Storage) -> Result<Option<Columns>> {
-    let open =
-        async |name: &TableRef| Snapshot::open(&storage.place(&reader.locate_in_any_case(name)?)?).await;
+    let open = async |name: &TableRef| {
+        Snapshot::open(&storage.table_store(&reader.locate_in_any_case(name)?)?).await
+    };
     if let Some(target) = name.quarantined()
         && let Some(stored) = open(&target).await?
     {

@@ -130,12 +130,13 @@ impl OriginalCell<'_> {
         let typed = json::value(text).ok().filter(|typed| match typed.kind {
             // A sheet's fraction has a decimal point, whatever `source.decimal` says.
             Kind::Number => {
-                matches!(original, Kind::Number | Kind::Serial(_)) || (saved.is_number() && text.contains('.'))
+                matches!(original, Kind::Number | Kind::Serial(_))
+                    || (saved.is_number() && text.contains('.'))
             }
             Kind::Boolean | Kind::Json => typed.kind == original,
             _ => false,
         });
-        let is_moment = saved.kind == Kind::Moment || original == Kind::Moment;
+        let is_moment = saved.kind == Kind::Temporal || original == Kind::Temporal;
         let json = (typed.map(|typed| reader::of_json(typed, false)))
             .or_else(|| reader::moment_in(self.family, text).filter(|_| is_moment))
             .unwrap_or_else(|| reader::text_in(self.family, text));

@@ -214,13 +214,13 @@ impl ExportReader<'_> {
             return Ok(());
         }
         // A column that the row lacked stays absent unless it was filled, or the record was cut short.
-        let is_short = row.flaw().is_some() && file.form.family != FormatFamily::Json;
+        let is_short = row.malformed_reason().is_some() && file.form.family != FormatFamily::Json;
         let mut stays =
             (0..).zip(&is_edited).map(|(position, is_edited)| position < own_count || *is_edited || is_short);
         members.0.retain(|_| stays.next() == Some(true));
-        let is_fixed = row.flaw().is_some() && fix_record(&mut members, file.form.width);
+        let is_fixed = row.malformed_reason().is_some() && fix_record(&mut members, file.form.width);
         let slot = self.rows.spill.put(&Row { json: members.to_string(), ..row })?;
-        (self.rows.entries[at].slot, self.rows.entries[at].is_mended, self.is_corrected) =
+        (self.rows.entries[at].slot, self.rows.entries[at].is_corrected, self.is_corrected) =
             (slot, is_fixed, true);
         Ok(())
     }

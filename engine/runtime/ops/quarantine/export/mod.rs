@@ -20,7 +20,7 @@ use ingestia_common::resources::ExecResources;
 use ingestia_common::workers::off_runtime;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::redact::MASK;
-use ingestia_pipeline::open_rows::{OpenRowIndex, OpenRows, look_at};
+use ingestia_pipeline::open_rows::{OpenRowIndex, OpenRows, open_read_only};
 use ingestia_project::project::Table;
 use ingestia_sources::files;
 use ingestia_sources::reader::Members;
@@ -67,7 +67,8 @@ pub async fn export_quarantine(
         let session = options.reading_session()?;
         let resources = session.resources()?;
         let row_index =
-            OpenRowIndex::open(&look_at(&table, &session.storage, &resources).await?, &resources).await?;
+            OpenRowIndex::open(&open_read_only(&table, &session.storage, &resources).await?, &resources)
+                .await?;
         let matcher = filter.matcher();
         let rows = OpenRows::load(row_index, |row| matcher.takes(row), &resources).await?;
         match to {
@@ -92,7 +93,10 @@ fn check_path(table: &Table, path: &Path) -> Result<()> {
         Err(Error::usage(diagnostic.with_help(help)))
     };
     if path.extension().is_some_and(|ending| NOT_CSV.iter().any(|other| ending.eq_ignore_ascii_case(other))) {
-        return refuse("an export is CSV, but this name has another format's extension", "end the name in .csv");
+        return refuse(
+            "an export is CSV, but this name has another format's extension",
+            "end the name in .csv",
+        );
     }
     let real = real_path(path).map_err(|error| unwritable(path, &error))?;
     if files::takes(table, None, &real) {
@@ -166,10 +170,12 @@ fn cells(rows: &OpenRows, index: &Index, at: usize) -> Result<Vec<String>> {
 
 /// Formats one CSV record. A cell is quoted if it contains any character that some spreadsheet treats as a delimiter.
 fn record(cells: impl IntoIterator<Item = String>) -> String {
-    let quoted = |cell: String| if cell.contains([',', ';', '"', '|', '\t', '\n', ' ']) {
-        format!("\"{}\"", cell.replace('"', "\"\""))
-    } else {
-        cell
+    let quoted = |cell: String| {
+        if cell.contains([',', ';', '"', '|', '\t', '\n', ' ']) {
+            format!("\"{}\"", cell.replace('"', "\"\""))
+        } else {
+            cell
+        }
     };
     Vec::from_iter(cells.into_iter().map(quoted)).join(",") + "\r\n"
 }

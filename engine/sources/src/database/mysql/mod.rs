@@ -148,17 +148,17 @@ impl DatabaseSession for Mysql {
             return Err(self
                 .blocking
                 .connection
-                .fault(DbErrorKind::Statement, "it gives no rows, or has a parameter"));
+                .error(DbErrorKind::Statement, "it gives no rows, or has a parameter"));
         }
         Ok(statement.columns().iter().map(values::field).collect())
     }
 
     fn read(&mut self, request: &ReadRequest, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
-        let since = request
-            .since
-            .as_ref()
-            .map(|(at, lower_bound)| condition(&sql::quoted(Engine::Mysql, &request.fields[*at].name), lower_bound));
-        let values = since.as_ref().map_or(Params::Empty, |(_, lower_bound)| vec![lower_bound.clone()].into());
+        let since = request.since.as_ref().map(|(at, lower_bound)| {
+            condition(&sql::quoted(Engine::Mysql, &request.fields[*at].name), lower_bound)
+        });
+        let values =
+            since.as_ref().map_or(Params::Empty, |(_, lower_bound)| vec![lower_bound.clone()].into());
         let (statement, positions) =
             sql::statement(Engine::Mysql, request, since.map(|(condition, _)| condition));
         let mut result_set = self.blocking.wait(self.client.exec_iter(statement, values))?;
@@ -178,7 +178,8 @@ impl DatabaseSession for Mysql {
             has_ended = self.blocking.wait(async {
                 while rows.bytes() < request.block_bytes {
                     let Some(row) = result_set.next().await? else { return Ok(Ok(true)) };
-                    if let Err(error) = rows.push(|at| Ok(values::value(row.as_ref(positions[at]), fields[at])))
+                    if let Err(error) =
+                        rows.push(|at| Ok(values::value(row.as_ref(positions[at]), fields[at])))
                     {
                         return Ok(Err(error));
                     }
@@ -207,13 +208,16 @@ impl DatabaseSession for Mysql {
 /// Returns the filter on the version column, and the value of its one parameter. The casts keep the comparison exact.
 fn condition(name: &str, lower_bound: &LowerBound) -> (String, String) {
     let (test, value) = match lower_bound {
-        LowerBound::Number(lower_bound) => (format!("{name} >= CAST(? AS DECIMAL(65))"), lower_bound.to_string()),
+        LowerBound::Number(lower_bound) => {
+            (format!("{name} >= CAST(? AS DECIMAL(65))"), lower_bound.to_string())
+        }
         LowerBound::Time(lower_bound) => {
             (format!("{name} >= CAST(? AS DATETIME(6)) OR {name} < '1000-01-01'"), lower_bound.to_string())
         }
-        LowerBound::Text(lower_bound) => {
-            (format!("CAST(CONVERT({name} USING utf8mb4) AS BINARY) >= CAST(? AS BINARY)"), lower_bound.clone())
-        }
+        LowerBound::Text(lower_bound) => (
+            format!("CAST(CONVERT({name} USING utf8mb4) AS BINARY) >= CAST(? AS BINARY)"),
+            lower_bound.clone(),
+        ),
     };
     (format!("{test} OR {name} IS NULL"), value)
 }
@@ -234,7 +238,7 @@ impl ClassifyError for mysql_async::Error {
             } else {
                 cause
             };
-            return (DbErrorKind::of_line(&cause, network_kind), cause);
+            return (DbErrorKind::from_network(&cause, network_kind), cause);
         };
         let kind = match (error.code, error.state.get(..2).unwrap_or_default()) {
             (1045 | 1130 | 1698, _) => DbErrorKind::Login,

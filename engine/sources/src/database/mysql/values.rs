@@ -1,7 +1,7 @@
 //! Maps MySQL's types and values to Ingestia's.
 
 use chrono::NaiveDate;
-use ingestia_core::text::{Kind, Misfit};
+use ingestia_core::text::{CastError, Kind};
 use ingestia_core::types::DataType;
 use mysql_async::consts::ColumnFlags;
 use mysql_async::consts::ColumnType::*;
@@ -78,14 +78,16 @@ pub(super) fn value<'a>(source_value: Option<&'a MysqlValue>, field: &Field) -> 
             match date
                 .and_then(|date| date.and_hms_micro_opt(hour.into(), minute.into(), second.into(), micros))
             {
-                Some(time) if *data_type == DataType::Date => Value::Integer(time.date().to_epoch_days().into()),
+                Some(time) if *data_type == DataType::Date => {
+                    Value::Integer(time.date().to_epoch_days().into())
+                }
                 Some(time) if data_type.is_time() => Value::Integer(time.and_utc().timestamp_micros()),
-                Some(time) => Value::cell(Kind::Moment, time.to_string()),
+                Some(time) => Value::cell(Kind::Temporal, time.to_string()),
                 None if *data_type == DataType::Date => {
-                    Value::invalid(Misfit::NoSuchTime, format!("{year:04}-{month:02}-{day:02}"))
+                    Value::invalid(CastError::NoSuchTime, format!("{year:04}-{month:02}-{day:02}"))
                 }
                 None => Value::invalid(
-                    Misfit::NoSuchTime,
+                    CastError::NoSuchTime,
                     format!("{year:04}-{month:02}-{day:02} {}", clock(hour.into(), minute, second, micros)),
                 ),
             }

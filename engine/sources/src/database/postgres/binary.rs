@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use ingestia_common::error::{Error, Result};
-use ingestia_core::text::{Kind, Misfit};
+use ingestia_core::text::{CastError, Kind};
 use ingestia_core::types::DataType;
 
 use crate::database::column::{Builder, Column, Value};
@@ -27,7 +27,11 @@ pub(super) fn after_header(message: &[u8]) -> &[u8] {
 pub(super) fn numeric_type(modifier: i32) -> DataType {
     let precision = (modifier - 4) >> 16;
     let scale = (modifier - 4) & 0x7FF;
-    if (1..=i32::from(DataType::MAX_PRECISION)).contains(&precision) && scale <= precision { DataType::Decimal { precision: precision as u8, scale: scale as u8 } } else { DataType::String }
+    if (1..=i32::from(DataType::MAX_PRECISION)).contains(&precision) && scale <= precision {
+        DataType::Decimal { precision: precision as u8, scale: scale as u8 }
+    } else {
+        DataType::String
+    }
 }
 
 pub(super) fn decode(bytes: &[u8], rows: usize, fields: &[Field]) -> Result<Vec<Column>> {
@@ -69,7 +73,7 @@ impl<'a> Bytes<'a> {
 fn value<'a>(bytes: Option<&'a [u8]>, data_type: &DataType, order: Order) -> Option<Value<'a>> {
     let Some(bytes) = bytes else { return Some(Value::Null) };
     let infinite =
-        |is_late: bool| Value::invalid(Misfit::YearRange, if is_late { "infinity" } else { "-infinity" });
+        |is_late: bool| Value::invalid(CastError::YearRange, if is_late { "infinity" } else { "-infinity" });
     Some(match data_type {
         DataType::Boolean => Value::Boolean(*bytes.first()? != 0),
         DataType::SmallInt => Value::Integer(i16::from_be_bytes(bytes.try_into().ok()?).into()),
@@ -187,7 +191,7 @@ fn array<'a>(bytes: &'a [u8], item: &DataType, order: Order) -> Option<Value<'a>
     }
     // JSON would turn the bytes into text, which is a different value.
     Some(if *item == DataType::Binary {
-        Value::invalid(Misfit::WrongKind, texts.concat())
+        Value::invalid(CastError::WrongKind, texts.concat())
     } else {
         Value::cell(Kind::Json, texts.concat())
     })

@@ -71,9 +71,13 @@ impl Catalog for Postgres {
             Shape { comment: rows.first().map(|row| row[5].clone()).unwrap_or_default(), ..Shape::default() };
         for (field, [native, not_null, comment, dimensions, may_read, _]) in fields.into_iter().zip(rows) {
             let is_wide = field.order == Order::Number && matches!(native.as_str(), "numeric" | "numeric[]");
-            let base_type =
-                if native == "money" { DataType::Decimal { precision: 21, scale: 4 } } else { field.data_type };
-            let depth = if base_type.is_nested() { dimensions.parse().unwrap_or(1_usize).clamp(1, 6) } else { 1 };
+            let base_type = if native == "money" {
+                DataType::Decimal { precision: 21, scale: 4 }
+            } else {
+                field.data_type
+            };
+            let depth =
+                if base_type.is_nested() { dimensions.parse().unwrap_or(1_usize).clamp(1, 6) } else { 1 };
             let data_type = (1..depth).fold(base_type, |item, _| DataType::Array(Box::new(item)));
             let note = is_wide.then(|| {
                 "A numeric of any size is kept as text. Declare a decimal if its values fit one.".to_owned()

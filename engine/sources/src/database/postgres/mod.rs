@@ -123,7 +123,8 @@ impl DatabaseSession for Postgres {
     }
 
     fn fields(&mut self, select: &Select) -> Result<Vec<Field>> {
-        let statement = self.blocking.wait(self.client.prepare(&format!("SELECT * FROM {}", select.source())))?;
+        let statement =
+            self.blocking.wait(self.client.prepare(&format!("SELECT * FROM {}", select.source())))?;
         Ok(statement
             .columns()
             .iter()
@@ -221,8 +222,12 @@ fn holds_instants(kind: &Type) -> bool {
 
 fn field(name: &str, kind: &Type, modifier: i32) -> Field {
     let plain = |data_type| Field::new(name, data_type);
-    let cast =
-        |data_type, cast| Field { cast, order: Order::Unknown, shows_zone: holds_instants(kind), ..plain(data_type) };
+    let cast = |data_type, cast| Field {
+        cast,
+        order: Order::Unknown,
+        shows_zone: holds_instants(kind),
+        ..plain(data_type)
+    };
     match (kind, kind.kind()) {
         (_, Kind::Domain(base)) => field(name, base, modifier),
         (_, Kind::Array(item)) if !matches!(*kind, Type::INT2_VECTOR | Type::OID_VECTOR) => {
@@ -266,7 +271,7 @@ impl ClassifyError for tokio_postgres::Error {
                 if lacks_password {
                     DbErrorKind::Login
                 } else {
-                    DbErrorKind::of_line(&format!("{self} {cause}"), network_kind)
+                    DbErrorKind::from_network(&format!("{self} {cause}"), network_kind)
                 },
                 cause,
             );

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use ingestia_common::error::{Error, Result};
 use ingestia_core::check::database::Engine;
-use ingestia_core::text::{Kind, Misfit};
+use ingestia_core::text::{CastError, Kind};
 use ingestia_core::types::DataType;
 use ingestia_project::connection::{Connection, DbErrorKind};
 use rusqlite::types::{Value as Bound, ValueRef};
@@ -80,11 +80,12 @@ impl DatabaseSession for Sqlite {
             Select::Table(name) => format!("SELECT * FROM {name}"),
             Select::Query(query) => query.clone(),
         };
-        let statement = self.file.prepare(&query_text).map_err(|error| map_error(&self.connection, &error))?;
+        let statement =
+            self.file.prepare(&query_text).map_err(|error| map_error(&self.connection, &error))?;
         if !statement.readonly() || statement.column_count() == 0 || statement.parameter_count() > 0 {
             return Err(self
                 .connection
-                .fault(DbErrorKind::Statement, "it would write, gives no rows, or has a parameter"));
+                .error(DbErrorKind::Statement, "it would write, gives no rows, or has a parameter"));
         }
         let field = |column: rusqlite::Column| Field {
             order: Order::ByValue,
@@ -95,10 +96,9 @@ impl DatabaseSession for Sqlite {
 
     fn read(&mut self, request: &ReadRequest, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
         let failed = |error| map_error(&self.connection, &error);
-        let since = request
-            .since
-            .as_ref()
-            .map(|(at, lower_bound)| condition(&sql::quoted(Engine::Sqlite, &request.fields[*at].name), lower_bound));
+        let since = request.since.as_ref().map(|(at, lower_bound)| {
+            condition(&sql::quoted(Engine::Sqlite, &request.fields[*at].name), lower_bound)
+        });
         let (condition, lower_bound) = since.unzip();
         let (statement, positions) = sql::statement(Engine::Sqlite, request, condition);
         let mut statement = self.file.prepare(&statement).map_err(failed)?;
@@ -111,7 +111,11 @@ impl DatabaseSession for Sqlite {
         let mut rows = Rows::new(request.projected());
         while let Some(row) = result_set.next().map_err(failed)? {
             rows.push(|at| {
-                Ok(value(row.get_ref(positions[at]).map_err(failed)?, &fields[at].data_type, timed[positions[at]]))
+                Ok(value(
+                    row.get_ref(positions[at]).map_err(failed)?,
+                    &fields[at].data_type,
+                    timed[positions[at]],
+                ))
             })?;
             if rows.bytes() >= request.block_bytes {
                 send(std::mem::replace(&mut rows, Rows::new(request.projected())).into_block())?;
@@ -139,14 +143,14 @@ fn value<'a>(source_value: ValueRef<'a>, data_type: &DataType, is_timed: bool) -
         (ValueRef::Integer(number), DataType::BigInt) => Value::Integer(number),
         (ValueRef::Real(number), DataType::Double) => Value::Float(number),
         (ValueRef::Blob(bytes) | ValueRef::Text(bytes), DataType::Binary) => Value::Bytes(bytes),
-        (ValueRef::Text([]), _) if is_timed => Value::invalid(Misfit::NotDate, ""),
+        (ValueRef::Text([]), _) if is_timed => Value::invalid(CastError::NotDate, ""),
         (ValueRef::Text(text), DataType::String) => Value::text(text),
         (ValueRef::Integer(number), _) => Value::cell(Kind::Number, number.to_string()),
         (ValueRef::Real(number), _) => Value::cell(Kind::Float, ingestia_common::cast::float(number)),
         // If the text were a number, SQLite would have stored it as one.
-        (ValueRef::Text(text), _) => Value::invalid(Misfit::NotNumber, String::from_utf8_lossy(text)),
+        (ValueRef::Text(text), _) => Value::invalid(CastError::NotNumber, String::from_utf8_lossy(text)),
         (ValueRef::Blob(bytes), _) => {
-            Value::Unconverted(UnconvertedValue::Bytes(Misfit::WrongKind, bytes.to_vec()))
+            Value::Unconverted(UnconvertedValue::Bytes(CastError::WrongKind, bytes.to_vec()))
         }
     }
 }
@@ -184,5 +188,5 @@ fn map_error(connection: &Connection, error: &rusqlite::Error) -> Error {
         Some(ErrorCode::Unknown) | None => DbErrorKind::Statement,
         Some(_) => DbErrorKind::Other,
     };
-    connection.fault(kind, &cause)
+    connection.error(kind, &cause)
 }

@@ -44,9 +44,10 @@ pub(super) fn rows(piece: Piece, is_last: bool, layout: Arc<Layout>) -> Result<R
     }
 
     let field = |input: usize| header.fields[input].unwrap_or(usize::MAX);
-    let mut columns = Columns::new(&layout.read_options.projection, records.text(), valid.len(), false, |input| {
-        header.fields[input].is_some()
-    });
+    let mut columns =
+        Columns::new(&layout.read_options.projection, records.text(), valid.len(), false, |input| {
+            header.fields[input].is_some()
+        });
     for tile in tiles(valid.len()) {
         columns.extend(tile.len(), |input, cells| records.column(&valid[tile.clone()], field(input), cells));
     }

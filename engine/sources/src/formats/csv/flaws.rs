@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ingestia_common::error::Result;
 use ingestia_core::diagnostic::Code;
 use ingestia_core::text::Kind;
-use ingestia_core::text::csv::{Flaw, Record, Records};
+use ingestia_core::text::csv::{Record, RecordError, Records};
 
 use super::Layout;
 use crate::problems::{at_line, names, rejection};
@@ -84,7 +84,7 @@ pub(super) fn malformed_reason(
     layout: &Layout,
 ) -> Option<Arc<str>> {
     let is_plain = record.fields as usize == layout.header.names.len() && !layout.ends_in_delimiter;
-    if is_plain && record.flaw.is_none() {
+    if is_plain && record.error.is_none() {
         None
     } else {
         explain(record, records, ending, layout).map(Arc::from)
@@ -97,13 +97,13 @@ fn explain(record: &Record, records: &Records, ending: Option<Ending>, layout: &
     let ends_in_delimiter = layout.ends_in_delimiter && records.cell(record, count - 1).kind == Kind::Null;
     let fields = count - usize::from(ends_in_delimiter);
     let width = header.names.len();
-    let hint = match record.flaw {
-        Some(Flaw::StrayQuote) => {
+    let hint = match record.error {
+        Some(RecordError::StrayQuote) => {
             let hint =
                 r#"set `source.quote: ""` if quotes are plain text, or `source.escape` if one escapes them"#;
             return Some(format!("has text after a closing quote; {hint}"));
         }
-        Some(Flaw::LoneCr) => {
+        Some(RecordError::LoneCr) => {
             return Some("has a CR inside its line; remove it, or quote the value".to_owned());
         }
         None if fields > width && width == 1 => {

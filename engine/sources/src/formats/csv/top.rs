@@ -13,7 +13,7 @@ use super::decode::unclosed_quote;
 use crate::bytes::Window;
 use crate::limits;
 use crate::problems::names;
-use crate::reader::{self, HeaderScore, Header, ReadOptions, TopRow, fit, ambiguous_file};
+use crate::reader::{self, Header, HeaderScore, ReadOptions, TopRow, ambiguous_file, fit};
 
 /// The candidate delimiters. Those with a space are for headers such as `"a", "b"`, whose quotes would otherwise be
 /// part of the names.
@@ -69,18 +69,26 @@ pub(super) fn read(
     Ok(Some((dialect, header)))
 }
 
-fn best_dialect(window: &mut Window, dialects: &[Dialect], read_options: &ReadOptions) -> Result<DialectCandidate> {
+fn best_dialect(
+    window: &mut Window,
+    dialects: &[Dialect],
+    read_options: &ReadOptions,
+) -> Result<DialectCandidate> {
     let first = &dialects[0];
     let first_end = window.search(limits::HEAD, |bytes, is_all| end_of(bytes, is_all, first, 1))?;
     let line = window.line();
     let (head, is_all) = window.peek(limits::HEAD + first_end.unwrap_or_default().bytes)?;
-    let candidates_of =
-        |count| dialects.iter().map(move |dialect| DialectCandidate::new(head, is_all, line, dialect, count, read_options));
+    let candidates_of = |count| {
+        dialects
+            .iter()
+            .map(move |dialect| DialectCandidate::new(head, is_all, line, dialect, count, read_options))
+    };
     if read_options.projection.options.header != Some(false) && !read_options.projection.inputs.is_empty() {
         // The header is usually near the top. Try a few rows first, so that many small files do not each pay for a
         // long search.
         for count in [1, 8] {
-            let complete = candidates_of(count).filter(|candidate| candidate.fit.is_some_and(|fit| fit.complete));
+            let complete =
+                candidates_of(count).filter(|candidate| candidate.fit.is_some_and(|fit| fit.complete));
             if let Some(best) = complete.min_by_key(|candidate| Reverse(candidate.fit)) {
                 return Ok(best);
             }
@@ -88,7 +96,8 @@ fn best_dialect(window: &mut Window, dialects: &[Dialect], read_options: &ReadOp
     }
     let mut candidates: Vec<_> = candidates_of(limits::HEADER_SEARCH).collect();
     // If nothing fits, a quote that swallowed the header is the likeliest cause.
-    let is_swallowed = |candidate: &DialectCandidate| candidate.fit.is_none() && candidate.unclosed_at.is_some();
+    let is_swallowed =
+        |candidate: &DialectCandidate| candidate.fit.is_none() && candidate.unclosed_at.is_some();
     candidates.sort_by_key(|candidate| {
         Reverse((candidate.fit.is_some_and(|fit| fit.complete), is_swallowed(candidate), candidate.fit))
     });

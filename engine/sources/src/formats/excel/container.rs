@@ -53,7 +53,8 @@ fn check_expansion(archive: &mut ZipArchive<File>, size: u64) -> Result<()> {
         }
     }
     if let Ok(content) = archive.by_name("content.xml")
-        && repeats::expanded_size(BufReader::new(content)).map_err(|error| corrupt("a workbook", error))? > most
+        && repeats::expanded_size(BufReader::new(content)).map_err(|error| corrupt("a workbook", error))?
+            > most
     {
         return Err(past_limit());
     }

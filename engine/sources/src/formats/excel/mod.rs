@@ -95,7 +95,10 @@ pub fn open(mut book: Book, read_options: &ReadOptions) -> Result<OpenFile> {
         let may_be_header = (0..2).any(|field| header.may_be_name(sheet.cell(row, field).text));
         Ok(!may_be_header || !header.is_repeated_by(read_options, &sheet.top_row(row, width))?)
     })?;
-    let end = sheet.len().saturating_sub(reader::footer_length(&read_options.projection.options)).max(header.rows_above);
+    let end = sheet
+        .len()
+        .saturating_sub(reader::footer_length(&read_options.projection.options))
+        .max(header.rows_above);
     reader::check_dropped(
         (end..sheet.len()).map(|row| sheet.top_row(row, width)).collect(),
         &header,
@@ -140,9 +143,10 @@ impl Span {
         let Layout { read_options, sheet, header } = &*self.layout;
         let first = self.rows.start;
         let cell = |row, input: usize| sheet.cell(first + row, header.fields[input].unwrap_or(usize::MAX));
-        let mut columns = Columns::new(&read_options.projection, sheet.text(), self.rows.len(), true, |input| {
-            header.fields[input].is_some()
-        });
+        let mut columns =
+            Columns::new(&read_options.projection, sheet.text(), self.rows.len(), true, |input| {
+                header.fields[input].is_some()
+            });
         for tile in tiles(self.rows.len()) {
             columns.extend(tile.len(), |input, cells| {
                 cells.iter_mut().zip(tile.clone()).for_each(|(slot, row)| *slot = cell(row, input));

@@ -94,12 +94,12 @@ impl<'a> SheetBuilder<'a> {
             Data::String(text) => (Kind::Text, text),
             Data::Bool(flag) => (Kind::Boolean, flag),
             Data::DateTime(time) => match moment(time, self.epoch) {
-                Some(text) => (Kind::Moment, &text.clone()),
+                Some(text) => (Kind::Temporal, &text.clone()),
                 None => return self.write(&Data::Float(time.as_f64())),
             },
-            Data::DateTimeIso(text) => (Kind::Moment, &text.replacen('T', " ", 1)),
+            Data::DateTimeIso(text) => (Kind::Temporal, &text.replacen('T', " ", 1)),
             Data::DurationIso(text) => {
-                (Kind::Moment, &text.replace("PT", "").replace(['H', 'M'], ":").replace('S', ""))
+                (Kind::Temporal, &text.replace("PT", "").replace(['H', 'M'], ":").replace('S', ""))
             }
             Data::Error(error) => (Kind::Error, error),
             Data::Empty => (Kind::Error, &UNCALCULATED),
@@ -109,7 +109,8 @@ impl<'a> SheetBuilder<'a> {
     }
 
     fn apply(&mut self, markup: &Markup) -> Result<()> {
-        for cell in self.cells.iter_mut().filter(|cell| matches!(cell.kind, Kind::Serial(_) | Kind::Moment)) {
+        for cell in self.cells.iter_mut().filter(|cell| matches!(cell.kind, Kind::Serial(_) | Kind::Temporal))
+        {
             let is_zero =
                 matches!(&self.text[cell.span.start as usize..cell.span.end as usize], "0" | "00:00:00");
             let text = match markup.digits.get(&(cell.row, cell.column)) {
@@ -117,7 +118,7 @@ impl<'a> SheetBuilder<'a> {
                     cell.kind = Kind::Error;
                     UNCALCULATED
                 }
-                Some(digits) if cell.kind != Kind::Moment => digits,
+                Some(digits) if cell.kind != Kind::Temporal => digits,
                 _ => continue,
             };
             cell.span = self.text.len() as u32..(self.text.len() + text.len()) as u32;
@@ -125,8 +126,9 @@ impl<'a> SheetBuilder<'a> {
         }
         self.cells.sort_by_key(|cell| (cell.row, cell.column));
         self.spread(&markup.merged)?;
-        let is_within =
-            |area: &Area, cell: &FilledCell| area.rows.contains(&cell.row) && area.columns.contains(&cell.column);
+        let is_within = |area: &Area, cell: &FilledCell| {
+            area.rows.contains(&cell.row) && area.columns.contains(&cell.column)
+        };
         // Skip rows only now, since a merged range may start in a skipped row.
         self.cells.retain(|cell| u64::from(cell.row) >= self.options.skip_rows);
         self.cells.retain(|cell| !markup.totals.iter().any(|area| is_within(area, cell)));
@@ -149,8 +151,12 @@ impl<'a> SheetBuilder<'a> {
                 .iter()
                 .take_while(|row| area.rows.contains(row))
             {
-                let copy =
-                    |column| FilledCell { row, column, is_spread: column > first.1, ..self.cells[at].clone() };
+                let copy = |column| FilledCell {
+                    row,
+                    column,
+                    is_spread: column > first.1,
+                    ..self.cells[at].clone()
+                };
                 copies.extend((first.1..=right.min(*area.columns.end())).map(copy));
                 check_size(copies.len() * size_of::<FilledCell>())?;
             }

@@ -66,7 +66,8 @@ impl RawRecords {
                 text += self.record(row);
             }
             records.push((start..text.len(), *line));
-            recoverable_until = if span.end <= self.recoverable_until { text.len() } else { recoverable_until };
+            recoverable_until =
+                if span.end <= self.recoverable_until { text.len() } else { recoverable_until };
         }
         Ok(Self { text: Arc::new(self.text.rearranged(text)), records, recoverable_until })
     }

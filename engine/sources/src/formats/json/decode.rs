@@ -10,8 +10,8 @@ use ingestia_core::text::{Cell, Kind};
 use ingestia_table::run_log::FormatFamily;
 
 use super::document::invalid_json;
-use super::keys::{RecordError, Keys};
-use super::{RawRecords, Layout};
+use super::keys::{Keys, RecordError};
+use super::{Layout, RawRecords};
 use crate::problems::{at_line, too_large};
 use crate::reader::{self, Columns, Members, Rows, SourceRecords, tiles};
 
@@ -27,8 +27,13 @@ fn decode(raw: RawRecords, layout: &Layout, is_split: bool) -> Result<Rows> {
     let count = raw.records.len();
     let width = projection.inputs.len();
     let mut keys = Keys::new(&layout.read_options);
-    let mut columns =
-        Columns::new(projection, &raw.text, count, layout.original_family != Some(FormatFamily::Text), |_| true);
+    let mut columns = Columns::new(
+        projection,
+        &raw.text,
+        count,
+        layout.original_family != Some(FormatFamily::Text),
+        |_| true,
+    );
     let mut malformed = Reasons::new();
     let mut seen = vec![false; width];
     let mut cells = Vec::new();
@@ -37,7 +42,9 @@ fn decode(raw: RawRecords, layout: &Layout, is_split: bool) -> Result<Rows> {
         for (at, row) in tile.clone().enumerate() {
             match keys.read(raw.record(row), &mut cells[at * width..][..width]) {
                 Ok(()) => keys.note_seen(&mut seen),
-                Err(RecordError::Broken(_)) if !is_split => return decode(raw.split_concatenated(), layout, true),
+                Err(RecordError::Broken(_)) if !is_split => {
+                    return decode(raw.split_concatenated(), layout, true);
+                }
                 Err(error) => malformed.push((row as u32, raw.explain_error(row, error, layout)?.into())),
             }
         }
@@ -88,7 +95,11 @@ impl RawRecords {
                 .into_iter()
                 .map(|span| (span, *line))
         });
-        Self { text: self.text.clone(), records: records.collect(), recoverable_until: self.recoverable_until }
+        Self {
+            text: self.text.clone(),
+            records: records.collect(),
+            recoverable_until: self.recoverable_until,
+        }
     }
 
     /// Returns why the row is malformed, or the error that rejects the whole file.

@@ -1,7 +1,7 @@
 //! Binds the members of a JSON record to the inputs of the projection.
 
 use foldhash::HashMap;
-use ingestia_core::text::json::{self, Broken};
+use ingestia_core::text::json::{self, JsonError};
 use ingestia_core::text::{Cell, Kind, below, fold};
 
 use crate::reader::{NameMatch, Projection, ReadOptions};
@@ -36,7 +36,7 @@ struct Key<'a> {
 
 /// Why a record yields no values.
 pub(super) enum RecordError {
-    Broken(Broken),
+    Broken(JsonError),
     NotAnObject,
     DuplicateKeys,
 }
@@ -70,7 +70,9 @@ impl<'a> Keys<'a> {
                 self.look_up(key, last)
             };
             for &(NameMatch { input, rank }, path) in &self.known[last].name_matches {
-                let Some(value) = path.map_or(Some(value), |path| value_at_path(value, path)) else { continue };
+                let Some(value) = path.map_or(Some(value), |path| value_at_path(value, path)) else {
+                    continue;
+                };
                 duplicates |= rank == self.ranks[input];
                 if rank < self.ranks[input] {
                     (cells[input], self.ranks[input]) = (value, rank);
@@ -107,7 +109,9 @@ impl<'a> Keys<'a> {
         let name = json::key(key).into_owned();
         let folded = fold(&name);
         let direct = self.projection.name_matches(&folded);
-        let own = direct.iter().filter(|name_match| !self.projection.belongs_to_another(&name, direct, name_match.input));
+        let own = direct
+            .iter()
+            .filter(|name_match| !self.projection.belongs_to_another(&name, direct, name_match.input));
         let nested = self.dotted.iter().filter_map(|&(path, name_match)| {
             Some((NameMatch { rank: name_match.rank + NESTED, ..name_match }, Some(below(path, &folded)?)))
         });
@@ -125,12 +129,12 @@ fn value_at_path<'a>(value: Cell<'a>, path: &str) -> Option<Cell<'a>> {
         return Some(value);
     }
     if value.kind != Kind::Json {
-        return Some(Cell::new(Kind::OnPath, value.text));
+        return Some(Cell::new(Kind::NonObjectParent, value.text));
     }
     if value.text.starts_with('[') {
         let mut holds = false;
         json::items(value.text, |item| holds |= item.kind != Kind::Null).ok()?;
-        return holds.then(|| Cell::new(Kind::OnPath, value.text));
+        return holds.then(|| Cell::new(Kind::NonObjectParent, value.text));
     }
     let mut whole = None;
     let mut deeper = None;
@@ -140,7 +144,7 @@ fn value_at_path<'a>(value: Cell<'a>, path: &str) -> Option<Cell<'a>> {
         let folded = (!is_plain).then(|| fold(&json::key(key)));
         let key = folded.as_deref().unwrap_or(key.text);
         if key == path {
-            whole = Some(if whole.is_some() { Cell::new(Kind::Twin, value.text) } else { value });
+            whole = Some(if whole.is_some() { Cell::new(Kind::DuplicateKey, value.text) } else { value });
         } else if let Some(rest) = below(path, key) {
             deeper = deeper.or_else(|| value_at_path(value, rest));
         }

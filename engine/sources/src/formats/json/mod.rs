@@ -55,7 +55,9 @@ impl FileFormat for Json {
     }
 
     fn open(&self, file: FileBytes<'_>, read_options: &ReadOptions) -> Result<OpenFile> {
-        open_text(file.window, read_options, |window| open(window, self.format == Format::Jsonl, read_options))
+        open_text(file.window, read_options, |window| {
+            open(window, self.format == Format::Jsonl, read_options)
+        })
     }
 }
 
@@ -96,7 +98,11 @@ pub(super) fn open(mut window: Window, named_lines: bool, read_options: &ReadOpt
     }
     let ending = if !head.contains(&b'\n') && head.contains(&b'\r') { b'\r' } else { b'\n' };
     let by_lines = path.is_none() && has_lines(head, ending, named_lines);
-    let first = if by_lines { lines(Piece { bytes: head[..first_line_end(head, ending)].to_vec(), line: 1 }, ending) } else { Document::new(head, path).records(1).ok().flatten().unwrap_or_default().into_raw_records() };
+    let first = if by_lines {
+        lines(Piece { bytes: head[..first_line_end(head, ending)].to_vec(), line: 1 }, ending)
+    } else {
+        Document::new(head, path).records(1).ok().flatten().unwrap_or_default().into_raw_records()
+    };
     let mut header = arrays::header(&first, read_options)?;
     let skips_first = header.as_ref().is_some_and(|header| header.rows_above > 0);
     let records = if by_lines {
@@ -172,7 +178,9 @@ impl Reader for JsonReader {
             }
             Records::Document(document) => {
                 let copied = document.records(size)?;
-                copied.map(|copied| Box::new(move || decode::rows(copied.into_raw_records(), &layout)) as Decode)
+                copied.map(|copied| {
+                    Box::new(move || decode::rows(copied.into_raw_records(), &layout)) as Decode
+                })
             }
         })
     }

@@ -10,7 +10,9 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::TimeUnit;
 use ingestia_common::error::Result;
 use ingestia_core::plan::Format;
-use ingestia_table::parquet_compat::{Calendar, int96_columns, preferred, reading, without_loss};
+use ingestia_table::parquet_compat::{
+    Calendar, int96_columns, reader_options, with_preferred_types, without_loss,
+};
 use ingestia_table::run_log::FormatFamily;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
@@ -68,9 +70,9 @@ struct ParquetFile {
 
 pub fn open(file: File, raw: &HashingReader, read_options: &ReadOptions) -> Result<OpenFile> {
     let bytes = SharedFile::new(file).map_err(unreadable)?;
-    let found = decoding("Parquet", || ArrowReaderMetadata::load(&bytes, reading()))?;
-    let metadata = decoding("Parquet", || preferred(&found, TimeUnit::Microsecond))?;
-    let in_nanos = decoding("Parquet", || preferred(&found, TimeUnit::Nanosecond))?;
+    let found = decoding("Parquet", || ArrowReaderMetadata::load(&bytes, reader_options()))?;
+    let metadata = decoding("Parquet", || with_preferred_types(&found, TimeUnit::Microsecond))?;
+    let in_nanos = decoding("Parquet", || with_preferred_types(&found, TimeUnit::Nanosecond))?;
     let layout = Arc::new(Layout::new(metadata.schema().fields(), read_options)?);
     let (starts, batch_rows) = measure(&metadata, read_options.part_size)?;
     let lanes = |metadata, columns: &[usize]| {
@@ -87,7 +89,10 @@ pub fn open(file: File, raw: &HashingReader, read_options: &ReadOptions) -> Resu
     let extra = layout.extra();
     let format_info = layout.format_info();
     let file = Arc::new(ParquetFile { bytes, metadata, layout, starts, batch_rows, used, nanos_lanes });
-    Ok(OpenFile { format_info, ..OpenFile::new(ParquetReader { file, raw: raw.clone(), next_batch: 0 }, extra) })
+    Ok(OpenFile {
+        format_info,
+        ..OpenFile::new(ParquetReader { file, raw: raw.clone(), next_batch: 0 }, extra)
+    })
 }
 
 /// Returns the first row of each row group followed by the total, and the number of rows in a part.

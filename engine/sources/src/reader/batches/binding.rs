@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::{Array, ArrayRef, AsArray, StringViewArray, UInt32Array};
 use arrow::compute::{is_null, nullif, take};
 use arrow::datatypes::{DataType as Arrow, Field, Fields};
-use ingestia_common::cast::{self, held_type};
+use ingestia_common::cast::{self, natural_type};
 use ingestia_common::error::Result;
 use ingestia_core::text::{below, fold};
 use ingestia_core::types::DataType;
@@ -145,10 +145,10 @@ impl Layout {
         }
         let array = steps.iter().try_fold(array, |parent, step| step.child(&parent))?;
         let array = variant::as_json(array, read.to.as_ref())?;
-        let data_type = read.to.clone().unwrap_or_else(|| held_type(array.data_type()));
+        let data_type = read.to.clone().unwrap_or_else(|| natural_type(array.data_type()));
         let converted = cast::from_array(&array, &data_type, &read.parse_options)?;
         let invalid_values =
-            converted.misfits.iter().map(|(row, _)| cast::text(&array, *row as usize)).collect();
+            converted.errors.iter().map(|(row, _)| cast::text(&array, *row as usize)).collect();
         Ok(Some(Values { converted, data_type, kinds: Vec::new(), invalid_values }))
     }
 }

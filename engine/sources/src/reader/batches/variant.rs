@@ -46,9 +46,9 @@ fn holds_variant(kind: &Arrow) -> bool {
 
 fn has_variant_fields(to: &DataType) -> bool {
     match to {
-        DataType::Struct(fields) => fields
-            .iter()
-            .any(|(name, kind)| (name == "metadata" && *kind == DataType::Binary) || has_variant_fields(kind)),
+        DataType::Struct(fields) => fields.iter().any(|(name, kind)| {
+            (name == "metadata" && *kind == DataType::Binary) || has_variant_fields(kind)
+        }),
         DataType::Array(item) | DataType::Map(_, item) => has_variant_fields(item),
         _ => false,
     }

@@ -3,7 +3,7 @@
 use ingestia_common::cast::from_cells;
 use ingestia_common::error::Result;
 use ingestia_core::diagnostic::{Code, Diagnostic};
-use ingestia_core::text::{Cell, Kind, Misfit, Numbers, Times, fold};
+use ingestia_core::text::{CastError, Cell, Kind, NumberParser, TimeParser, fold};
 use ingestia_core::types::DataType;
 
 use super::{Header, TopRow};
@@ -43,9 +43,9 @@ impl Header {
             let text = self.fields[read.input].and_then(|field| cells.get(field)).map(AsRef::as_ref);
             let (Some(to), Some(text)) = (to, text.filter(|text| !text.is_empty())) else { continue };
             // A sheet's numbers and dates do not follow the source's parse options.
-            let readings = [Kind::Text, Kind::Number, Kind::Moment].map(|kind| Cell::new(kind, text));
+            let readings = [Kind::Text, Kind::Number, Kind::Temporal].map(|kind| Cell::new(kind, text));
             let converted = from_cells(&readings, to, &read.parse_options).ok()?;
-            if converted.misfits.len() == readings.len() {
+            if converted.errors.len() == readings.len() {
                 return None;
             }
             count += usize::from(converted.array.null_count() < readings.len());
@@ -107,9 +107,8 @@ impl Header {
         let is_same = self.names.iter().enumerate().all(is_own)
             && cells.iter().skip(self.names.len()).all(String::is_empty);
         let projection = &read_options.projection;
-        let refuse = |message, help: String| {
-            Err(at_line(rejection(Code::SecondHeader, message, help), row.line))
-        };
+        let refuse =
+            |message, help: String| Err(at_line(rejection(Code::SecondHeader, message, help), row.line));
         if is_same
             && self.names.len() == 1
             && self.typed_values(projection, &cells).is_some()
@@ -122,7 +121,8 @@ impl Header {
             );
         }
         let binding = projection.bind(&cells);
-        let has_all = projection.missing(&read_options.folders, |input| binding.columns[input].is_some()).is_empty();
+        let has_all =
+            projection.missing(&read_options.folders, |input| binding.columns[input].is_some()).is_empty();
         let has_most = binding.found() * 4 >= self.fields.iter().flatten().count() * 3
             && !cells.iter().any(|cell| is_value(cell));
         if !is_same && binding.found() >= 2 && (has_all || has_most) {
@@ -143,13 +143,13 @@ impl TopRow {
 
 /// Whether a text parses as a number or a date, even ambiguously.
 pub fn is_value(text: &str) -> bool {
-    let is_number = match Numbers::default().float::<f64>(text) {
+    let is_number = match NumberParser::default().float::<f64>(text) {
         Ok(number) => number.is_finite(),
-        Err(cast_error) => matches!(cast_error, Misfit::AmbiguousComma | Misfit::Inexact),
+        Err(cast_error) => matches!(cast_error, CastError::AmbiguousComma | CastError::Inexact),
     };
     is_number
         || matches!(
-            Times::default().timestamp(text),
-            Ok(_) | Err(Misfit::AmbiguousDate | Misfit::ShortYear | Misfit::TooFine)
+            TimeParser::default().timestamp(text),
+            Ok(_) | Err(CastError::AmbiguousDate | CastError::ShortYear | CastError::SubMicrosecond)
         )
 }

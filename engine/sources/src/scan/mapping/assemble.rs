@@ -51,7 +51,8 @@ impl ColumnMapping {
         }
         for &(column, read) in &self.read {
             builder.columns[column] = builder.values[read].converted.array.clone();
-            builder.invalid_rows[column] = builder.report(cast_errors(&builder.values[read], RowErrorKind::Type(column)), &[]);
+            builder.invalid_rows[column] =
+                builder.report(cast_errors(&builder.values[read], RowErrorKind::Type(column)), &[]);
         }
         for (column, computation) in &self.computed {
             let (computed, invalid_rows) = builder.compute(computation, RowErrorKind::Type(*column))?;
@@ -131,7 +132,11 @@ impl ChunkBuilder<'_> {
     }
 
     /// Evaluates a computation. Also returns the rows in which the result is NULL because of an error.
-    fn compute(&mut self, computation: &Computation, kind: RowErrorKind) -> Result<(ComputedValues, Vec<u32>)> {
+    fn compute(
+        &mut self,
+        computation: &Computation,
+        kind: RowErrorKind,
+    ) -> Result<(ComputedValues, Vec<u32>)> {
         let mut invalid_rows: Vec<_> =
             computation.columns.iter().flat_map(|&column| &self.invalid_rows[column]).copied().collect();
         invalid_rows.sort_unstable();
@@ -200,11 +205,14 @@ fn constant(text: Option<&str>, read: &Read, rows: usize) -> Result<Values> {
     let cell = text.map_or(Cell::NULL, |text| Cell::new(Kind::Text, text));
     let one = cast::from_cells(&[cell], &data_type, &read.parse_options)?;
     let array = take(&one.array, &UInt32Array::from_value(0, rows), None)?;
-    let cast_errors: Vec<_> =
-        one.misfits.iter().flat_map(|&(_, cast_error)| (0..rows as u32).map(move |row| (row, cast_error))).collect();
+    let cast_errors: Vec<_> = one
+        .errors
+        .iter()
+        .flat_map(|&(_, cast_error)| (0..rows as u32).map(move |row| (row, cast_error)))
+        .collect();
     let invalid_values = vec![text.map(str::to_owned); cast_errors.len()];
     Ok(Values {
-        converted: CastResult { array, misfits: cast_errors, ..one },
+        converted: CastResult { array, errors: cast_errors, ..one },
         data_type,
         // A column that the file lacks has no type of its own.
         kinds: vec![Kind::Null; if text.is_none() && read.to.is_none() { rows } else { 0 }],

@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use ingestia_common::cast::{self, ParseOptions, Reasons, to_arrow};
 use ingestia_common::error::Result;
 use ingestia_core::plan::{Formula, Plan};
-use ingestia_core::text::{Kind, Marks, Misfit};
+use ingestia_core::text::{CastError, DecimalMarks, Kind};
 use ingestia_core::types::DataType;
 use ingestia_eval::Environment;
 
@@ -52,7 +52,7 @@ pub(super) struct ComputedValues {
     pub errors: Reasons,
     /// The rows whose result failed the cast, each with the reason and that result.
     pub cast_errors: Vec<(u32, Arc<str>, Option<String>)>,
-    pub marks: Marks,
+    pub marks: DecimalMarks,
 }
 
 /// For each operand, its value in every row. The list is empty if the file gives the whole column one type.
@@ -104,8 +104,12 @@ impl Computation {
         };
         let operands = Vec::from_iter(self.typer.operands.iter().map(of_operand));
         let array = new_empty_array(&to_arrow(&self.to));
-        let mut computed =
-            ComputedValues { array, errors: Vec::new(), cast_errors: Vec::new(), marks: Marks::default() };
+        let mut computed = ComputedValues {
+            array,
+            errors: Vec::new(),
+            cast_errors: Vec::new(),
+            marks: DecimalMarks::default(),
+        };
         let mut arrays = Vec::new();
         let mut positions = vec![(0, 0); part.lines.len()];
         for (typing, rows) in self.groups(part, &operands, (0..part.lines.len() as u32).collect(), false)? {
@@ -130,8 +134,9 @@ impl Computation {
         as_nested: bool,
     ) -> Result<Vec<(Arc<Typing>, Vec<u32>)>> {
         let source_values = self.reads.iter().map(|&read| &part.values[read]);
-        let columns =
-            Vec::from_iter(source_values.map(|values| values.kinds.is_empty().then(|| values.data_type.clone())));
+        let columns = Vec::from_iter(
+            source_values.map(|values| values.kinds.is_empty().then(|| values.data_type.clone())),
+        );
         let mut groups = Vec::new();
         for (types, rows) in self.by_types(operands, rows, as_nested) {
             let is_nested = |values: &Vec<Value>| {
@@ -161,7 +166,7 @@ impl Computation {
         }
         let type_of =
             |value: Option<&Value>, is_textual: bool| match value.map(|value| (value.kind, value.cell())) {
-                Some((Kind::OnPath, _)) => OperandType::Unreachable,
+                Some((Kind::NonObjectParent, _)) => OperandType::Unreachable,
                 Some((kind, _)) if !as_nested && (is_textual || kind == Kind::Json) => {
                     OperandType::Of(DataType::String)
                 }
@@ -219,10 +224,10 @@ impl Computation {
         let in_row =
             |at: u32| operands.iter().filter_map(move |values| values.get(rows[at as usize] as usize));
         computed.errors.extend(errors.into_iter().chain(evaluated.errors).map(|(at, reason)| {
-            let is_unreachable = in_row(at).any(|value| value.kind == Kind::OnPath);
+            let is_unreachable = in_row(at).any(|value| value.kind == Kind::NonObjectParent);
             (
                 rows[at as usize],
-                if is_unreachable { Misfit::NoObject.reason(&self.to).into() } else { reason },
+                if is_unreachable { CastError::NoObject.reason(&self.to).into() } else { reason },
             )
         }));
         // A text result is parsed with the source's decimal separator. A number that was merely passed through must
@@ -237,7 +242,8 @@ impl Computation {
             None => evaluated.values,
         };
         let converted = cast::from_array(&results, &self.to, &self.parse_options)?;
-        let cast_error = |(at, reason): (u32, _)| (rows[at as usize], reason, cast::text(&results, at as usize));
+        let cast_error =
+            |(at, reason): (u32, _)| (rows[at as usize], reason, cast::text(&results, at as usize));
         computed.cast_errors.extend(converted.reasons(&self.to).into_iter().map(cast_error));
         computed.marks.add(converted.marks);
         Ok(converted.array)

@@ -48,7 +48,10 @@ impl ColumnMapping {
         {
             let input = inputs.declared(index);
             let parse_options = ParseOptions::of(column, &plan.source)?;
-            read.push((index, inputs.projection.add_read(input, Some(column.data_type.clone()), parse_options)));
+            read.push((
+                index,
+                inputs.projection.add_read(input, Some(column.data_type.clone()), parse_options),
+            ));
         }
         let mut computed = Vec::new();
         for (index, formula) in in_dependency_order(&plan.columns)? {
@@ -68,7 +71,15 @@ impl ColumnMapping {
         let mut projection = inputs.finish();
         projection.inputs.iter_mut().for_each(|input| input.sensitive = plan.hides_source(&input.name));
         let sensitive = projection.reads.iter().map(|read| projection.inputs[read.input].sensitive).collect();
-        Ok(Self { projection: Arc::new(projection), plan, read, computed, delete_when, snapshot_time, sensitive })
+        Ok(Self {
+            projection: Arc::new(projection),
+            plan,
+            read,
+            computed,
+            delete_when,
+            snapshot_time,
+            sensitive,
+        })
     }
 }
 

@@ -28,7 +28,7 @@ impl Operand {
         let texts = values.converted.array.as_string_view();
         let value = |(row, &kind)| match kind {
             _ if texts.is_null(row) => Value::of(Cell::NULL),
-            Kind::Escaped | Kind::Moment => {
+            Kind::Escaped | Kind::Temporal => {
                 Value::of(Cell::new(Kind::Text, texts.value(row))).field(&self.fields)
             }
             Kind::Serial(_) => Value::of(Cell::new(Kind::Number, texts.value(row))).field(&self.fields),
@@ -44,7 +44,7 @@ impl<'a> Value<'a> {
     }
 
     pub fn cell(&self) -> Cell<'_> {
-        if self.kind == Kind::OnPath { Cell::NULL } else { Cell::new(self.kind, &self.text) }
+        if self.kind == Kind::NonObjectParent { Cell::NULL } else { Cell::new(self.kind, &self.text) }
     }
 
     /// A field of NULL is NULL, and so is an absent one. A field of an array is the array of its items' fields.
@@ -55,7 +55,7 @@ impl<'a> Value<'a> {
             Kind::Null => self,
             Kind::Json if json::items(text, |item| found.push(Self::of(item).field(path))).is_ok() => {
                 let items: Option<Vec<_>> = found.iter().map(Self::json).collect();
-                items.map_or(Self { kind: Kind::OnPath, ..self }, |items| Self {
+                items.map_or(Self { kind: Kind::NonObjectParent, ..self }, |items| Self {
                     kind: Kind::Json,
                     text: format!("[{}]", items.join(",")).into(),
                 })
@@ -70,16 +70,16 @@ impl<'a> Value<'a> {
                 match (found.pop(), found.is_empty()) {
                     (None, _) => Self::of(Cell::NULL),
                     (Some(value), true) => value.field(rest),
-                    (Some(value), false) => Self { kind: Kind::Twin, ..value },
+                    (Some(value), false) => Self { kind: Kind::DuplicateKey, ..value },
                 }
             }
-            _ => Self { kind: Kind::OnPath, ..self },
+            _ => Self { kind: Kind::NonObjectParent, ..self },
         }
     }
 
     fn json(&self) -> Option<Cow<'_, str>> {
         Some(match self.kind {
-            Kind::OnPath | Kind::Twin => return None,
+            Kind::NonObjectParent | Kind::DuplicateKey => return None,
             Kind::Null => "null".into(),
             Kind::Text | Kind::Escaped => format!("\"{}\"", self.text).into(),
             _ => self.text.as_ref().into(),

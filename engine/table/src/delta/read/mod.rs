@@ -81,7 +81,8 @@ impl SnapshotReader {
 
     /// Returns a reader of other files of the same table, with the same output schema.
     pub fn over(&self, files: Vec<DataFile>) -> Self {
-        Self::new(self.snapshot.clone(), files, self.columns.clone()).with_parse_options(self.parse_options.clone())
+        Self::new(self.snapshot.clone(), files, self.columns.clone())
+            .with_parse_options(self.parse_options.clone())
     }
 
     pub fn with_parse_options(self, parse_options: Vec<ParseOptions>) -> Self {
@@ -112,7 +113,9 @@ impl SnapshotReader {
             let stats = self.files[file].add.stats.as_deref();
             let stats: Value = stats.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
             let of_column = |(kind, source): &(DataType, ColumnSource)| match source {
-                ColumnSource::Column(name, stored_type) if stored_type == kind => Bounds::of_file(&stats, name, kind),
+                ColumnSource::Column(name, stored_type) if stored_type == kind => {
+                    Bounds::of_file(&stats, name, kind)
+                }
                 _ => Bounds::Unknown,
             };
             self.columns.iter().map(of_column).collect()
@@ -156,7 +159,8 @@ impl SnapshotReader {
 
     fn rows(&self, file: usize, projection: Vec<usize>, side: Side) -> BoxStream<'_, Result<StoredRows>> {
         let file = &self.files[file];
-        let needed: Vec<_> = projection.iter().copied().chain(self.hidden.as_ref().map(|by| by.column)).collect();
+        let needed: Vec<_> =
+            projection.iter().copied().chain(self.hidden.as_ref().map(|by| by.column)).collect();
         let rows = async_stream::try_stream! {
             let mut batches = self.batches(file, &needed).await?;
             let mut offset = 0;

@@ -85,10 +85,7 @@ mod tests {
         let texts = StringViewArray::from(vec![Some("7"), Some("007"), Some(""), None, Some("x"), Some("0")]);
         assert_eq!(errors(texts, DataType::String, DataType::Int), [1, 2, 4]);
         assert_eq!(errors(Int64Array::from(vec![1, 1 << 40]), DataType::BigInt, DataType::Int), [1]);
-        assert_eq!(
-            errors(Int64Array::from(vec![1, (1 << 53) + 1]), DataType::BigInt, DataType::Double),
-            [1]
-        );
+        assert_eq!(errors(Int64Array::from(vec![1, (1 << 53) + 1]), DataType::BigInt, DataType::Double), [1]);
         let texts = StringViewArray::from(vec!["0.50", "0.123456789123", "1e3", "+47", "-007"]);
         assert_eq!(errors(texts, DataType::String, DataType::Float), [1, 3, 4]);
         let decimal = DataType::Decimal { precision: 20, scale: 2 };

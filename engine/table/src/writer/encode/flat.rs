@@ -184,8 +184,8 @@ impl<V: Values> FlatEncoder<V> {
 impl<V: Values> Encoder for FlatEncoder<V> {
     fn write(&mut self, values: &ArrayRef, mut rows: Range<usize>) -> Result<()> {
         let array = values.as_any().downcast_ref::<V::Array>();
-        let array =
-            array.ok_or_else(|| ParquetError::General(format!("unexpected array type {}", values.data_type())))?;
+        let array = array
+            .ok_or_else(|| ParquetError::General(format!("unexpected array type {}", values.data_type())))?;
         while !rows.is_empty() {
             let room =
                 if self.rows < SAMPLE_ROWS { SAMPLE_ROWS - self.rows } else { PAGE_ROWS - self.valid.len() };
