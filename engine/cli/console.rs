@@ -7,11 +7,19 @@ use ingestia_core::diagnostic::Code;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::args::Format;
 use crate::exit::{Exit, Failure};
 use crate::render::{self, Comment};
 
 const FORMAT_VERSION: u32 = 1;
+
+/// The output format, set by `--format`.
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Markdown,
+}
 
 /// Prints results and diagnostics in the chosen format, and tracks the exit status.
 pub struct Console {

@@ -22,7 +22,7 @@ use std::time::Duration;
 use clap::Parser;
 use ingestia_core::diagnostic::Code;
 
-use crate::args::Cli;
+use crate::commands::Cli;
 use crate::console::Console;
 use crate::exit::{Exit, Failure};
 

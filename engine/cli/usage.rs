@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::ValueEnum;
 use clap::error::ErrorKind;
 
-use crate::args::Format;
+use crate::console::Format;
 use crate::console::Console;
 use crate::exit::{Exit, Failure};
 

@@ -4,8 +4,9 @@ use std::cell::RefCell;
 
 use globset::{Glob, GlobSet};
 use ingestia_common::error::{Error, ErrorKind, Result};
-use ingestia_core::check::database::Engine;
-use ingestia_core::check::paths::{UrlParts, expand};
+use ingestia_core::url::{Engine};
+use ingestia_core::url::{UrlParts};
+use ingestia_core::paths::{expand};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Extract, Plan};
 use ingestia_core::suggest::code;

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use regex::Regex;
 
-use crate::check::paths::{Service, UrlParts, service};
+use crate::url::{Service, UrlParts};
 
 /// The replacement for a secret or a sensitive value.
 pub const MASK: &str = "***";
@@ -38,10 +38,10 @@ pub fn url(path: &str) -> String {
     let Some(UrlParts { scheme, credentials, place, parameters }) = UrlParts::of(path) else {
         return path.to_owned();
     };
-    match service(path) {
-        Ok(Service::Local) => path.to_owned(),
+    match Service::of(path) {
+        Some(Service::Local) => path.to_owned(),
         // In an object store URL, `?` may be a glob character, and Azure puts the container where the user would be.
-        Ok(Service::S3 | Service::Azure | Service::Gcs) => {
+        Some(Service::S3 | Service::Azure | Service::Gcs) => {
             let container = credentials.filter(|name| !name.contains(':')).map(|name| format!("{name}@"));
             let glob = parameters.filter(|rest| !rest.contains('=')).map(|rest| format!("?{rest}"));
             format!("{scheme}://{}{place}{}", container.unwrap_or_default(), glob.unwrap_or_default())

@@ -1,11 +1,8 @@
 //! Column types, named as in Spark SQL.
 
 use std::fmt;
-use std::str::FromStr;
 
 use serde::{Serialize, Serializer};
-
-use crate::expr::{ExprError, parse_type, quote_field};
 
 /// The logical type of a column or an expression.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -69,14 +66,6 @@ impl DataType {
     }
 }
 
-impl FromStr for DataType {
-    type Err = ExprError;
-
-    fn from_str(text: &str) -> Result<Self, ExprError> {
-        parse_type(text)
-    }
-}
-
 impl fmt::Display for DataType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -108,4 +97,15 @@ impl Serialize for DataType {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }
+}
+
+/// Quotes the name of a struct's field if it is not a plain word. No word is reserved there.
+pub(crate) fn quote_field(name: &str) -> String {
+    let plain = name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    if plain { name.to_owned() } else { backticked(name) }
+}
+
+pub(crate) fn backticked(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
 }

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use chrono::{DateTime, Utc};
 use ingestia_common::error::{Error, Result};
 use ingestia_common::outcome::{Outcome, Reverted};
-use ingestia_common::util::listed;
+use ingestia_core::words::{listed};
 use ingestia_common::workers::off_runtime;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::{Change, FileResult, Rows, RuleResult, Status};

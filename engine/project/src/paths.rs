@@ -3,7 +3,8 @@
 use std::path::{Component, Path, PathBuf};
 
 use ingestia_common::util::slashed;
-use ingestia_core::check::paths::{Service, expand, scheme, service};
+use ingestia_core::url::{Service, scheme};
+use ingestia_core::paths::{expand, service};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use percent_encoding::percent_decode_str;
 

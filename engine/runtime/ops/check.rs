@@ -3,7 +3,7 @@
 use chrono::{SubsecRound, Utc};
 use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_common::outcome::Outcome;
-use ingestia_common::util::{counted, listed};
+use ingestia_core::words::{counted, listed};
 use ingestia_common::workers::off_runtime;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::{RuleResult, Unit};

@@ -100,7 +100,7 @@ impl Step {
             // An unchanged table may record a move or a comparison in its log, but must write no other file.
             let counts = |path: &&PathBuf| table["status"] != "unchanged" || !is_log_entry(path);
             let files = |lake| delta_files(lake, name).into_iter().filter(counts).collect::<Vec<_>>();
-            assert_eq!(files(&before), files(&after), "{name} changed, but did not land");
+            assert_eq!(files(&before), files(&after), "{name} changed, but did not commit");
         }
         real
     }

@@ -165,7 +165,7 @@ fn a_cell_that_a_spreadsheet_changed_by_itself_keeps_its_value() {
         .iter()
         .enumerate()
         .for_each(|(row, cell)| sheet.set(row, "v", cell));
-    sheet.replay(&sandbox).exits(0).says("kept the held value of 5 cells").says("fix.csv:2");
+    sheet.replay(&sandbox).exits(0).says("kept the original value of 5 cells").says("fix.csv:2");
     assert_eq!(sandbox.select("t", "k, v"), loaded(&values));
 }
 

@@ -133,7 +133,7 @@ async fn watch(state: &dyn ClusterState, report: &mut impl FnMut(&str)) {
         for ExecutorInfo { address, threads, .. } in now.iter().filter(|member| !known.contains(*member)) {
             report(&format!(
                 "the executor {address} has joined, with {}",
-                ingestia_common::util::counted(*threads as u64, "thread")
+                ingestia_core::words::counted(*threads as u64, "thread")
             ));
         }
         for ExecutorInfo { address, .. } in known.iter().filter(|member| !now.contains(member)) {

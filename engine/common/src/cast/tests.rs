@@ -60,7 +60,7 @@ fn floats_become_decimals_at_fifteen_digits() {
 #[test]
 fn times_lose_nothing() {
     let nanos = TimestampNanosecondArray::from(vec![1_500_000, 1_500_001]).with_timezone("+02:00");
-    assert_eq!(converted(nanos, "timestamp"), ["1970-01-01 00:00:00.0015", "!TooFine"]);
+    assert_eq!(converted(nanos, "timestamp"), ["1970-01-01 00:00:00.0015", "!SubMicrosecond"]);
     let seconds = TimestampSecondArray::from(vec![86_400, 86_401, i64::MAX]);
     assert_eq!(converted(seconds, "date"), ["1970-01-02", "!HasTime", "!YearRange"]);
     assert_eq!(
@@ -100,5 +100,5 @@ fn a_struct_may_not_lose_a_value() {
     };
     let structs =
         StructArray::from(vec![column("old", vec![None, Some(1)]), column("N", vec![Some(5), Some(6)])]);
-    assert_eq!(converted(structs, "struct<n:string>"), [r#"{"n":"5"}"#, "!LostField"]);
+    assert_eq!(converted(structs, "struct<n:string>"), [r#"{"n":"5"}"#, "!UnknownField"]);
 }

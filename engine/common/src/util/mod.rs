@@ -3,9 +3,7 @@
 mod json;
 mod natural;
 mod paths;
-mod words;
 
 pub use self::json::without_nulls;
 pub use self::natural::natural_key;
 pub use self::paths::slashed;
-pub use self::words::{counted, listed};

@@ -1,66 +1,11 @@
 //! Checks a database source, and whether the dictionary allows it to be read incrementally.
 
-use super::Span;
-use super::paths::{self, UrlParts};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary;
 use crate::document::Cursor;
-use crate::plan::{Database, Extract, Lookback, Plan, Value, WriteMode};
+use crate::paths::{is_name, url_diagnostic};
+use crate::plan::{Database, Extract, Lookback, Plan, Span, Value, WriteMode};
 use crate::suggest::code;
-
-/// A supported database system.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Engine {
-    Postgres,
-    /// MySQL or MariaDB.
-    Mysql,
-    Sqlite,
-}
-
-impl Engine {
-    /// Parses a URL scheme. JDBC and SQLAlchemy schemes, such as `postgresql+psycopg`, are accepted too.
-    pub fn of(scheme: &str) -> Option<Self> {
-        match scheme.to_ascii_lowercase().trim_start_matches("jdbc:").split('+').next()? {
-            "postgres" | "postgresql" => Some(Self::Postgres),
-            "mysql" | "mariadb" => Some(Self::Mysql),
-            "sqlite" | "sqlite3" => Some(Self::Sqlite),
-            _ => None,
-        }
-    }
-}
-
-pub fn unknown_url() -> Diagnostic {
-    Diagnostic::error(Code::InvalidSource, "this is not the URL of a supported database").with_help(
-        "write `postgres://user:${PASSWORD}@host/name`, `mysql://…`, `mariadb://…` or `sqlite://path`",
-    )
-}
-
-/// Whether `source.database` names one of the project's connections.
-pub fn is_name(written: &str) -> bool {
-    !written.is_empty() && written.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
-}
-
-/// Checks a database URL as far as is possible without reading the environment.
-pub(crate) fn url_diagnostic(written: &str, at: Cursor) -> Option<Diagnostic> {
-    if let Err(diagnostic) = paths::check(written) {
-        return Some(at.place().locate(*diagnostic));
-    }
-    match UrlParts::of(written) {
-        _ if written.starts_with("${") => None,
-        Some(url) if Engine::of(url.scheme).is_some() => {
-            let in_parameters =
-                url.parameters.and_then(|all| all.split('&').find_map(|one| one.strip_prefix("password=")));
-            let password = url.credentials.and_then(|both| Some(both.split_once(':')?.1)).or(in_parameters);
-            password.filter(|password| !password.is_empty() && !password.contains("${")).map(|_| {
-                let diagnostic =
-                    at.warning(Code::PasswordInFile, "the database's password is written in this file");
-                diagnostic.with_help("write `${NAME}` in its place, and set that variable")
-            })
-        }
-        // Omit the snippet: the URL cannot be parsed, so its password cannot be masked.
-        _ => Some(Diagnostic { snippet: None, length: None, ..at.place().locate(unknown_url()) }),
-    }
-}
 
 pub(super) fn check(
     written: &dictionary::Source,

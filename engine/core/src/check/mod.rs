@@ -12,19 +12,17 @@ pub mod cases;
 mod checks;
 mod columns;
 mod constraints;
-pub mod database;
+mod database;
 mod exposure;
 mod formulas;
 mod integrity;
 mod literals;
 pub mod names;
 mod order;
-pub mod paths;
 mod portable;
 pub mod properties;
 mod rules;
 mod source;
-mod span;
 mod table;
 mod template;
 mod together;
@@ -36,7 +34,6 @@ pub use self::address::Address;
 use self::columns::Columns;
 pub use self::integrity::Integrity;
 pub use self::portable::PortableDictionary;
-pub use self::span::{Span, format_seconds};
 pub use self::together::{LocatedTable, dependency_order};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{self, DictionaryFile, SchemaKind, Secret};
@@ -107,14 +104,6 @@ impl CheckedDictionary {
             (None, Some(column)) => &self.places.columns[column],
             (None, None) if name == "delete_when" => &self.places.delete_when,
             (None, None) => &self.places.table,
-        }
-    }
-
-    /// Returns the named check's description. A built-in check uses its column's.
-    pub fn description_of(&self, name: &str) -> Option<&str> {
-        match self.plan.check_named(name) {
-            Some(check) => self.plan.checks[check].description.as_deref(),
-            None => self.plan.columns[self.plan.column_checked_by(name)?].description.as_deref(),
         }
     }
 }

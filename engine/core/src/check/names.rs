@@ -1,6 +1,6 @@
 //! Naming rules for catalogs, schemas, tables, columns and rules.
 
-use super::paths::is_reserved_folder;
+use crate::paths::is_reserved_folder;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::document::Place;
 use crate::suggest::code;

@@ -1,7 +1,8 @@
 //! Checks the `table` section, and whether the rest of the dictionary fits its write mode.
 
 use super::columns::Columns;
-use super::{checks, names, ok_or_report, paths};
+use super::{checks, names, ok_or_report};
+use crate::paths;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{OnInvalidRow, Table, text};
 use crate::document::{Cursor, Place};

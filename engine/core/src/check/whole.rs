@@ -2,7 +2,7 @@
 //! aggregates.
 
 use super::checks::{CheckBuilder, check_keys};
-use super::span::Span;
+use crate::plan::Span;
 use super::{expr_error, expr_error_at};
 use crate::diagnostic::Code;
 use crate::dictionary::{Params, Rule, RuleType};

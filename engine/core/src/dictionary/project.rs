@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Lineage, SchemaKind, Secret};
-use crate::check::{database, paths};
+use crate::paths;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::document::{Cursor, Document};
 use crate::plan::Container;
@@ -98,7 +98,7 @@ impl ProjectFile {
                 ));
             }
             for (_, at) in at.get("connections").entries() {
-                diagnostics.extend(at.scalar().and_then(|(_, url)| database::url_diagnostic(url, at)));
+                diagnostics.extend(at.scalar().and_then(|(_, url)| paths::url_diagnostic(url, at)));
             }
         }
         project
@@ -123,7 +123,7 @@ fn root_error(at: Cursor) -> Option<Diagnostic> {
 }
 
 fn bucket_error(url: &str, at: Cursor) -> Option<Diagnostic> {
-    let rest = paths::scheme(url).and_then(|scheme| url[scheme.len()..].strip_prefix("://"));
+    let rest = crate::url::scheme(url).and_then(|scheme| url[scheme.len()..].strip_prefix("://"));
     rest.is_none_or(|rest| rest.trim_end_matches('/').contains('/')).then(|| {
         let diagnostic = at
             .name()

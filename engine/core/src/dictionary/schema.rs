@@ -144,13 +144,13 @@ mod tests {
         for (kind, name) in KINDS {
             let path =
                 Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../schemas/{name}.schema.json"));
-            if std::env::var_os("UPDATE_SCHEMAS").is_some() {
+            if std::env::var_os("INGESTIA_BLESS").is_some() {
                 std::fs::write(&path, json_schema(kind)).unwrap();
             }
             let published = std::fs::read_to_string(path).unwrap().replace("\r\n", "\n");
             assert!(
                 published == json_schema(kind),
-                "{name} has drifted; run this test with UPDATE_SCHEMAS=1"
+                "{name} has drifted; run this test with INGESTIA_BLESS=1"
             );
         }
     }

@@ -39,7 +39,8 @@ pub enum Op {
     Regex(Regex),
     Time(Time),
     Nested(Nested),
-    Library(Library),
+    /// The function of this name in the evaluator's table of native functions.
+    Native(&'static str),
     JsonPath,
 }
 
@@ -284,14 +285,6 @@ pub enum Nested {
     Intersect,
     Except,
     Compact,
-}
-
-/// A function that is delegated to datafusion-spark, whose results match Spark's.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Library {
-    Soundex,
-    Luhn,
-    UrlEncode,
 }
 
 /// A unit of time. The variants are ordered from coarsest to finest.

@@ -5,7 +5,7 @@
 //! quote or a backslash (each engine escapes them differently).
 
 use super::op::{Arithmetic, Comparison, Math, Op, Regex, Text};
-use super::print::backticked;
+use crate::types::backticked;
 use super::tree::{Expr, Node};
 use super::value::{Value, date_text, decimal_text};
 use crate::types::DataType;

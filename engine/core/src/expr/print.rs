@@ -1,5 +1,6 @@
 //! Prints an expression as canonical SQL, which parses back to the same tree.
 
+use crate::types::{backticked, quote_field};
 use std::fmt::{self, Formatter, Write};
 
 use super::ast::{Ast, Chain, Form, Precedence, Prefix, Test};
@@ -41,17 +42,6 @@ pub fn quote_name(name: &str) -> String {
     } else {
         quote_field(name)
     }
-}
-
-/// Like [`quote_name`], for a field name, where no word is reserved.
-pub(crate) fn quote_field(name: &str) -> String {
-    let plain = name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    if plain { name.to_owned() } else { backticked(name) }
-}
-
-pub(super) fn backticked(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
 }
 
 /// Returns `text` as a SQL string literal, with every control character escaped.

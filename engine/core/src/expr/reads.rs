@@ -2,7 +2,7 @@
 
 use super::Value;
 use super::ast::{Ast, Form};
-use crate::lineage::{Effect, masks};
+use super::effect::{Effect, masks};
 use crate::redact::MASK;
 use crate::types::DataType;
 

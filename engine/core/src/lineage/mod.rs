@@ -5,7 +5,6 @@
 //! `lineage` command are all rendered from this graph.
 
 mod dataset;
-mod effect;
 mod flow;
 mod json;
 mod links;
@@ -16,11 +15,11 @@ mod view;
 use std::collections::BTreeMap;
 
 pub use self::dataset::{Dataset, Field, Id, Kind};
-pub use self::effect::{Effect, masks};
 pub use self::flow::{Derivation, Edge, Flow, Origin, Reference, Sql};
 pub use self::links::{Direction, Link, Links, Node};
 pub use self::rule::Rule;
 pub use self::view::View;
+pub use crate::expr::effect::{Effect, masks};
 
 /// The datasets of a project, and the flows between them.
 #[derive(Debug, Clone, Default)]

@@ -11,6 +11,7 @@ mod column;
 mod name;
 mod secrecy;
 mod source;
+mod span;
 mod steps;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::about::{About, Consumer, ConsumerKind};
+pub use self::span::{Span, format_seconds};
 pub use self::check::{Check, Limit, Severity, Test, WholeKind, WholeRule};
 pub use self::column::{Column, Formula, Partition, SourceName, Value};
 pub use self::name::{QUARANTINE_SUFFIX, TableRef};

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::TableRef;
-use crate::check::Span;
+use super::Span;
 use crate::types::DataType;
 
 /// A table's source and its read options.

@@ -4,7 +4,8 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::model::{Report, Subject, TableReport};
 use super::verdict::{own_message, wants};
-use super::words::{inert, number, place, values};
+use crate::report::describe::{values};
+use crate::words::{inert, number, place};
 use crate::diagnostic::Diagnostic;
 use crate::outcome::{RuleResult, Status};
 use crate::plan::Severity;

@@ -5,7 +5,8 @@ use super::markup::{self, COMMENT_BYTES};
 use super::model::{Report, Subject, TableReport, errors_first};
 use super::trend::Trend;
 use super::verdict::{Tone, own_message, times, wants};
-use super::words::{clipped, counted, number, place, share, values};
+use crate::report::describe::{values};
+use crate::words::{clipped, counted, number, place, share};
 use crate::diagnostic::Diagnostic;
 use crate::outcome::{CommonValue, RuleResult, Status};
 

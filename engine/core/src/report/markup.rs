@@ -1,6 +1,6 @@
 //! Escapes user text for GitHub Markdown, so that it stays plain text in a paragraph, a heading or a table cell.
 
-use super::words::{inert, spans};
+use crate::words::{inert, spans};
 
 /// The size limit of a pull request comment, with a margin below GitHub's 65,536.
 pub const COMMENT_BYTES: usize = 60_000;

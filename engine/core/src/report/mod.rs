@@ -13,7 +13,7 @@ mod model;
 mod sarif;
 mod trend;
 mod verdict;
-pub mod words;
+pub mod describe;
 
 pub use self::catalog::{CATALOG_MARK, Catalog, CatalogRun, CatalogTable, RECENT_RUNS, TABLE_PAGES};
 pub use self::html::STYLESHEET;

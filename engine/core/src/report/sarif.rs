@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::model::{DictionaryPosition, Report, TableReport, errors_first};
 use super::verdict::{own_message, wants};
-use super::words::{clipped, inert, number, place, values};
+use crate::report::describe::{values};
+use crate::words::{clipped, inert, number, place};
 use crate::diagnostic::Diagnostic;
 use crate::outcome::{RuleResult, Status};
 use crate::plan::Severity;

@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 
 use super::model::TableReport;
-use super::words::{counted, number, share};
+use crate::words::{counted, number, share};
 use crate::outcome::{RuleResult, Unit};
 
 /// How many earlier runs a trend shows.

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::model::{Report, Subject, TableReport};
-use super::words::{counted, number, share};
+use crate::words::{counted, number, share};
 use crate::diagnostic::Diagnostic;
 use crate::outcome::{CommonValue, FileResult, RuleResult, Sample, Status, Unit};
 use crate::plan::Severity;

@@ -9,9 +9,9 @@ mod compare;
 mod decimal;
 mod hash;
 mod json;
-mod library;
 mod math;
 mod membership;
+mod native;
 mod nested;
 mod regex;
 mod text;
@@ -81,7 +81,7 @@ pub(super) fn kernel_for(op: &Op, constants: Constants<'_>) -> Result<Kernel> {
         Op::Nested(function) => Box::new(move |call| nested::run(function, call)),
         Op::Regex(function) => regex::kernel(function, constants),
         Op::Time(function) => time::kernel(function, constants),
-        Op::Library(function) => library::kernel(function),
+        Op::Native(name) => native::kernel(name)?,
         Op::JsonPath => json::kernel(constants),
         _ => return Err(Error::internal("an expression was run before its columns' types were known")),
     })

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use ingestia_core::check::database::Engine;
+use ingestia_core::url::{Engine};
 use ingestia_core::lineage::{Dataset, Field, Graph, Id, Kind};
 use ingestia_core::plan::Extract;
 use ingestia_core::suggest::code;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use ingestia_common::error::{Error, Result};
-use ingestia_common::util::listed;
+use ingestia_core::words::{listed};
 use ingestia_common::workers::off_runtime;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::lineage::{Dataset, Field, Flow, Graph, Id};

@@ -8,7 +8,7 @@ mod matcher;
 
 use arrow::buffer::BooleanBuffer;
 use ingestia_common::error::{Error, Result};
-use ingestia_common::util::listed;
+use ingestia_core::words::{listed};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::Plan;
 use ingestia_sources::scan::Chunk;

@@ -1,7 +1,7 @@
 //! The consequences of an upstream table's repair for a downstream table.
 
 use ingestia_common::error::Result;
-use ingestia_common::util::{counted, listed};
+use ingestia_core::words::{counted, listed};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 
 use super::pending::PendingInputs;

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use ingestia_common::error::Result;
 use ingestia_common::keys::Keys;
 use ingestia_common::resources::ExecResources;
-use ingestia_common::util::{counted, listed};
+use ingestia_core::words::{counted, listed};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::{Change, ChangeClass, ChangeKind, Rows};
 use ingestia_core::plan::{OnChangedFile, Plan, WriteMode};

@@ -6,7 +6,8 @@ use std::collections::{HashMap, HashSet};
 
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::{Error, Result};
-use ingestia_common::util::{listed, natural_key};
+use ingestia_core::words::{listed};
+use ingestia_common::util::{natural_key};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::Rows;
 use ingestia_core::plan::{FileOrder, WriteMode};

@@ -7,7 +7,8 @@ use ingestia_common::cast::RowErrorKind;
 use ingestia_core::outcome::{RuleResult, Unit};
 use ingestia_core::plan::{Check, Limit, Plan, Severity, Test};
 use ingestia_core::redact::{self, MASK};
-use ingestia_core::report::words::{clipped, wanted_of};
+use ingestia_core::report::describe::{wanted_of};
+use ingestia_core::words::{clipped};
 use ingestia_sources::scan::Chunk;
 use serde_json::Value as Json;
 

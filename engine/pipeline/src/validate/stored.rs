@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt};
 use indexmap::IndexSet;
 use ingestia_common::cast::{RowError, RowErrorKind};
 use ingestia_common::error::Result;
-use ingestia_common::util::counted;
+use ingestia_core::words::{counted};
 use ingestia_core::diagnostic::{Code, Diagnostic, Level};
 use ingestia_core::outcome::RuleResult;
 use ingestia_core::plan::{Plan, Severity, Value, WriteMode};

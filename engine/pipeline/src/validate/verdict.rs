@@ -2,7 +2,7 @@
 
 use indexmap::{IndexMap, IndexSet};
 use ingestia_common::error::{Error, ErrorKind, Result};
-use ingestia_common::util::{counted, listed};
+use ingestia_core::words::{counted, listed};
 use ingestia_core::diagnostic::{Code, Diagnostic, Level};
 use ingestia_core::outcome::Sample;
 use ingestia_core::plan::{Severity, Test, WriteMode};

@@ -8,7 +8,7 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::{Error, Result};
-use ingestia_common::util::listed;
+use ingestia_core::words::{listed};
 use ingestia_common::workers::with_deep_stack;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Column, Plan, TableRef, Value};

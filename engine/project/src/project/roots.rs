@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use ingestia_common::util;
 use ingestia_core::check::Address;
-use ingestia_core::check::paths::{below_lake, check, scheme};
+use ingestia_core::url::{scheme};
+use ingestia_core::paths::{below_lake, check};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::dictionary::{Profile, ProjectFile};
 use ingestia_core::plan::Container;

@@ -3,7 +3,7 @@
 use arrow::array::AsArray;
 use futures::TryStreamExt;
 use ingestia_common::error::{Error, Result};
-use ingestia_common::util::counted;
+use ingestia_core::words::{counted};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::Rows;
 use ingestia_core::plan::{Limit, Plan, WriteMode};

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use ingestia_common::error::Result;
 use ingestia_common::workers::Cursor;
-use ingestia_core::check::database::Engine;
+use ingestia_core::url::{Engine};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::discover::{Heading, Shape};
 use ingestia_core::plan::TableRef;

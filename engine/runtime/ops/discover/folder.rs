@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use ingestia_common::error::{Error, Result};
-use ingestia_common::util::listed;
-use ingestia_core::check::paths::UrlParts;
+use ingestia_core::words::{listed};
+use ingestia_core::url::{UrlParts};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::discover::{self, Dictionary, Facts, LinkedTable, Shape};
 

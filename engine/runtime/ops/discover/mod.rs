@@ -14,8 +14,9 @@ mod memory;
 use std::path::{Path, PathBuf};
 
 use ingestia_common::error::{Error, ErrorKind, Result};
-use ingestia_core::check::database::{Engine, is_name};
-use ingestia_core::check::paths::UrlParts;
+use ingestia_core::url::{Engine};
+use ingestia_core::paths::{is_name};
+use ingestia_core::url::{UrlParts};
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::discover::{Heading, Shape};
 use ingestia_project::connection::Url;
@@ -146,7 +147,7 @@ pub fn discover(url: &str, out: &Path, discover: &DiscoverOptions, options: &Opt
     let settings = lake.settings();
     let working = std::env::current_dir().map_err(Error::storage)?;
     let is_connection = is_name(url) && settings.connections().any(|(name, _)| name == url);
-    let read = ingestia_core::check::paths::expand(url, |name| std::env::var(name).ok())?;
+    let read = ingestia_core::paths::expand(url, |name| std::env::var(name).ok())?;
     let service: Box<dyn Service> = if is_connection
         || UrlParts::of(&read).is_some_and(|url| Engine::of(url.scheme).is_some())
     {

@@ -25,7 +25,7 @@ use std::sync::Arc;
 use ingestia_common::config::Placement;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::outcome::Outcome;
-use ingestia_common::util::listed;
+use ingestia_core::words::{listed};
 use ingestia_common::workers::off_runtime;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::Status;

@@ -179,7 +179,7 @@ fn own_references(table_state: &TableState, removed: &RemovalState) -> Option<Di
         }
         _ => None,
     })?;
-    let names = util::listed(&Vec::from_iter(columns.iter().map(|&column| &plan.columns[column].name)));
+    let names = ingestia_core::words::listed(&Vec::from_iter(columns.iter().map(|&column| &plan.columns[column].name)));
     let message = format!("the rows of {} that refer to the erased ones by {names} stay", plan.table);
     Some(
         Diagnostic::warning(Code::ReferencesStay, message)

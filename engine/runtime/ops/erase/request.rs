@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, StringViewArray};
 use indexmap::IndexMap;
 use ingestia_common::error::{Error, Result};
-use ingestia_common::util::listed;
+use ingestia_core::words::{listed};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Plan, TableRef};
 use ingestia_core::suggest::{code, hint};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_common::resources::ExecResources;
-use ingestia_common::util::listed;
+use ingestia_core::words::{listed};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Plan, WriteMode};
 use ingestia_pipeline::context::Input;

@@ -10,7 +10,7 @@ use arrow::datatypes::Int64Type;
 use futures::TryStreamExt;
 use ingestia_common::error::Result;
 use ingestia_common::resources::ExecResources;
-use ingestia_common::util::counted;
+use ingestia_core::words::{counted};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_pipeline::open_rows::OpenRows;
 use ingestia_pipeline::table_state::TableState;

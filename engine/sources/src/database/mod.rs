@@ -19,7 +19,7 @@ mod unconverted;
 
 use chrono::NaiveDateTime;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::check::database::Engine;
+use ingestia_core::url::{Engine};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::Extract;
 use ingestia_core::types::DataType;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 use ingestia_common::error::{Error, Result};
-use ingestia_core::check::database::Engine;
+use ingestia_core::url::{Engine};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_project::connection::Address;
 use ingestia_project::paths::resolve;

@@ -5,7 +5,7 @@ use datafusion::sql::sqlparser::dialect::{
     Dialect, GenericDialect, MySqlDialect, PostgreSqlDialect, SQLiteDialect,
 };
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
-use ingestia_core::check::database::Engine;
+use ingestia_core::url::{Engine};
 use ingestia_core::redact::MASK;
 
 /// A query with one of these words may hold a password or a key.

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use ingestia_common::error::Error;
 use ingestia_common::io_runtime::root_cause;
-use ingestia_core::check::paths::Service;
+use ingestia_core::url::{Service};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::redact;
 use object_store::Error as StoreError;

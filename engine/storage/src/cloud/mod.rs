@@ -24,7 +24,8 @@ use std::sync::{Arc, OnceLock};
 
 use futures::{StreamExt, TryStreamExt};
 use ingestia_common::error::{Error, Result};
-use ingestia_core::check::paths::{Service, UrlParts, service};
+use ingestia_core::url::{Service, UrlParts};
+use ingestia_core::paths::{service};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::dictionary::StorageOptions;
 use ingestia_core::redact;

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use ingestia_common::error::Result;
-use ingestia_core::check::paths::expand;
+use ingestia_core::paths::{expand};
 use ingestia_core::dictionary::StorageOptions;
 use object_store::aws::AmazonS3ConfigKey;
 use object_store::azure::AzureConfigKey;

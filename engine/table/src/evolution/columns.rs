@@ -1,6 +1,6 @@
 //! Matches the dictionary's columns and partitions with the stored ones.
 
-use ingestia_common::util::listed;
+use ingestia_core::words::{listed};
 use ingestia_core::outcome::{Change, ChangeClass, ChangeKind};
 use ingestia_core::plan::{Partition, Plan};
 use ingestia_core::suggest::hint;

@@ -10,7 +10,7 @@ mod definition;
 mod digests;
 
 use ingestia_common::error::{Error, ErrorKind, Result};
-use ingestia_common::util::listed;
+use ingestia_core::words::{listed};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::{Change, ChangeClass, ChangeKind};
 use ingestia_core::plan::{Check, Plan, WriteMode};

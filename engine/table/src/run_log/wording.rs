@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ingestia_core::plan::{Column, Plan, Value};
-use ingestia_core::report::words::clipped;
+use ingestia_core::words::clipped;
 use serde::{Deserialize, Serialize};
 
 use super::declared;

@@ -4,7 +4,7 @@ use super::coerce::{self, cast};
 use super::{CallSite, Type, TypedNode};
 use crate::expr::error::{Result, quote_user_text};
 use crate::expr::op::{Nested, Op};
-use crate::expr::print::backticked;
+use crate::types::backticked;
 use crate::types::DataType;
 
 pub fn field(site: &CallSite, name: &str, args: Vec<TypedNode>) -> Result<TypedNode> {

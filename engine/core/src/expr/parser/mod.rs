@@ -30,8 +30,12 @@ pub fn parse_stored(text: &str) -> Result<Ast> {
     Parser::new(text, Dialect::Stored)?.parse_all(|parser| parser.expression(Precedence::Any))
 }
 
-pub(crate) fn parse_type(text: &str) -> Result<DataType> {
-    Parser::new(text, Dialect::ColumnType)?.parse_all(|parser| parser.data_type(0))
+impl std::str::FromStr for DataType {
+    type Err = ExprError;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Parser::new(text, Dialect::ColumnType)?.parse_all(|parser| parser.data_type(0))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

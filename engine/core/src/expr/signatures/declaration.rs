@@ -48,6 +48,11 @@ impl Signature {
         self.names.split('|')
     }
 
+    /// The first name. Any others are aliases.
+    pub(super) fn name(&self) -> &'static str {
+        self.names().next().unwrap_or_default()
+    }
+
     pub(super) fn usage(&self, name: &str) -> String {
         let (call, _) = self.entry.0.rsplit_once(" -> ").unwrap_or_default();
         format!("{name}{}", &call[self.names.len()..])

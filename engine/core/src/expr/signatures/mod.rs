@@ -34,6 +34,8 @@ type Entry = (&'static str, Rule, &'static str);
 enum Rule {
     /// One operation on the coerced arguments, which returns the declared type.
     Is(Op),
+    /// The kernel of the same name in `ingestia-eval`'s `native.rs`, which returns the declared type.
+    Native,
     /// A definition in SQL, in which the parameters' names stand for the coerced arguments.
     Sql(&'static str),
     /// The named function, returning NULL instead of raising an error.
@@ -66,6 +68,12 @@ static BY_NAME: LazyLock<HashMap<&str, Vec<Signature>>> = LazyLock::new(|| {
 pub fn query_functions() -> impl Iterator<Item = &'static str> {
     let entries = [texts::FUNCTIONS, texts::SEARCHES, hashes::FUNCTIONS].into_iter().flatten();
     entries.flat_map(|entry| Signature::read(entry).names()).chain(["div"])
+}
+
+/// The names of the functions that need a native kernel.
+pub fn native_functions() -> impl Iterator<Item = &'static str> {
+    let entries = GROUPS.iter().flat_map(|(_, entries)| *entries);
+    entries.filter(|entry| matches!(entry.1, Rule::Native)).map(|entry| Signature::read(entry).name())
 }
 
 pub(super) fn reads_clock(name: &str) -> bool {
@@ -110,10 +118,14 @@ impl Signature {
             Rule::Try(name) => call(&CallSite { lenient: true, ..site.clone() }, name, args),
             _ if args.iter().any(TypedNode::is_unknown) => Ok(site.unresolved(args, declared)),
             Rule::With(rule) => rule(site, args),
-            Rule::Is(op) => {
-                let result = declared.or_else(|| args.first().map(|first| first.node.data_type.clone()));
-                Ok(site.node(op.clone(), args, result.unwrap_or(DataType::String)))
-            }
+            Rule::Is(op) => Ok(single_op(site, op.clone(), args, declared)),
+            Rule::Native => Ok(single_op(site, Op::Native(self.name()), args, declared)),
         }
     }
+}
+
+/// A call of one operation. Without a declared type, it returns that of its first argument.
+fn single_op(site: &CallSite, op: Op, args: Vec<TypedNode>, declared: Option<DataType>) -> TypedNode {
+    let result = declared.or_else(|| args.first().map(|first| first.node.data_type.clone()));
+    site.node(op, args, result.unwrap_or(DataType::String))
 }

@@ -1,12 +1,12 @@
 //! The functions on text.
 
 use super::Entry;
-use super::Rule::{Is, Sql, Try, With};
+use super::Rule::{Is, Native, Sql, Try, With};
 use crate::expr::bind::coerce::{self, cast};
 use crate::expr::bind::{CallSite, Type, TypedNode, logic};
 use crate::expr::error::Result;
-use crate::expr::op::Op::{self, Bytes, Library, Regex, Text};
-use crate::expr::op::{Bytes as B, Library as L, Nested, Regex as R, Text as T};
+use crate::expr::op::Op::{self, Bytes, Regex, Text};
+use crate::expr::op::{Bytes as B, Nested, Regex as R, Text as T};
 use crate::expr::value::Printf;
 use crate::types::DataType;
 
@@ -73,8 +73,8 @@ pub(super) static FUNCTIONS: &[Entry] = &[
     ("levenshtein(a: string, b: string) -> int", Is(Text(T::Levenshtein)), "The edit distance."),
     ("levenshtein(a: string, b: string, most: int) -> int", Sql("if(levenshtein(a, b) > most, -1, levenshtein(a, b))"),
      "-1 when it is above `most`."),
-    ("soundex(text: string) -> string", Is(Library(L::Soundex)), "The Soundex code."),
-    ("luhn_check(digits: string) -> boolean", Is(Library(L::Luhn)), "Whether the last digit is a right Luhn check digit."),
+    ("soundex(text: string) -> string", Native, "The Soundex code."),
+    ("luhn_check(digits: string) -> boolean", Native, "Whether the last digit is a right Luhn check digit."),
     ("format_string|printf(format: string, values: any...) -> string", With(printf),
      "Java's `%s`, `%d`, `%x` and `%f`, with a width, a precision and the flags `-`, `0`, `+` and `,`."),
     ("is_format(text: string, format: string) -> boolean", With(is_format),
@@ -104,7 +104,7 @@ pub(super) static SEARCHES: &[Entry] = &[
      "Its PROTOCOL, AUTHORITY, USERINFO, HOST, FILE, PATH, QUERY or REF. Raises on a character that no URL may have."),
     ("parse_url(url: string, part: string, key: string) -> string", Is(Text(T::UrlPart)), "With QUERY, the value of one key."),
     ("try_parse_url(url: string, part: string, key: string...) -> string", Try("parse_url"), "NULL where `parse_url` raises."),
-    ("url_encode(text: string) -> string", Is(Library(L::UrlEncode)), "Encoded as an HTML form does it."),
+    ("url_encode(text: string) -> string", Native, "Encoded as an HTML form does it."),
     ("url_decode(text: string) -> string", Is(Text(T::UrlDecode)), "Decoded. Raises on a broken `%`."),
     ("try_url_decode(text: string) -> string", Try("url_decode"), "NULL where `url_decode` raises."),
 ];

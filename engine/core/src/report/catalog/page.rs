@@ -9,7 +9,7 @@ use super::{CatalogTable, Site, quality};
 use crate::lineage::{Derivation, Direction, Field, Flow, Id, Rule};
 use crate::plan::Plan;
 use crate::report::verdict::Tone;
-use crate::report::words::{counted, number};
+use crate::words::{counted, number};
 
 impl Site<'_> {
     pub(super) fn index(&self) -> Value {

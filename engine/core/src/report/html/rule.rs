@@ -9,7 +9,7 @@ use crate::report::detail::Detail;
 use crate::report::model::{Subject, TableReport};
 use crate::report::trend::{PAST_RUNS, Trend};
 use crate::report::verdict::{consequence, own_message, times, wants};
-use crate::report::words::{counted, number, share};
+use crate::words::{counted, number, share};
 
 /// The spacing and height of a trend's bars, in SVG units.
 const BAR_STEP: usize = 10;

@@ -10,7 +10,7 @@ use crate::outcome::{FileResult, RuleResult, Status};
 use crate::report::detail::Detail;
 use crate::report::model::{Report, Subject, TableReport, errors_first};
 use crate::report::verdict::Tone;
-use crate::report::words::{clipped, counted, inert, number, place, share, spans};
+use crate::words::{clipped, counted, inert, number, place, share, spans};
 
 const MAX_TEXT_CHARS: usize = 400;
 const MAX_MESSAGE_CHARS: usize = 1500;

@@ -6,7 +6,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ingestia_core::check::paths::expand;
+use ingestia_core::paths::{expand};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::dictionary::{self, Lineage};
 use ingestia_core::document::Document;

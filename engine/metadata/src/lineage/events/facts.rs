@@ -6,7 +6,7 @@ use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::lineage::Flow;
 use ingestia_core::outcome::{Change, ChangeClass, Rows, RuleResult, Status};
 use ingestia_core::plan::Severity;
-use ingestia_core::report::words::{clipped, counted};
+use ingestia_core::words::{clipped, counted};
 use serde_json::{Value, json};
 
 use crate::history::Run;

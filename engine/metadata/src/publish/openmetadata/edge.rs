@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use ingestia_common::util::{listed, without_nulls};
+use ingestia_core::words::{listed};
+use ingestia_common::util::{without_nulls};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_storage::http::encode;
 use reqwest::Method;

@@ -13,7 +13,7 @@ mod test_case;
 use std::collections::HashMap;
 
 use ingestia_common::error::Result;
-use ingestia_common::util::listed;
+use ingestia_core::words::{listed};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_project::project::Project;
 use serde_json::{Value, json};

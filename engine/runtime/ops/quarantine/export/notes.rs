@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use ingestia_common::util::counted;
+use ingestia_core::words::{counted};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::suggest::{closest, code};
 

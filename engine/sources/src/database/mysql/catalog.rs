@@ -1,7 +1,7 @@
 //! MySQL's catalog. Each database has one schema, which has the database's name.
 
 use ingestia_common::error::Result;
-use ingestia_core::check::database::Engine;
+use ingestia_core::url::{Engine};
 use ingestia_core::discover::{Shape, ShapeColumn};
 use ingestia_core::types::DataType;
 

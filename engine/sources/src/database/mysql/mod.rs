@@ -6,7 +6,7 @@ mod values;
 use chrono::NaiveDateTime;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::io_runtime::root_cause;
-use ingestia_core::check::database::Engine;
+use ingestia_core::url::{Engine};
 use ingestia_core::diagnostic::Code;
 use ingestia_project::connection::{Connection, DbErrorKind, Mode, Tls};
 use mysql_async::prelude::Queryable;

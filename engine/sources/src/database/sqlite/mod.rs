@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ingestia_common::error::{Error, Result};
-use ingestia_core::check::database::Engine;
+use ingestia_core::url::{Engine};
 use ingestia_core::text::{CastError, Kind};
 use ingestia_core::types::DataType;
 use ingestia_project::connection::{Connection, DbErrorKind};

@@ -1,7 +1,9 @@
-//! Parses paths as users write them: `${NAME}` variables, URLs, and a table's location below the lake.
+//! Checks paths and database URLs as users write them, and expands their `${NAME}` variables.
 
 use crate::diagnostic::{Code, Diagnostic};
+use crate::document::Cursor;
 use crate::suggest::code;
+use crate::url::{Engine, Service, UrlParts, scheme};
 
 type PathResult<T> = Result<T, Box<Diagnostic>>;
 
@@ -56,80 +58,48 @@ pub fn check(written: &str) -> PathResult<()> {
     expand(written, |_| Some("name".to_owned())).map(drop)
 }
 
-/// The scheme of a URL, such as `s3`. None for a plain path.
-pub fn scheme(path: &str) -> Option<&str> {
-    let (scheme, _) = path.split_once("://")?;
-    let fits = |c: char| c.is_ascii_alphanumeric() || "+-.".contains(c);
-    (scheme.len() > 1 && scheme.starts_with(|c: char| c.is_ascii_alphabetic()) && scheme.chars().all(fits))
-        .then_some(scheme)
-}
-
-/// The kinds of storage that a path or URL can name.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Service {
-    Local,
-    S3,
-    Azure,
-    Gcs,
-    Web,
-}
-
-/// Returns the kind of storage that a path names. The error quotes only the scheme, as the rest may contain
-/// credentials.
+/// Like [`Service::of`], with an error. It quotes only the scheme, as the rest may contain credentials.
 pub fn service(path: &str) -> PathResult<Service> {
-    Ok(match scheme(path).map(str::to_ascii_lowercase).as_deref() {
-        None | Some("file") => Service::Local,
-        Some("s3" | "s3a") => Service::S3,
-        Some("az" | "azure" | "abfs" | "abfss" | "wasb" | "wasbs") => Service::Azure,
-        Some("gs" | "gcs") => Service::Gcs,
-        Some("http" | "https") => Service::Web,
-        Some(other) => {
-            let help = "use a local path, or `s3://`, `abfss://`, `az://`, `gs://` or `https://`; a database goes in `source.database`";
-            let diagnostic = Diagnostic::error(
-                Code::InvalidPath,
-                format!("`{other}://` is not a supported kind of storage"),
-            );
-            return Err(diagnostic.with_help(help).into());
-        }
+    Service::of(path).ok_or_else(|| {
+        let scheme = scheme(path).unwrap_or_default().to_ascii_lowercase();
+        let help = "use a local path, or `s3://`, `abfss://`, `az://`, `gs://` or `https://`; a database goes in `source.database`";
+        Diagnostic::error(Code::InvalidPath, format!("`{scheme}://` is not a supported kind of storage"))
+            .with_help(help)
+            .into()
     })
 }
 
-/// A URL split into its scheme, its user and password, its host and path (`place`), and its query parameters.
-#[derive(Clone, Copy)]
-pub struct UrlParts<'a> {
-    pub scheme: &'a str,
-    pub credentials: Option<&'a str>,
-    pub place: &'a str,
-    pub parameters: Option<&'a str>,
+pub fn unknown_url() -> Diagnostic {
+    Diagnostic::error(Code::InvalidSource, "this is not the URL of a supported database").with_help(
+        "write `postgres://user:${PASSWORD}@host/name`, `mysql://…`, `mariadb://…` or `sqlite://path`",
+    )
 }
 
-impl<'a> UrlParts<'a> {
-    /// Splits a URL. A password may contain an unescaped `@`, `/` or `?`, so it ends at the last `@` before the
-    /// parameters.
-    pub fn of(url: &'a str) -> Option<Self> {
-        let (scheme, rest) = url.split_once("://")?;
-        let starts_parameter = |at: &usize| {
-            let name = rest[at + 1..].split_once('=').map(|(name, _)| name);
-            name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)))
-        };
-        let end = rest.match_indices('?').map(|(at, _)| at).find(starts_parameter).unwrap_or(rest.len());
-        // Without a password before it, an `@` after the host is part of the path.
-        let is_in_path = |at: &usize| {
-            rest[..*at].split_once('/').is_some_and(|(host, _)| {
-                host.rsplit_once(':').is_none_or(|(_, port)| port.parse::<u16>().is_ok())
-                    || host.contains('@') && !is_database(scheme)
-            })
-        };
-        let at = rest[..end].rmatch_indices('@').map(|(at, _)| at).find(|at| !is_in_path(at));
-        let (credentials, rest) = at.map_or((None, rest), |at| (Some(&rest[..at]), &rest[at + 1..]));
-        let (place, parameters) =
-            rest.split_once('?').map_or((rest, None), |(place, rest)| (place, Some(rest)));
-        Some(Self { scheme, credentials, place, parameters })
+/// Whether `source.database` names one of the project's connections.
+pub fn is_name(written: &str) -> bool {
+    !written.is_empty() && written.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
+}
+
+/// Checks a database URL as far as is possible without reading the environment.
+pub(crate) fn url_diagnostic(written: &str, at: Cursor) -> Option<Diagnostic> {
+    if let Err(diagnostic) = check(written) {
+        return Some(at.place().locate(*diagnostic));
     }
-}
-
-fn is_database(scheme: &str) -> bool {
-    super::database::Engine::of(scheme).is_some()
+    match UrlParts::of(written) {
+        _ if written.starts_with("${") => None,
+        Some(url) if Engine::of(url.scheme).is_some() => {
+            let in_parameters =
+                url.parameters.and_then(|all| all.split('&').find_map(|one| one.strip_prefix("password=")));
+            let password = url.credentials.and_then(|both| Some(both.split_once(':')?.1)).or(in_parameters);
+            password.filter(|password| !password.is_empty() && !password.contains("${")).map(|_| {
+                let diagnostic =
+                    at.warning(Code::PasswordInFile, "the database's password is written in this file");
+                diagnostic.with_help("write `${NAME}` in its place, and set that variable")
+            })
+        }
+        // Omit the snippet: the URL cannot be parsed, so its password cannot be masked.
+        _ => Some(Diagnostic { snippet: None, length: None, ..at.place().locate(unknown_url()) }),
+    }
 }
 
 /// Splits a `table.location` into folder names, and rejects one that is not strictly below the lake root.
