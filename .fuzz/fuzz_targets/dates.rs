@@ -2,13 +2,13 @@
 
 #![no_main]
 
-use ingestia_core::text::{MICROS_PER_DAY, Times, Zone};
+use ingestia_core::text::{MICROS_PER_DAY, TimeParser, Zone};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     // A leading space keeps a text off the fast paths.
     let spaced = format!(" {text}");
     for zone in [None, Zone::parse("America/Sao_Paulo")] {
-        let times = Times { pattern: None, zone };
+        let times = TimeParser { pattern: None, zone };
         assert_eq!(times.date(text), times.date(&spaced));
         assert_eq!(times.timestamp(text), times.timestamp(&spaced));
         assert_eq!(times.timestamp_ntz(text), times.timestamp_ntz(&spaced));

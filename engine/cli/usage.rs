@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use clap::ValueEnum;
 use clap::error::ErrorKind;
 
-use crate::console::Format;
 use crate::console::Console;
+use crate::console::Format;
 use crate::exit::{Exit, Failure};
 
 /// Prints the help, the version or the usage error. The error is in the format that the arguments ask for.

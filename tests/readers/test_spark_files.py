@@ -107,11 +107,13 @@ def test_a_widened_column_is_read_in_its_new_type(project):
     assert project.delta_rs("k, d") == [(0, MEANT)]
 
 
-def test_a_feature_that_cannot_be_read_is_named(project):
-    their_table(project.root / "in/source", [field("k", "integer")], days(MEANT), readers=["timeMachine"])
+@pytest.mark.parametrize("feature", ["timeMachine", "catalogManaged"])
+def test_a_feature_that_cannot_be_read_is_named(project, feature):
+    features = {"readers": [feature], "writers": ["inCommitTimestamp"]}
+    their_table(project.root / "in/source", [field("k", "integer")], days(MEANT), **features)
     project.define({"k": "int"})
     (told,) = project.run("apply", exits=1)["diagnostics"]
-    assert told["code"] == "unsupported_table" and "timeMachine" in told["message"]
+    assert told["code"] == "unsupported_table" and feature in told["message"]
 
 
 def test_a_table_that_is_taken_over_keeps_its_inner_comments_and_protected_log(project):

@@ -24,7 +24,7 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
         match ingestia::optimize(table, &options).await {
             Ok(results) => results.iter().for_each(|result| {
                 console.table(result);
-                console.note(&render::upkeep::optimized(result, common.verbose > 0));
+                console.note(&render::maintenance::optimized(result, common.verbose > 0));
             }),
             Err(error) => console.fail_table(&table.name(), error),
         }

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::args::{Common, Paths};
 use crate::console::Console;
 use crate::exit::{Exit, Failure};
-use crate::render::audit::{self, Junit};
+use crate::render::test::{self, Junit};
 
 /// The arguments of `ingestia test`.
 #[derive(clap::Args)]
@@ -59,7 +59,7 @@ async fn test(args: &Args, common: &Common, console: &mut Console, junit: &mut J
         }
     }
     if ran_all {
-        console.note(&audit::total(&all, started.elapsed()));
+        console.note(&test::total(&all, started.elapsed()));
     }
     Ok(())
 }
@@ -72,7 +72,7 @@ fn print_results(table: &str, results: &[TestResult], common: &Common, console: 
         false => "failed",
     };
     console.table(&json!({"table": table, "status": status, "tests": results}));
-    let summary = audit::summary(table, results, !common.quiet);
+    let summary = test::summary(table, results, !common.quiet);
     if passed {
         console.note(&summary);
     } else {

@@ -30,7 +30,7 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
         match ingestia::vacuum(table, args.retain, args.force, &options).await {
             Ok(results) => results.iter().for_each(|result| {
                 console.table(result);
-                console.note(&render::upkeep::vacuumed(result, common.verbose > 0));
+                console.note(&render::maintenance::vacuumed(result, common.verbose > 0));
             }),
             Err(error) => console.fail_table(&table.name(), error),
         }

@@ -2,7 +2,6 @@
 //!
 //! These functions return strings, and the `Console` prints them. Every untrusted string is escaped by `text::inert`.
 
-pub mod audit;
 mod change;
 mod comment;
 mod diagnostic;
@@ -11,14 +10,15 @@ pub mod erase;
 mod history;
 pub mod json;
 pub mod lineage;
+pub mod maintenance;
 pub mod plan;
 pub mod publish;
 pub mod quarantine;
 pub mod repair;
 pub mod rows;
 pub mod run;
+pub mod test;
 pub mod text;
-pub mod upkeep;
 
 use anstyle::Style;
 use ingestia::Change;

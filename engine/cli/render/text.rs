@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use anstyle::{AnsiColor, Style};
-pub use ingestia_core::report::describe::{clipped_values};
+pub use ingestia_core::report::describe::clipped_values;
 pub use ingestia_core::words::{clipped, counted, inert, inert_json, number, place, share};
 
 pub const BOLD: Style = Style::new().bold();

@@ -4,12 +4,12 @@ use std::cell::RefCell;
 
 use globset::{Glob, GlobSet};
 use ingestia_common::error::{Error, ErrorKind, Result};
-use ingestia_core::url::{Engine};
-use ingestia_core::url::{UrlParts};
-use ingestia_core::paths::{expand};
 use ingestia_core::diagnostic::{Code, Diagnostic};
+use ingestia_core::paths::expand;
 use ingestia_core::plan::{Extract, Plan};
 use ingestia_core::suggest::code;
+use ingestia_core::url::Engine;
+use ingestia_core::url::UrlParts;
 use ingestia_project::project::Table;
 use ingestia_sources::database::attached_paths;
 use percent_encoding::percent_decode_str;

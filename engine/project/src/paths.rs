@@ -3,9 +3,9 @@
 use std::path::{Component, Path, PathBuf};
 
 use ingestia_common::util::slashed;
-use ingestia_core::url::{Service, scheme};
-use ingestia_core::paths::{expand, service};
 use ingestia_core::diagnostic::{Code, Diagnostic};
+use ingestia_core::paths::{expand, service};
+use ingestia_core::url::{Service, scheme};
 use percent_encoding::percent_decode_str;
 
 /// Expands each `${NAME}` in `written` from the environment.

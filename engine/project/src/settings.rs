@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use ingestia_core::url::{Service};
-use ingestia_core::paths::{service};
 use ingestia_core::dictionary::{Lineage, Profile, Secret};
+use ingestia_core::paths::service;
+use ingestia_core::url::Service;
 use ingestia_storage::cloud::{self, Bucket, WebFile};
 use ingestia_storage::location::Location;
 use parking_lot::Mutex;

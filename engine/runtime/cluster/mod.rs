@@ -1,11 +1,11 @@
 //! Decides whether a run goes to a cluster, and exports the entry points of the cluster's processes.
 //!
-//! [`Address`] and [`Driver`] come from `ingestia_cluster`, or from the stubs in `absent` in a build without it.
+//! [`Address`] and [`Driver`] come from `ingestia_cluster`, or from `stub` in a build without it.
 
-#[cfg(not(feature = "cluster"))]
-mod absent;
 #[cfg(feature = "cluster")]
 mod processes;
+#[cfg(not(feature = "cluster"))]
+mod stub;
 
 #[cfg(feature = "cluster")]
 pub(crate) use ingestia_cluster::{Address, Driver};
@@ -14,10 +14,10 @@ use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_project::project::Table;
 
-#[cfg(not(feature = "cluster"))]
-pub(crate) use self::absent::{Address, Driver};
 #[cfg(feature = "cluster")]
 pub use self::processes::{run_executor, run_scheduler};
+#[cfg(not(feature = "cluster"))]
+pub(crate) use self::stub::{Address, Driver};
 use crate::options::Options;
 
 /// The version, and a hash of the sources of all crates. It is computed here so that an edit rebuilds no lower crate.

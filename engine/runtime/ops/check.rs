@@ -3,11 +3,11 @@
 use chrono::{SubsecRound, Utc};
 use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_common::outcome::Outcome;
-use ingestia_core::words::{counted, listed};
 use ingestia_common::workers::off_runtime;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::{RuleResult, Unit};
 use ingestia_core::plan::{Limit, Plan, Severity, Test};
+use ingestia_core::words::{counted, listed};
 use ingestia_pipeline::context::{LoadContext, RunContext};
 use ingestia_pipeline::table_state::TableState;
 use ingestia_pipeline::validate::{BackfillResult, validate_stored};

@@ -21,7 +21,7 @@ use ingestia_table::delta::{self, Snapshot, Storage, TableStore};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::bytes::hex;
-use crate::problems::{decoding, in_file, rejection};
+use crate::errors::{decoding, in_file, rejection};
 use crate::reader::{Batches, OpenFile, ReadOptions, open_batches};
 use crate::split::{BatchSource, Content, SourceFile};
 

@@ -8,11 +8,11 @@
 pub mod bytes;
 pub mod database;
 pub mod delta_table;
+pub mod errors;
 pub mod files;
 pub mod formats;
 pub mod lake;
 pub mod limits;
-pub mod problems;
 pub mod quarantined;
 pub mod reader;
 pub mod sample;

@@ -12,7 +12,7 @@ use ingestia_core::text::{CastError, Cell, Kind, fold, json};
 use ingestia_core::types::DataType;
 
 use crate::delta_table::DeltaVersion;
-use crate::problems::{in_file, names};
+use crate::errors::{in_file, names};
 use crate::reader::{Fractions, GuessedHeader, OpenFile, Projection, ReadOptions, Rows, Shape};
 use crate::split::{SourceFile, open_split};
 

@@ -117,7 +117,10 @@ data_dictionary:
         [],
         [],
         [],
-        ["expected the run to be rejected, but it committed", "expected `small` to fail on 1 row, but it held"],
+        [
+            "expected the run to be rejected, but it committed",
+            "expected `small` to fail on 1 row, but it held"
+        ],
         ["the run was rejected: `not_null:n` failed on row 2: n must have a value (n = NULL)"],
         [
             "expected `small` to fail on row 1, but it failed on row 2: k must be at most 9 (k = \"10\")",

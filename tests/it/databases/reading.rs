@@ -79,7 +79,10 @@ fn validate_needs_no_database_and_shows_no_password() {
         (json!({"columns": version}), "needs a key"),
         (json!({"columns": {"k": {"key": true}}, "source": {"lookback": "1 day"}}), "`lookback` is a time"),
         (json!({"source": {"lookback": null, "table": null}}), "by `table` or by `query`"),
-        (json!({"source": {"table": "o", "database": "oracle://me:hunter2@db/x"}}), "not the URL of a supported database"),
+        (
+            json!({"source": {"table": "o", "database": "oracle://me:hunter2@db/x"}}),
+            "not the URL of a supported database",
+        ),
     ] {
         sandbox.define("t", &patch);
         assert!(!sandbox.run(&["validate", "d"]).exits(2).says(said).stderr.contains("hunter2"));

@@ -174,7 +174,7 @@ impl Task {
     fn flags(&mut self) -> Result<RunFlags> {
         self.inbox
             .values(MessageKind::RunFlags)
-            .try_fold(RunFlags::default(), |all, flags| Ok(all.and(flags?)))
+            .try_fold(RunFlags::default(), |all, flags| Ok(all.union(flags?)))
     }
 
     /// Broadcasts flags to the tasks of each of `steps` that is part of this run, unless no flag is set.

@@ -7,7 +7,7 @@
 mod arrays;
 mod arrow_types;
 mod cells;
-mod fault;
+mod failure;
 mod natural_type;
 mod nested;
 mod scalars;
@@ -28,7 +28,7 @@ use ingestia_core::types::DataType;
 pub use self::arrays::from_array;
 pub use self::arrow_types::to_arrow;
 pub use self::cells::{Builder, from_cells};
-pub use self::fault::{RowError, RowErrorKind};
+pub use self::failure::{RowError, RowErrorKind};
 pub use self::natural_type::natural_type;
 pub use self::show::{float, json, text};
 use crate::error::{Error, Result};

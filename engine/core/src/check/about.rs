@@ -1,12 +1,12 @@
 //! Checks a table's `owner`, `tags` and `consumers`.
 
 use super::columns::Columns;
-use crate::paths;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{self, Table, text, texts};
 use crate::document::Cursor;
 use crate::plan::{About, Consumer};
 use crate::suggest::code;
+use crate::url;
 
 pub(super) fn check(
     written: &Table,
@@ -61,8 +61,7 @@ fn consumer(at: Cursor, columns: &Columns, diagnostics: &mut Vec<Diagnostic>) ->
 
 /// Checks a consumer's URL. It becomes a link in catalogs, so it must not run a script or contain a credential.
 fn url_diagnostic(url: &str, at: Cursor) -> Option<Diagnostic> {
-    let is_web =
-        crate::url::scheme(url).is_some_and(|scheme| ["http", "https"].contains(&&*scheme.to_lowercase()));
+    let is_web = url::scheme(url).is_some_and(|scheme| ["http", "https"].contains(&&*scheme.to_lowercase()));
     let host = url.split(['/', '?', '#']).nth(2).unwrap_or_default();
     let is_secret = |parameter: &str| {
         let name = parameter.split('=').next().unwrap_or_default().to_lowercase();

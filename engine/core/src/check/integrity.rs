@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::{CheckContext, constraints, ok_or_report, template};
-use crate::paths;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{self, IntegrityFile, SchemaKind, Table};
 use crate::document::{Cursor, Document, ValueTree};
+use crate::paths;
 use crate::plan::TableRef;
 use crate::suggest::{closest, code};
 

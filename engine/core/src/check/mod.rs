@@ -8,10 +8,12 @@
 
 mod about;
 mod address;
+mod aggregate_rules;
 pub mod cases;
 mod checks;
 mod columns;
 mod constraints;
+mod cross_table;
 mod database;
 mod exposure;
 mod formulas;
@@ -25,16 +27,14 @@ mod rules;
 mod source;
 mod table;
 mod template;
-mod together;
-mod whole;
 
 use std::sync::Arc;
 
 pub use self::address::Address;
 use self::columns::Columns;
+pub use self::cross_table::{LocatedTable, dependency_order};
 pub use self::integrity::Integrity;
 pub use self::portable::PortableDictionary;
-pub use self::together::{LocatedTable, dependency_order};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{self, DictionaryFile, SchemaKind, Secret};
 use crate::document::{Cursor, Document, Place, ValueTree};

@@ -1,8 +1,8 @@
 //! Naming rules for catalogs, schemas, tables, columns and rules.
 
-use crate::paths::is_reserved_folder;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::document::Place;
+use crate::paths::is_reserved_folder;
 use crate::suggest::code;
 use crate::text::fold;
 use crate::types::DataType;

@@ -1,11 +1,11 @@
 //! Checks the `source` section: where the rows come from, and the read options.
 
 use super::{CheckContext, database, names, ok_or_report};
-use crate::paths;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{self, Dictionary, OneOrMore, Text, text, texts};
 use crate::document::{Cursor, ScalarKind};
 use crate::expr::regex::JavaRegex;
+use crate::paths;
 use crate::plan::{Format, Query, Sheets, Source, TableRef, Trailer};
 use crate::suggest::{closest, code};
 

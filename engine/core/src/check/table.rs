@@ -2,10 +2,10 @@
 
 use super::columns::Columns;
 use super::{checks, names, ok_or_report};
-use crate::paths;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{OnInvalidRow, Table, text};
 use crate::document::{Cursor, Place};
+use crate::paths;
 use crate::plan::{
     Container, OnChangedFile, OverwriteScope, Plan, Purpose, Severity, TableRef, Test, WriteMode,
 };

@@ -5,11 +5,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Lineage, SchemaKind, Secret};
-use crate::paths;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::document::{Cursor, Document};
 use crate::plan::Container;
 use crate::suggest::code;
+use crate::{paths, url};
 
 /// Settings for the dictionaries in this folder and below. File identities are relative to this folder.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -123,7 +123,7 @@ fn root_error(at: Cursor) -> Option<Diagnostic> {
 }
 
 fn bucket_error(url: &str, at: Cursor) -> Option<Diagnostic> {
-    let rest = crate::url::scheme(url).and_then(|scheme| url[scheme.len()..].strip_prefix("://"));
+    let rest = url::scheme(url).and_then(|scheme| url[scheme.len()..].strip_prefix("://"));
     rest.is_none_or(|rest| rest.trim_end_matches('/').contains('/')).then(|| {
         let diagnostic = at
             .name()

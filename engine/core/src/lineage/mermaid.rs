@@ -3,7 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 
 use super::{Id, Kind, Node, View};
-use crate::words::{inert};
+use crate::words::inert;
 
 impl View<'_> {
     /// Renders the flowchart. Node ids are numbers, so that no name can be parsed as syntax.

@@ -9,7 +9,7 @@ mod about;
 mod check;
 mod column;
 mod name;
-mod secrecy;
+mod sensitivity;
 mod source;
 mod span;
 mod steps;
@@ -21,15 +21,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::about::{About, Consumer, ConsumerKind};
-pub use self::span::{Span, format_seconds};
 pub use self::check::{Check, Limit, Severity, Test, WholeKind, WholeRule};
 pub use self::column::{Column, Formula, Partition, SourceName, Value};
 pub use self::name::{QUARANTINE_SUFFIX, TableRef};
-pub use self::secrecy::{ANY_COLUMN, Inherited, Mark};
+pub use self::sensitivity::{ANY_COLUMN, Inherited, Mark};
 pub use self::source::{
     Database, Extract, FileOrder, Format, Lookback, OnChangedFile, OnDuplicateFile, Query, Sheets, Source,
     Trailer,
 };
+pub use self::span::{Span, format_seconds};
 use crate::types::DataType;
 
 /// Everything that a run needs to know about one table. Columns are referred to by index.

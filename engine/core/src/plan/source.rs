@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::TableRef;
 use super::Span;
+use super::TableRef;
 use crate::types::DataType;
 
 /// A table's source and its read options.

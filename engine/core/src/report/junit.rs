@@ -2,13 +2,13 @@
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
+use super::conclusion::{own_message, wants};
 use super::model::{Report, Subject, TableReport};
-use super::verdict::{own_message, wants};
-use crate::report::describe::{values};
-use crate::words::{inert, number, place};
 use crate::diagnostic::Diagnostic;
 use crate::outcome::{RuleResult, Status};
 use crate::plan::Severity;
+use crate::report::describe::values;
+use crate::words::{inert, number, place};
 
 impl Report {
     pub fn junit(&self) -> String {

@@ -1,14 +1,14 @@
 //! Markdown that fits a pull-request comment or a job's summary.
 
+use super::conclusion::{Tone, own_message, times, wants};
 use super::detail::{Detail, render_within};
 use super::markup::{self, COMMENT_BYTES};
 use super::model::{Report, Subject, TableReport, errors_first};
 use super::trend::Trend;
-use super::verdict::{Tone, own_message, times, wants};
-use crate::report::describe::{values};
-use crate::words::{clipped, counted, number, place, share};
 use crate::diagnostic::Diagnostic;
 use crate::outcome::{CommonValue, RuleResult, Status};
+use crate::report::describe::values;
+use crate::words::{clipped, counted, number, place, share};
 
 const LEVELS: [Detail; 6] = [
     Detail::new(300, 100, 20, 5, 20),

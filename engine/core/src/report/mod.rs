@@ -1,9 +1,11 @@
 //! Renders a command's result as HTML, Markdown, JSON, JUnit or SARIF, all from one [`Report`].
 //!
-//! `verdict` and [`words`] hold the wording that the formats share, and `detail` keeps them within their size limits.
+//! `conclusion` and [`describe`] hold the wording that the formats share, and `detail` keeps them within their size limits.
 //! [`Catalog`] renders the static catalog with the same stylesheet.
 
 mod catalog;
+mod conclusion;
+pub mod describe;
 mod detail;
 mod html;
 mod junit;
@@ -12,8 +14,6 @@ pub mod markup;
 mod model;
 mod sarif;
 mod trend;
-mod verdict;
-pub mod describe;
 
 pub use self::catalog::{CATALOG_MARK, Catalog, CatalogRun, CatalogTable, RECENT_RUNS, TABLE_PAGES};
 pub use self::html::STYLESHEET;

@@ -4,13 +4,13 @@
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
+use super::conclusion::{own_message, wants};
 use super::model::{DictionaryPosition, Report, TableReport, errors_first};
-use super::verdict::{own_message, wants};
-use crate::report::describe::{values};
-use crate::words::{clipped, inert, number, place};
 use crate::diagnostic::Diagnostic;
 use crate::outcome::{RuleResult, Status};
 use crate::plan::Severity;
+use crate::report::describe::values;
+use crate::words::{clipped, inert, number, place};
 
 /// GitHub's limits on the number of results shown and the length of a description.
 const MAX_RESULTS: usize = 5000;

@@ -3,8 +3,8 @@
 use chrono::{DateTime, Utc};
 
 use super::model::TableReport;
-use crate::words::{counted, number, share};
 use crate::outcome::{RuleResult, Unit};
+use crate::words::{counted, number, share};
 
 /// How many earlier runs a trend shows.
 pub const PAST_RUNS: usize = 19;

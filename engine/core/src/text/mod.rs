@@ -5,11 +5,11 @@
 //! interpretation of the text, or a [`CastError`].
 
 mod boolean;
+mod cast_error;
 mod cell;
 pub mod csv;
+mod datetime;
 pub mod json;
-mod misfit;
-mod moment;
 mod names;
 mod number;
 mod plain;
@@ -17,8 +17,8 @@ mod time;
 mod utf8;
 
 pub use self::boolean::boolean;
+pub use self::cast_error::CastError;
 pub use self::cell::{Cell, Epoch, Kind};
-pub use self::misfit::CastError;
 pub use self::names::{below, fold};
 pub use self::number::{DecimalMarks, NumberParser, fifteen_digits, rescale};
 pub use self::time::{MICROS_PER_DAY, TimeParser, check_day, check_micros, serial_micros};

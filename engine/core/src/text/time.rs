@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, NaiveDateTime, Offset, TimeZone};
 
-use super::{CastError, Epoch, Zone, moment};
+use super::{CastError, Epoch, Zone, datetime};
 use crate::pattern::{ParsedDateTime, Pattern};
 
 pub const MICROS_PER_DAY: i64 = 86_400_000_000;
@@ -91,7 +91,7 @@ impl TimeParser {
                 let spaced = || pattern.parse(&text.replace(['\u{a0}', '\u{202f}'], " "));
                 pattern.parse(text).or_else(spaced).ok_or(CastError::NotInFormat)?
             }
-            None => moment::parse(text)?,
+            None => datetime::parse(text)?,
         };
         let local = local.and_utc();
         if !local.timestamp_subsec_nanos().is_multiple_of(1000) {

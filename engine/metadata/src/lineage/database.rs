@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use ingestia_core::url::{Engine};
 use ingestia_core::lineage::{Dataset, Field, Graph, Id, Kind};
 use ingestia_core::plan::Extract;
 use ingestia_core::suggest::code;
+use ingestia_core::url::Engine;
 use ingestia_project::connection::Address;
 use ingestia_project::project::Table;
 use ingestia_sources::database::{self, Relation};

@@ -6,8 +6,8 @@ use ingestia_storage::http::{Client, RequestError, RequestState};
 use reqwest::{Method, StatusCode};
 use serde_json::Value;
 
-use super::memory::EntityRecord;
 use super::outcome::EntityKind;
+use super::state::EntityRecord;
 
 /// The desired state of one object in a catalog. `B` is the target's request body.
 pub(super) struct Entity<B> {

@@ -7,12 +7,12 @@
 mod datahub;
 mod edges;
 mod entity;
-mod memory;
 mod openmetadata;
 mod options;
 mod outcome;
 mod quality;
 mod reconcile;
+mod state;
 mod subject;
 
 use ingestia_common::error::Result;

@@ -1,9 +1,9 @@
 //! A table's tests, and their results in a recorded run. Only counts are published, never row values.
 
-use ingestia_core::words::{counted, listed};
 use ingestia_core::lineage::{Flow, Rule};
 use ingestia_core::outcome::{RuleResult, Status, Unit};
 use ingestia_core::plan::Plan;
+use ingestia_core::words::{counted, listed};
 
 use crate::history::Run;
 

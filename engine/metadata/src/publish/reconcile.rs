@@ -9,9 +9,9 @@ use ingestia_core::diagnostic::{Code, Diagnostic};
 use super::entity::{
     Entity, EntityDiff, EntityError, EntityResult, PendingWrite, Receipt, Removal, StaleEntity, Target,
 };
-use super::memory::{EntityRecord, PublishState};
 use super::options::PublishOptions;
 use super::outcome::{EntityAction as Action, EntityKind, Publication, Published};
+use super::state::{EntityRecord, PublishState};
 use super::subject::PublishInput;
 
 /// After this many consecutive transient failures, the server is assumed to be down.

@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use ingestia_common::error::{Error, Result};
-use ingestia_core::words::{listed};
 use ingestia_common::workers::off_runtime;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::lineage::{Dataset, Field, Flow, Graph, Id};
 use ingestia_core::plan::{Severity, WriteMode};
 use ingestia_core::redact;
+use ingestia_core::words::listed;
 use ingestia_project::project::{Lake, Project, Table};
 
-use super::memory::EntityRecord;
 use super::options::PublishOptions;
+use super::state::EntityRecord;
 use crate::history::{self, Run};
 use crate::lineage::{self, Reach};
 

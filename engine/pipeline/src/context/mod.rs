@@ -118,7 +118,7 @@ pub struct RunFlags {
 }
 
 impl RunFlags {
-    pub fn and(self, other: Self) -> Self {
+    pub fn union(self, other: Self) -> Self {
         Self { rejected: self.rejected || other.rejected, rewrites: self.rewrites || other.rewrites }
     }
 

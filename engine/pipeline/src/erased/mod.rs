@@ -8,9 +8,9 @@ mod matcher;
 
 use arrow::buffer::BooleanBuffer;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::words::{listed};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::Plan;
+use ingestia_core::words::listed;
 use ingestia_sources::scan::Chunk;
 use ingestia_table::delta::TableStore;
 use ingestia_table::run_log::{self, ERASED, ERASING, FOLDER, Renames};

@@ -15,7 +15,7 @@ use ingestia_sources::scan::RequiredColumns;
 use ingestia_table::delta::{Snapshot, SnapshotReader, Storage};
 use ingestia_table::run_log::{self, LoadedFile, RunLog, SourceFormatInfo};
 
-use crate::quarantine::{Row, SensitiveColumns, StatusFilter, at, open, scan, sensitive_sources};
+use crate::quarantine::{Row, SensitiveColumns, StatusFilter, field, open, scan, sensitive_sources};
 use crate::table_state::TableState;
 
 /// The source files that have open rows in a table's quarantine, and a reader of those rows.
@@ -86,7 +86,7 @@ impl OpenRowIndex {
                 runs.insert(row.run);
                 Ok(())
             };
-            scan(reader, which, &[at::FILE, at::BATCH, at::RUN], resources, note).await?;
+            scan(reader, which, &[field::FILE, field::BATCH, field::RUN], resources, note).await?;
         }
         let stored =
             table_state.stored.as_ref().filter(|_| table_state.run_log.head.is_some() && !runs.is_empty());

@@ -4,15 +4,15 @@
 //! commits, [`catch_up()`] commits that step to the quarantine. [`scan`] reads stored [`Row`]s, [`SensitiveColumns`] masks their
 //! sensitive values, and [`Reopening`] undoes a step for a revert.
 
-pub mod at;
 mod catch_up;
+mod delete;
+pub mod field;
 mod position;
 mod reopen;
 mod rollback;
 mod row;
-mod secrets;
+mod sensitive;
 mod step;
-mod sweep;
 
 use std::sync::Arc;
 
@@ -32,7 +32,7 @@ pub use self::catch_up::{catch_up, is_out_of_step};
 pub use self::position::current_position;
 pub use self::reopen::Reopening;
 pub use self::row::{Row, StatusFilter, StoredRow, scan, to_batch};
-pub use self::secrets::{SensitiveColumns, is_among, sensitive_sources, sources_of};
+pub use self::sensitive::{SensitiveColumns, is_among, sensitive_sources, sources_of};
 pub use self::step::step_of;
 use crate::context::{LoadContext, repeated};
 
@@ -79,7 +79,7 @@ pub async fn open(store: &TableStore) -> Result<Option<SnapshotReader>> {
 
 /// Checks file statistics only, so it may return a false positive.
 pub fn may_have_open_rows(reader: &SnapshotReader) -> bool {
-    let open = [(at::STATUS, Bounds::Text(OPEN.to_owned(), OPEN.to_owned()))];
+    let open = [(field::STATUS, Bounds::Text(OPEN.to_owned(), OPEN.to_owned()))];
     (0..reader.files.len()).any(|file| reader.may_contain(file, &open))
 }
 

@@ -14,7 +14,7 @@ use ingestia_common::resources::ExecResources;
 use ingestia_table::delta::{Entry, SnapshotReader, StoredRows};
 use ingestia_table::writer::Sink;
 
-use super::{OPEN, at};
+use super::{OPEN, field};
 
 /// The hash of a `_batch_id`, a source line and a run id.
 type Line = u128;
@@ -167,7 +167,8 @@ async fn for_each_identity(
     mut visit: impl FnMut(RowIdentity),
 ) -> Result<()> {
     for file in 0..reader.files.len() {
-        let mut batches = reader.read(file, vec![at::ROW, at::LINE, at::BATCH, at::RUN, at::STATUS]);
+        let mut batches =
+            reader.read(file, vec![field::ROW, field::LINE, field::BATCH, field::RUN, field::STATUS]);
         while let Some(rows) = batches.try_next().await? {
             resources.workers.check()?;
             identities(&rows)?.for_each(&mut visit);
@@ -179,13 +180,13 @@ async fn for_each_identity(
 fn identities(rows: &StoredRows) -> Result<impl Iterator<Item = RowIdentity<'_>>> {
     let hashes =
         |columns: &[usize]| row_hashes(&Vec::from_iter(columns.iter().map(|&at| rows.columns[at].clone())));
-    let lines = hashes(&[at::BATCH, at::LINE, at::RUN])?;
-    let contents = hashes(&[at::ROW, at::STATUS])?;
+    let lines = hashes(&[field::BATCH, field::LINE, field::RUN])?;
+    let contents = hashes(&[field::ROW, field::STATUS])?;
     let text = move |column: usize, row| rows.columns[column].as_string_view().value(row);
     Ok(lines.into_iter().zip(contents).enumerate().map(move |(row, (line, hash))| RowIdentity {
         line,
-        content: Content { hash, is_open: text(at::STATUS, row) == OPEN },
-        batch: text(at::BATCH, row),
-        run: text(at::RUN, row),
+        content: Content { hash, is_open: text(field::STATUS, row) == OPEN },
+        batch: text(field::BATCH, row),
+        run: text(field::RUN, row),
     }))
 }

@@ -13,7 +13,7 @@ use ingestia_table::delta::SnapshotReader;
 use ingestia_table::schema::layout;
 use serde::{Deserialize, Serialize};
 
-use super::{OPEN, RELEASED, at, text_lists};
+use super::{OPEN, RELEASED, field, text_lists};
 
 const MALFORMED: &str = "malformed";
 
@@ -38,16 +38,16 @@ impl Row {
             let Some(items) = list.map(|list| list.value(row)) else { return Vec::new() };
             items.as_string_view().iter().map(|text| text.unwrap_or_default().to_owned()).collect()
         };
-        let lines = columns[at::LINE].as_primitive_opt::<Int64Type>();
-        let clocks = columns[at::CLOCK].as_primitive_opt::<TimestampMicrosecondType>();
+        let lines = columns[field::LINE].as_primitive_opt::<Int64Type>();
+        let clocks = columns[field::CLOCK].as_primitive_opt::<TimestampMicrosecondType>();
         Self {
-            json: text(&columns[at::ROW], row).to_owned(),
-            violations: texts(at::VIOLATIONS),
-            messages: texts(at::MESSAGES),
-            file: text(&columns[at::FILE], row).to_owned(),
+            json: text(&columns[field::ROW], row).to_owned(),
+            violations: texts(field::VIOLATIONS),
+            messages: texts(field::MESSAGES),
+            file: text(&columns[field::FILE], row).to_owned(),
             line: lines.map_or(0, |lines| lines.value(row)),
-            batch: text(&columns[at::BATCH], row).to_owned(),
-            run: text(&columns[at::RUN], row).to_owned(),
+            batch: text(&columns[field::BATCH], row).to_owned(),
+            run: text(&columns[field::RUN], row).to_owned(),
             clock: clocks.map_or(0, |clocks| clocks.value(row)),
         }
     }
@@ -72,15 +72,15 @@ pub struct StoredRow<'a> {
 
 impl<'a> StoredRow<'a> {
     /// The columns that [`Self::at`] needs.
-    pub const COLUMNS: [usize; 5] = [at::ROW, at::VIOLATIONS, at::LINE, at::BATCH, at::STATUS];
+    pub const COLUMNS: [usize; 5] = [field::ROW, field::VIOLATIONS, field::LINE, field::BATCH, field::STATUS];
 
     pub fn at(columns: &'a [ArrayRef], row: usize) -> Self {
-        let violations = columns[at::VIOLATIONS].as_list::<i32>().value(row);
+        let violations = columns[field::VIOLATIONS].as_list::<i32>().value(row);
         Self {
-            json: text(&columns[at::ROW], row),
-            batch: text(&columns[at::BATCH], row),
-            line: columns[at::LINE].as_primitive::<Int64Type>().value(row),
-            is_open: text(&columns[at::STATUS], row) == OPEN,
+            json: text(&columns[field::ROW], row),
+            batch: text(&columns[field::BATCH], row),
+            line: columns[field::LINE].as_primitive::<Int64Type>().value(row),
+            is_open: text(&columns[field::STATUS], row) == OPEN,
             is_malformed: violations.as_string_view().iter().any(|name| name == Some(MALFORMED)),
         }
     }
@@ -108,14 +108,14 @@ pub async fn scan(
     mut visit: impl FnMut(Row) -> Result<()>,
 ) -> Result<()> {
     let mut projection = columns.to_vec();
-    projection.extend((!columns.contains(&at::STATUS)).then_some(at::STATUS));
+    projection.extend((!columns.contains(&field::STATUS)).then_some(field::STATUS));
     for file in 0..reader.files.len() {
         let mut batches = reader.read(file, projection.clone());
         while let Some(rows) = batches.try_next().await? {
             resources.workers.check()?;
             let is_wanted = |row: &usize| match which {
-                StatusFilter::Open => text(&rows.columns[at::STATUS], *row) == OPEN,
-                StatusFilter::Unreleased => text(&rows.columns[at::STATUS], *row) != RELEASED,
+                StatusFilter::Open => text(&rows.columns[field::STATUS], *row) == OPEN,
+                StatusFilter::Unreleased => text(&rows.columns[field::STATUS], *row) != RELEASED,
                 StatusFilter::All => true,
             };
             (0..rows.len).filter(is_wanted).try_for_each(|row| visit(Row::at(&rows.columns, row)))?;

@@ -10,10 +10,10 @@ use ingestia_sources::scan::FileRead;
 use ingestia_table::delta::{Commit, CommitResult, SnapshotReader, Staging, TableStore};
 use ingestia_table::run_log::{QuarantinePosition, QuarantineStep, RunRecord, SharedFormatInfo};
 
+use super::delete::{DeletePredicate, sweep_out};
 use super::position::{marker, metadata_at};
-use super::secrets::sensitive_sources;
+use super::sensitive::sensitive_sources;
 use super::sink;
-use super::sweep::{DeletePredicate, sweep_out};
 use crate::context::LoadContext;
 
 /// Builds the step of a run that has read `files`, and has staged its quarantined rows in `add`.

@@ -1,8 +1,8 @@
 //! The consequences of an upstream table's repair for a downstream table.
 
 use ingestia_common::error::Result;
-use ingestia_core::words::{counted, listed};
 use ingestia_core::diagnostic::{Code, Diagnostic};
+use ingestia_core::words::{counted, listed};
 
 use super::pending::PendingInputs;
 use crate::source::{Listing, LoadedFiles};

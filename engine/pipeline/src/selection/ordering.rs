@@ -6,11 +6,11 @@ use std::collections::{HashMap, HashSet};
 
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::words::{listed};
-use ingestia_common::util::{natural_key};
+use ingestia_common::util::natural_key;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::Rows;
 use ingestia_core::plan::{FileOrder, WriteMode};
+use ingestia_core::words::listed;
 use ingestia_table::run_log::{LoadOrder, LoadedFile};
 
 use super::path_index::{PathIndex, unpacked};

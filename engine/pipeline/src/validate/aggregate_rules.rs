@@ -6,12 +6,12 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType as Arrow, TimeUnit, TimestampMicrosecondType};
 use ingestia_common::cast;
 use ingestia_common::error::Result;
-use ingestia_core::plan::format_seconds;
 use ingestia_core::outcome::Sample;
+use ingestia_core::plan::format_seconds;
 use ingestia_core::plan::{Test, WholeKind, WholeRule};
 use ingestia_core::redact::MASK;
-use ingestia_core::words::{clipped};
 use ingestia_core::suggest::list;
+use ingestia_core::words::clipped;
 use ingestia_eval::{AggregateResult, Aggregator};
 
 use super::stats::Counts;

@@ -5,6 +5,7 @@
 //! [`ValidationResult`]. [`validate_stored`] runs the same checks on the stored rows.
 
 mod aggregate_rules;
+mod conclusion;
 mod deferred_constraints;
 mod distributed;
 mod reading;
@@ -18,7 +19,6 @@ mod unique_constraints;
 mod uniqueness;
 mod validated;
 mod validator;
-mod verdict;
 
 use std::sync::Arc;
 
@@ -201,7 +201,7 @@ impl ValidateStage {
         if !is_idle && self.load.inputs.iter().any(|input| !input.withdrawn) {
             validator.evaluate_aggregates()?;
         }
-        let (warnings, objection) = match verdict::conclude(validator, &files) {
+        let (warnings, objection) = match conclusion::conclude(validator, &files) {
             // Only the merge can determine whether all these rows were merely read again.
             Err(error) if is_increment && !validator.stats.is_rejected() => (Vec::new(), Some(error)),
             verdict => (verdict?, None),

@@ -7,8 +7,8 @@ use ingestia_common::cast::RowErrorKind;
 use ingestia_core::outcome::{RuleResult, Unit};
 use ingestia_core::plan::{Check, Limit, Plan, Severity, Test};
 use ingestia_core::redact::{self, MASK};
-use ingestia_core::report::describe::{wanted_of};
-use ingestia_core::words::{clipped};
+use ingestia_core::report::describe::wanted_of;
+use ingestia_core::words::clipped;
 use ingestia_sources::scan::Chunk;
 use serde_json::Value as Json;
 
@@ -55,11 +55,7 @@ impl CheckRegistry {
         };
         let mut entries: Vec<_> = plan.checks.iter().map(|check| declared(&plan, check)).collect();
         entries.push(built_in("malformed".to_owned(), Vec::new(), "the record".to_owned()));
-        entries.push(built_in(
-            "delete_when".to_owned(),
-            Vec::new(),
-            "delete_when could not be worked out".to_owned(),
-        ));
+        entries.push(built_in("delete_when".to_owned(), Vec::new(), "delete_when".to_owned()));
         for (at, column) in plan.columns.iter().enumerate() {
             let name = &column.name;
             entries.push(built_in(format!("type:{name}"), vec![at], name.clone()));
@@ -101,7 +97,6 @@ impl CheckRegistry {
             Cause::Unreadable { reason, .. } if failure.check == self.of_error(RowErrorKind::Malformed) => {
                 format!("{wants} {reason}")
             }
-            Cause::Unreadable { reason, .. } if columns.is_empty() => format!("{wants}: {reason}"),
             Cause::Unreadable { reason, .. } => format!("{wants}: the value {reason}"),
         };
         (name, message)

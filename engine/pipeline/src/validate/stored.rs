@@ -11,21 +11,21 @@ use futures::{StreamExt, TryStreamExt};
 use indexmap::IndexSet;
 use ingestia_common::cast::{RowError, RowErrorKind};
 use ingestia_common::error::Result;
-use ingestia_core::words::{counted};
 use ingestia_core::diagnostic::{Code, Diagnostic, Level};
 use ingestia_core::outcome::RuleResult;
 use ingestia_core::plan::{Plan, Severity, Value, WriteMode};
+use ingestia_core::words::counted;
 use ingestia_sources::scan::{Chunk, NoOriginal};
 use ingestia_table::delta::{SnapshotReader, StoredRows};
 use ingestia_table::evolution::BackfillChecks;
 use ingestia_table::schema::{IS_CURRENT, SOURCE_FILE, SOURCE_LINE, VALID_TO};
 use tokio::sync::Mutex;
 
+use super::conclusion::at;
 use super::deferred_constraints::parent_columns;
 use super::state::ValidationState;
 use super::stats::Totals;
 use super::validator::{ChunkSource, Subject, Validator};
-use super::verdict::at;
 use crate::context::{LoadContext, TableContext};
 
 /// The result of validating the stored rows.

@@ -3,10 +3,10 @@
 //! A [`Url`] is parsed into an [`Address`], which needs no password, or a full [`Connection`] with its [`Tls`]
 //! settings. Drivers classify their errors as a [`DbErrorKind`].
 
-mod faults;
+mod errors;
 mod tls;
 mod url;
 
-pub use self::faults::DbErrorKind;
+pub use self::errors::DbErrorKind;
 pub use self::tls::{Mode, Tls};
 pub use self::url::{Address, Connection, Url};

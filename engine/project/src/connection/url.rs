@@ -9,13 +9,13 @@ use std::time::Duration;
 use ingestia_common::cancel::Stop;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::util::slashed;
-use ingestia_core::url::{Engine};
-use ingestia_core::paths::{is_name, unknown_url};
-use ingestia_core::url::{UrlParts};
-use ingestia_core::paths::{expand};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::dictionary::Secret;
+use ingestia_core::paths::expand;
+use ingestia_core::paths::{is_name, unknown_url};
 use ingestia_core::suggest::{code, hint};
+use ingestia_core::url::Engine;
+use ingestia_core::url::UrlParts;
 use percent_encoding::percent_decode_str;
 
 use super::tls::{Mode, Tls};

@@ -6,7 +6,7 @@
 mod base;
 mod check_query;
 mod files;
-mod imagined;
+mod in_memory;
 mod lake;
 mod loader;
 mod neighbours;

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use ingestia_common::util;
 use ingestia_core::check::Address;
-use ingestia_core::url::{scheme};
-use ingestia_core::paths::{below_lake, check};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::dictionary::{Profile, ProjectFile};
+use ingestia_core::paths::{below_lake, check};
 use ingestia_core::plan::Container;
 use ingestia_core::redact;
 use ingestia_core::suggest::{code, hint};
+use ingestia_core::url::scheme;
 use ingestia_storage::cloud;
 use ingestia_storage::location::Location;
 

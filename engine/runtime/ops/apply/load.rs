@@ -13,7 +13,7 @@ use ingestia_sources::split::SourceFile;
 use ingestia_table::delta::Storage;
 use ingestia_table::run_log::{REBUILD, RunState};
 
-use super::loading::LoadAttempt;
+use super::attempt::LoadAttempt;
 use crate::transaction::{Operation, Preparation, Run};
 
 /// A load of a table's source, as an [`Operation`].

@@ -1,12 +1,12 @@
 //! `apply`: loads tables from their sources. A dry run takes the same path.
 //!
 //! [`apply`] runs a project's tables in dependency order. Each table is one [`Load`] operation in the commit loop,
-//! [`run_with_retry`]. `load` lists the source and selects the pending inputs. `loading` runs them through the pipeline
+//! [`run_with_retry`]. `load` lists the source and selects the pending inputs. `attempt` runs them through the pipeline
 //! and prepares the commit, once `removals` has enforced `table.max_removed`. After an incremental load, `retry`
 //! replays the quarantined rows that may pass now.
 
+mod attempt;
 mod load;
-mod loading;
 mod removals;
 mod retry;
 

@@ -3,10 +3,10 @@
 use arrow::array::AsArray;
 use futures::TryStreamExt;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::words::{counted};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::Rows;
 use ingestia_core::plan::{Limit, Plan, WriteMode};
+use ingestia_core::words::counted;
 use ingestia_pipeline::context::{LoadContext, Novelty};
 use ingestia_pipeline::exec::StagedChanges;
 use ingestia_table::schema::IS_CURRENT;

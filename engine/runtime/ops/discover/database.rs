@@ -4,10 +4,10 @@ use std::path::Path;
 
 use ingestia_common::error::Result;
 use ingestia_common::workers::Cursor;
-use ingestia_core::url::{Engine};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::discover::{Heading, Shape};
 use ingestia_core::plan::TableRef;
+use ingestia_core::url::Engine;
 use ingestia_project::connection::{Connection, Url};
 use ingestia_sources::database::{DatabaseSession, on_plain_threads, written_name};
 

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use ingestia_common::error::{Error, Result};
-use ingestia_core::words::{listed};
-use ingestia_core::url::{UrlParts};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::discover::{self, Dictionary, Facts, LinkedTable, Shape};
+use ingestia_core::url::UrlParts;
+use ingestia_core::words::listed;
 
 use super::files::{DictionaryFile, Files, usual_file};
 use super::filters::Filters;
-use super::memory::{self, DiscoveryState, TableRecord};
+use super::state::{self, DiscoveryState, TableRecord};
 use super::{Discovered, Discovery, Drift, Origin, Service, SourceTable, TableListing};
 use crate::options::Options;
 
@@ -40,7 +40,7 @@ impl Folder {
     pub fn open(folder: &Path) -> Result<Self> {
         Ok(Self {
             files: Files::open(folder)?,
-            memory: memory::read(folder)?,
+            memory: state::read(folder)?,
             discovery: Discovery::default(),
         })
     }
@@ -102,7 +102,7 @@ impl Folder {
             self.conclude(&origin, entry, options.dry_run).unwrap_or_else(|error| self.fail(&origin, &error));
         }
         if !options.dry_run && self.memory != before {
-            memory::write(&self.files.folder, self.memory)?;
+            state::write(&self.files.folder, self.memory)?;
         }
         self.discovery.tables.sort_by(|a, b| a.source.cmp(&b.source));
         if self.discovery.tables.is_empty() && self.discovery.error.is_none() {

@@ -2,23 +2,23 @@
 //! manual edits.
 //!
 //! A [`Service`] (`database` or `lake`) lists the tables as a [`TableListing`]. [`Folder`] compares them with the existing
-//! dictionaries (`files`) and with the state of the last run (`memory`), and drafts or patches each dictionary.
+//! dictionaries (`files`) and with the state of the last run (`state`), and drafts or patches each dictionary.
 
 mod database;
 mod files;
 mod filters;
 mod folder;
 mod lake;
-mod memory;
+mod state;
 
 use std::path::{Path, PathBuf};
 
 use ingestia_common::error::{Error, ErrorKind, Result};
-use ingestia_core::url::{Engine};
-use ingestia_core::paths::{is_name};
-use ingestia_core::url::{UrlParts};
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::discover::{Heading, Shape};
+use ingestia_core::paths::is_name;
+use ingestia_core::url::Engine;
+use ingestia_core::url::UrlParts;
 use ingestia_project::connection::Url;
 use ingestia_project::project::{Lake, LoadOptions};
 use serde::{Deserialize, Serialize};

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use ingestia_common::error::Result;
 use ingestia_common::outcome::Outcome;
 use ingestia_common::resources::ExecResources;
-use ingestia_common::util;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::Test;
+use ingestia_core::words::listed;
 use ingestia_pipeline::context::RunContext;
 use ingestia_pipeline::erased::{self, Matcher};
 use ingestia_pipeline::exec::StagedChanges;
@@ -179,7 +179,7 @@ fn own_references(table_state: &TableState, removed: &RemovalState) -> Option<Di
         }
         _ => None,
     })?;
-    let names = ingestia_core::words::listed(&Vec::from_iter(columns.iter().map(|&column| &plan.columns[column].name)));
+    let names = listed(&Vec::from_iter(columns.iter().map(|&column| &plan.columns[column].name)));
     let message = format!("the rows of {} that refer to the erased ones by {names} stay", plan.table);
     Some(
         Diagnostic::warning(Code::ReferencesStay, message)

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, StringViewArray};
 use indexmap::IndexMap;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::words::{listed};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Plan, TableRef};
 use ingestia_core::suggest::{code, hint};
 use ingestia_core::text::fold;
+use ingestia_core::words::listed;
 use ingestia_pipeline::erased::{HashKey, Matcher};
 use ingestia_project::project::{Project, Table, neighbours};
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_common::resources::ExecResources;
-use ingestia_core::words::{listed};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Plan, WriteMode};
+use ingestia_core::words::listed;
 use ingestia_pipeline::context::Input;
 use ingestia_pipeline::table_state::TableState;
 use ingestia_project::project::{Project, Table};

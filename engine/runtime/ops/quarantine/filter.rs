@@ -10,7 +10,7 @@ use ingestia_common::workers::off_runtime;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::suggest::{closest, code, hint};
 use ingestia_pipeline::open_rows::open_read_only;
-use ingestia_pipeline::quarantine::{Row, StatusFilter, at, open, scan};
+use ingestia_pipeline::quarantine::{Row, StatusFilter, field, open, scan};
 use ingestia_project::project::Table;
 use ingestia_table::delta::Storage;
 use ingestia_table::run_log;
@@ -136,7 +136,8 @@ impl KnownNames {
                 self.files.insert(row.file);
                 Ok(())
             };
-            scan(&reader, StatusFilter::All, &[at::VIOLATIONS, at::FILE, at::RUN], resources, note).await?;
+            scan(&reader, StatusFilter::All, &[field::VIOLATIONS, field::FILE, field::RUN], resources, note)
+                .await?;
         }
         let has_unknown_run = filter.runs.iter().any(|run| !self.runs.contains(run));
         if let Some(reader) =

@@ -3,14 +3,14 @@
 //!
 //! `conflicts` searches the run records for later runs that depend on the target. The target's commit lists the files
 //! that it added and removed, and `diff` derives the changed rows from them. In a merge, `keys` finds the keys that
-//! later runs have changed again. `rewrite` then writes the new files, and `batches`, `tombstones`, `watermark` and
+//! later runs have changed again. `rewrite` then writes the new files, and `loaded_files`, `tombstones`, `watermark` and
 //! `quarantined` restore the rest of the table's state.
 
-mod batches;
 mod conflicts;
 mod diff;
 mod identity;
 mod keys;
+mod loaded_files;
 mod quarantined;
 mod refusals;
 mod rewrite;
@@ -32,9 +32,9 @@ use ingestia_project::project::Table;
 use ingestia_table::delta::SnapshotReader;
 use ingestia_table::run_log::{self, REVERT, RunState};
 
-use self::batches::BatchUpdate;
 use self::diff::RowDiff;
 use self::identity::RowIdentity;
+use self::loaded_files::BatchUpdate;
 use self::timeline::Timeline;
 use crate::options::Options;
 use crate::transaction::{Operation, Preparation, PreparedCommit, Run, run_with_retry};

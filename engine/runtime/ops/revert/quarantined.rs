@@ -8,7 +8,7 @@ use ingestia_pipeline::quarantine::{self, Reopening};
 use ingestia_table::delta::{Entry, SnapshotReader};
 use ingestia_table::run_log::{QuarantineDelete, QuarantineStep, REBUILD, REVERT, RunRecord};
 
-use super::batches::BatchUpdate;
+use super::loaded_files::BatchUpdate;
 use super::{RevertContext, refusals};
 
 pub(super) async fn undo(

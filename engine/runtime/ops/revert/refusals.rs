@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use ingestia_common::error::{Error, Result};
-use ingestia_core::words::{counted, listed};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Check, Plan, Severity, Test, WriteMode};
+use ingestia_core::words::{counted, listed};
 use ingestia_pipeline::context::{LoadContext, TableContext};
 use ingestia_pipeline::exec::StagedChanges;
 use ingestia_pipeline::table_state::TableState;

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::Stream;
-use crate::problems::unreadable;
+use crate::errors::unreadable;
 
 /// A reader that hashes and counts the bytes that pass through it. Clones share one position, so the scan can keep one
 /// while a decoder owns another.

@@ -10,8 +10,8 @@ use ingestia_core::text::encoding;
 
 use super::Stream;
 use super::window::Window;
+use crate::errors::{at_line, rejection};
 use crate::limits;
-use crate::problems::{at_line, rejection};
 
 /// Returns a window over the UTF-8 text. A UTF-8 file is not validated here, so that an invalid byte fails only its own
 /// row.

@@ -9,8 +9,8 @@ use ingestia_core::text::csv::Cut;
 use serde::{Deserialize, Serialize};
 
 use super::Stream;
+use crate::errors::{record_too_long, unreadable};
 use crate::limits;
-use crate::problems::{record_too_long, unreadable};
 
 /// Buffers a stream, so that a reader can peek ahead before it consumes whole records. It tracks the line number and
 /// the file offset.

@@ -19,10 +19,10 @@ mod unconverted;
 
 use chrono::NaiveDateTime;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::url::{Engine};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::Extract;
 use ingestia_core::types::DataType;
+use ingestia_core::url::Engine;
 use ingestia_project::connection::Connection;
 
 use self::catalog::Catalog;

@@ -25,7 +25,7 @@ use self::bucket::in_bucket;
 use self::own_tables::OwnTables;
 pub use self::spec::FileSpec;
 use crate::delta_table::delta_file;
-use crate::problems::{in_file, unreadable};
+use crate::errors::{in_file, unreadable};
 use crate::split::{SourceFile, is_ignored_name, split_by_sheet};
 
 pub const GLOB_MARKS: [char; 4] = ['*', '?', '[', '{'];

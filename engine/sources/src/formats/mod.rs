@@ -20,7 +20,7 @@ use ingestia_table::run_log::FormatFamily;
 pub use self::excel::{Book, Excel, open as excel_open, open_xls, open_zipped, select};
 pub use self::json::read_quarantined;
 use crate::bytes::{HashingReader, Window};
-use crate::problems::rejection;
+use crate::errors::rejection;
 use crate::reader::{OpenFile, ReadOptions};
 
 pub const COMPRESSION_EXTENSIONS: [&str; 5] = ["gz", "gzip", "zst", "zstd", "zip"];

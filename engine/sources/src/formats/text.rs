@@ -4,8 +4,8 @@ use ingestia_common::error::Result;
 use ingestia_core::diagnostic::Code;
 
 use crate::bytes::{Window, as_utf8};
+use crate::errors::rejection;
 use crate::limits;
-use crate::problems::rejection;
 use crate::reader::{OpenFile, ReadOptions};
 
 /// Transcodes the bytes to UTF-8, and passes them to `read`.

@@ -8,7 +8,7 @@ use ingestia_core::diagnostic::Code;
 use ingestia_core::plan::Source;
 use ingestia_table::run_log::FormatFamily;
 
-use crate::problems::{at_line, in_file, rejection, unreadable};
+use crate::errors::{at_line, in_file, rejection, unreadable};
 use crate::reader::{Members, OpenFile, Projection, ReadOptions};
 use crate::split::{SourceFile, open_split};
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::header::{Header, TopRow, is_value};
 use super::projection::Projection;
-use crate::problems::{at_line, rejection};
+use crate::errors::{at_line, rejection};
 
 /// A file's last record as text, and its line.
 pub type LastRecord = (String, u64);

@@ -9,7 +9,7 @@ use ingestia_core::text::fold;
 use ingestia_core::types::DataType;
 
 use super::Folder;
-use crate::problems::{names, rejection};
+use crate::errors::{names, rejection};
 
 /// The source columns to read (`inputs`), and the casts to apply to them (`reads`). One input can have several reads.
 #[derive(Debug)]

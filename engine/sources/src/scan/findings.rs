@@ -8,8 +8,8 @@ use ingestia_core::text::{DecimalMarks, fold};
 use ingestia_table::run_log::{ContentHash, FormatFamily, SourceFormatInfo};
 use serde::{Deserialize, Serialize};
 
+use crate::errors::{names, rejection};
 use crate::limits;
-use crate::problems::{names, rejection};
 use crate::reader::{ReadOptions, StatedRows, missing_columns};
 
 /// The result of reading a file to its end.

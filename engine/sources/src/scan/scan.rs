@@ -13,7 +13,7 @@ use super::findings::{FileRead, Findings};
 use super::mapping::{ColumnMapping, PartContext};
 use super::slice::{ScanSplits, Slice, SplitPoints};
 use crate::bytes::{RecordBoundary, Window};
-use crate::problems::in_file;
+use crate::errors::in_file;
 use crate::reader::{self, Decode, ReadOptions, Reader};
 use crate::split::{Content, SourceFile, open_split};
 

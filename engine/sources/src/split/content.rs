@@ -7,7 +7,7 @@ use super::open::{is_packed, unpack};
 use super::sheets::hash_of_sheet;
 use super::{Origin, SourceFile};
 use crate::bytes::HashingReader;
-use crate::problems::in_file;
+use crate::errors::in_file;
 
 impl SourceFile {
     /// Returns the hash that a scan of the file would compute. It is cached, so the file is read for it at most once.

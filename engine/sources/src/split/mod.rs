@@ -30,8 +30,8 @@ pub use self::open::{Content, open_split};
 pub use self::sheets::split_by_sheet;
 pub use self::unpack::is_ignored_name;
 use crate::bytes::{HashingReader, Pipe, StoppableReader, Stream};
+use crate::errors::unreadable;
 use crate::limits;
-use crate::problems::unreadable;
 use crate::reader::{Folder, OpenFile, ReadOptions};
 
 /// One input of a run, with the metadata that detects whether it has changed.

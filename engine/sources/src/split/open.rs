@@ -16,8 +16,8 @@ use super::content::finish_hash;
 use super::unpack::{Compression, is_workbook, only_entry};
 use super::{Origin, SourceFile};
 use crate::bytes::{HashingReader, RecordBoundary, Stream, Window};
+use crate::errors::{corrupt, rejection};
 use crate::formats::{self, Excel, FileBytes, FileFormat, MAGIC_BYTES};
-use crate::problems::{corrupt, rejection};
 use crate::reader::{OpenFile, ReadOptions};
 
 /// Tracks how much of an open file has been read, and yields its content hash at the end.

@@ -11,9 +11,9 @@ use ingestia_core::diagnostic::Code;
 use zip::{CompressionMethod, ZipArchive};
 
 use crate::bytes::{HashingReader, Stream};
+use crate::errors::{corrupt, names, rejection, too_large, unreadable};
 use crate::formats::format_of_name;
 use crate::limits;
-use crate::problems::{corrupt, names, rejection, too_large, unreadable};
 
 /// A supported compression codec.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -4,9 +4,9 @@ mod csv;
 mod excel;
 mod files;
 mod formulas;
-mod held;
 mod json;
 mod parquet;
+mod quarantined;
 
 use std::path::PathBuf;
 

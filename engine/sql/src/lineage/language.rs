@@ -5,8 +5,8 @@ use datafusion::sql::sqlparser::dialect::{
     Dialect, GenericDialect, MySqlDialect, PostgreSqlDialect, SQLiteDialect,
 };
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
-use ingestia_core::url::{Engine};
 use ingestia_core::redact::MASK;
+use ingestia_core::url::Engine;
 
 /// A query with one of these words may hold a password or a key.
 const SECRET_HINTS: [&str; 7] = ["crypt", "dblink", "hmac", "password", "secret", "token", "://"];

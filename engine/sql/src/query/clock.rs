@@ -6,7 +6,7 @@ use datafusion::logical_expr::{Expr, Volatility};
 use datafusion::prelude::DataFrame;
 use ingestia_common::error::Result;
 
-use super::fault::{bad_query, convert_error};
+use super::errors::{bad_query, convert_error};
 use super::spellings;
 
 /// Fixes the query's clock at `clock`. Also returns whether the query reads the clock.

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use ingestia_common::error::{Error, Result};
 
-use super::fault;
+use super::errors;
 
 const MAX_TOKENS: usize = 20_000;
 /// Each operator of a chain such as `a + b + c` is one level.
@@ -42,7 +42,7 @@ pub fn check_nesting(statement: &ast::Statement) -> Result<()> {
 
 fn too_large(most: usize, what: &str) -> Error {
     let message = format!("the query has more than {most} {what}");
-    fault::bad_query(message, "split it, or write a long chain of ORs as IN (…)")
+    errors::bad_query(message, "split it, or write a long chain of ORs as IN (…)")
 }
 
 /// A visitor that counts expression depth and tables.

@@ -4,7 +4,7 @@
 //! it names, as an [`Input`], and builds the DataFusion plan.
 
 mod clock;
-mod fault;
+mod errors;
 mod functions;
 mod limits;
 mod names;
@@ -30,7 +30,7 @@ use ingestia_storage::location::Location;
 use ingestia_table::delta::{Snapshot, Storage};
 use ingestia_table::schema;
 
-pub use self::fault::{bad_query, convert_error};
+pub use self::errors::{bad_query, convert_error};
 pub use self::limits::{check_nesting, check_tokens};
 pub use self::statement::Request;
 use self::statement::Select;
@@ -121,7 +121,7 @@ impl PlannedQuery {
         let plan = session.state().statement_to_plan(select.statement()?).await.map_err(convert_error)?;
         let read_only =
             SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
-        read_only.verify_plan(&plan).map_err(|_| fault::not_read_only())?;
+        read_only.verify_plan(&plan).map_err(|_| errors::not_read_only())?;
         let mut inputs: Vec<_> = opened.into_iter().map(|input| (input.name, input.stored)).collect();
         inputs.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(Self { frame: DataFrame::new(session.state(), plan), inputs })
@@ -189,7 +189,7 @@ async fn open(
         .map(TableRef::quarantine)
         .collect();
     for written in named {
-        let missing = || fault::unknown_table(written, stored.iter().map(|(name, _)| name));
+        let missing = || errors::unknown_table(written, stored.iter().map(|(name, _)| name));
         let (name, folder) = match names::find(written, stored, |(name, _)| name)? {
             Some((name, folder)) => (name, Some(folder)),
             None if session.table_function(&written.to_string()).is_ok() => continue,

@@ -7,7 +7,7 @@ use datafusion::common::TableReference;
 use ingestia_common::error::Result;
 use ingestia_core::plan::TableRef;
 
-use super::{CATALOG, Input, fault};
+use super::{CATALOG, Input, errors};
 
 /// Finds the one table that a name refers to: by exact match, or else ignoring letter case.
 pub(super) fn find<'a, T>(
@@ -28,7 +28,7 @@ pub(super) fn find<'a, T>(
         match tables.iter().filter(|table| means(name(table))).collect::<Vec<_>>().as_slice() {
             [] => {}
             [only] => return Ok(Some(only)),
-            several => return Err(fault::ambiguous_table(written, several.iter().map(|table| name(table)))),
+            several => return Err(errors::ambiguous_table(written, several.iter().map(|table| name(table)))),
         }
     }
     Ok(None)

@@ -6,7 +6,7 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator};
 use ingestia_common::error::Result;
 
-use super::fault::{bad_query, convert_error};
+use super::errors::{bad_query, convert_error};
 
 /// The plan's types must be coerced already.
 pub(super) fn check(plan: &LogicalPlan) -> Result<()> {

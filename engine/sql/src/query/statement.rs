@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use ingestia_common::error::Result;
 
-use super::fault::{self, convert_error};
+use super::errors::{self, convert_error};
 use super::limits;
 
 /// A parsed read-only statement.
@@ -31,7 +31,7 @@ impl Request {
         limits::check_tokens(&tokens)?;
         let select = Select(with_far_times_in_micros(tokens));
         let statement = select.statement()?;
-        let inner = unexplained(&statement).ok_or_else(fault::not_read_only)?;
+        let inner = unexplained(&statement).ok_or_else(errors::not_read_only)?;
         limits::check_nesting(inner)?;
         match inner {
             ast::Statement::Query(_) | ast::Statement::ExplainTable { .. } => Ok(Self::Select(select)),
@@ -39,7 +39,7 @@ impl Request {
             ast::Statement::ShowTables { .. } if statement.to_string() == "SHOW TABLES" => {
                 Ok(Self::ShowTables)
             }
-            _ => Err(fault::not_read_only()),
+            _ => Err(errors::not_read_only()),
         }
     }
 }
@@ -51,8 +51,8 @@ impl Select {
             parser.and_then(|mut parser| parser.parse_statements()).map_err(convert_error)?;
         match (statements.pop_front(), statements.len()) {
             (Some(statement), 0) => Ok(statement),
-            (None, _) => Err(fault::bad_query("the query is empty", "try SHOW TABLES")),
-            _ => Err(fault::bad_query("the query has several statements", "run them one at a time")),
+            (None, _) => Err(errors::bad_query("the query is empty", "try SHOW TABLES")),
+            _ => Err(errors::bad_query("the query has several statements", "run them one at a time")),
         }
     }
 

@@ -17,7 +17,7 @@ use serde::Deserialize;
 use tokio::process::Command;
 
 use super::connection::Connector;
-use super::faults::{unsupported, wrap};
+use super::errors::{unsupported, wrap};
 use super::options::{AWS_PROFILE, Connected, Options, is_plain, layered, retries, variable};
 
 const CREDENTIALS: [Key; 4] = [AccessKeyId, SecretAccessKey, Token, WebIdentityTokenFile];

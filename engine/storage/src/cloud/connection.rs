@@ -15,7 +15,7 @@ use object_store::client::{
     SpawnedReqwestConnector,
 };
 
-use super::faults::wrap;
+use super::errors::wrap;
 use super::in_flight::InFlight;
 use super::listing;
 use super::options::retries;

@@ -9,7 +9,7 @@ use object_store::gcp::GoogleConfigKey::{
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 
 use super::connection::Connector;
-use super::faults::unsupported;
+use super::errors::unsupported;
 use super::options::{Connected, Options, is_plain, layered, retries};
 
 pub(super) fn connect(url: &str, options: &Options) -> Connected {

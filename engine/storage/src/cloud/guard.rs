@@ -17,7 +17,7 @@ use object_store::{
 };
 use parking_lot::Mutex;
 
-use super::faults::{ErrorRedactor, wrap};
+use super::errors::{ErrorRedactor, wrap};
 use super::listing;
 
 pub(super) struct GuardedStore {

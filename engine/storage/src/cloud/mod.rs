@@ -8,7 +8,7 @@ mod aws;
 mod azure;
 mod connection;
 mod download;
-mod faults;
+mod errors;
 mod gcs;
 mod guard;
 mod in_flight;
@@ -24,11 +24,11 @@ use std::sync::{Arc, OnceLock};
 
 use futures::{StreamExt, TryStreamExt};
 use ingestia_common::error::{Error, Result};
-use ingestia_core::url::{Service, UrlParts};
-use ingestia_core::paths::{service};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::dictionary::StorageOptions;
+use ingestia_core::paths::service;
 use ingestia_core::redact;
+use ingestia_core::url::{Service, UrlParts};
 use object_store::ObjectStore;
 use object_store::path::Path;
 
@@ -104,7 +104,7 @@ impl Bucket {
     pub fn store(&self) -> Result<Arc<dyn ObjectStore>> {
         let connect = || {
             let Inner { service, url, options, .. } = &*self.0;
-            let failed = |error| faults::misconfigured(self, &error);
+            let failed = |error| errors::misconfigured(self, &error);
             let options = Options::read(options)?;
             let (store, host) = match service {
                 Service::Azure => azure::connect(url, &options),
@@ -112,7 +112,7 @@ impl Bucket {
                 _ => aws::connect(url, &options),
             }
             .map_err(failed)?;
-            Ok(Arc::new(GuardedStore::new(store, faults::ErrorRedactor::new(*service, url, &host))))
+            Ok(Arc::new(GuardedStore::new(store, errors::ErrorRedactor::new(*service, url, &host))))
         };
         self.0.store.get_or_init(connect).clone().map(|store| store as _)
     }

@@ -6,8 +6,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use ingestia_common::error::Result;
-use ingestia_core::paths::{expand};
 use ingestia_core::dictionary::StorageOptions;
+use ingestia_core::paths::expand;
 use object_store::aws::AmazonS3ConfigKey;
 use object_store::azure::AzureConfigKey;
 use object_store::gcp::GoogleConfigKey;

@@ -2,8 +2,8 @@
 
 use indexmap::IndexMap;
 use ingestia_common::error::Result;
-use ingestia_core::paths::{expand, service};
 use ingestia_core::dictionary::{Secret, StorageOptions};
+use ingestia_core::paths::{expand, service};
 use ingestia_core::redact;
 use serde::{Deserialize, Serialize};
 

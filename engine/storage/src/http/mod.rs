@@ -3,7 +3,7 @@
 //!
 //! A [`Client`] builds a [`Request`], whose `send` returns the JSON response or a [`RequestError`].
 
-mod fault;
+mod errors;
 
 use std::fmt;
 use std::time::{Duration, Instant};
@@ -21,7 +21,7 @@ use reqwest::{Method, StatusCode};
 use serde_json::Value;
 use url::{Position, Url};
 
-pub use self::fault::{RequestError, RequestState};
+pub use self::errors::{RequestError, RequestState};
 use crate::retry::retry;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);

@@ -194,8 +194,14 @@ pub(super) fn unsupported(store: &TableStore, what: &str) -> Error {
 
 /// Converts the error from opening a table into a diagnostic.
 pub(super) fn unreadable(store: &TableStore, error: &DeltaTableError) -> Error {
-    if let DeltaTableError::KernelError(delta_kernel::Error::Unsupported(what)) = error {
-        return unsupported(store, &format!("a Delta feature ({what})"));
+    match error {
+        DeltaTableError::KernelError(delta_kernel::Error::Unsupported(what)) => {
+            return unsupported(store, &format!("a Delta feature ({what})"));
+        }
+        DeltaTableError::KernelError(delta_kernel::Error::MaxCatalogVersion(_)) => {
+            return unsupported(store, "the Delta feature catalogManaged");
+        }
+        _ => {}
     }
     if let Some(storage_error) = store.storage_error_in(error) {
         return storage_error;

@@ -1,10 +1,10 @@
 //! Matches the dictionary's columns and partitions with the stored ones.
 
-use ingestia_core::words::{listed};
 use ingestia_core::outcome::{Change, ChangeClass, ChangeKind};
 use ingestia_core::plan::{Partition, Plan};
 use ingestia_core::suggest::hint;
 use ingestia_core::types::DataType;
+use ingestia_core::words::listed;
 
 use super::definition::GRAIN;
 use super::{Evolution, StoredTable};

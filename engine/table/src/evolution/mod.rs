@@ -10,11 +10,11 @@ mod definition;
 mod digests;
 
 use ingestia_common::error::{Error, ErrorKind, Result};
-use ingestia_core::words::{listed};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::{Change, ChangeClass, ChangeKind};
 use ingestia_core::plan::{Check, Plan, WriteMode};
 use ingestia_core::types::DataType;
+use ingestia_core::words::listed;
 
 pub use self::definition::{COMMENT, FOREIGN_CHECK, GRAIN, MARK, ORIGIN};
 pub use self::digests::StoredDigests;

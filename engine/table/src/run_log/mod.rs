@@ -7,7 +7,6 @@
 //! the next record. The serialized field names are part of the on-disk format, which `docs/reference/storage.md`
 //! describes. In those names, a "batch" is one revision of one loaded file.
 
-mod concealment;
 mod content_hash;
 mod declared;
 mod digest;
@@ -15,6 +14,7 @@ mod head_recovery;
 mod order;
 mod quarantine_step;
 mod record;
+mod redaction;
 mod renames;
 mod restore;
 mod row_probe;
@@ -31,7 +31,6 @@ use object_store::path::Path;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use self::concealment::{Concealment, scrub};
 pub use self::content_hash::{ContentHash, Unpacked};
 pub use self::declared::{
     DELETE_MISSING, DictionarySummary, READ_OPTIONS, column_of, declared_constraint, is_unique_constraint,
@@ -44,6 +43,7 @@ pub use self::record::{
     DISCARD, ERASE, EXTRACT_PREFIX, LoadedFile, NOTE, REBUILD, REPLAY, REVERT, Removal, RunRecord, RunState,
     RunSummary, UpstreamMark, is_extract,
 };
+pub use self::redaction::{Concealment, scrub};
 pub use self::renames::Renames;
 pub use self::source_format::{FormatFamily, SourceFormatInfo};
 pub use self::tombstones::Tombstones;

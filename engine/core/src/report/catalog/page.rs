@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{CatalogTable, Site, quality};
 use crate::lineage::{Derivation, Direction, Field, Flow, Id, Rule};
 use crate::plan::Plan;
-use crate::report::verdict::Tone;
+use crate::report::conclusion::Tone;
 use crate::words::{counted, number};
 
 impl Site<'_> {

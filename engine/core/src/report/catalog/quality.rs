@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{CatalogRun, CatalogTable};
 use crate::outcome::Status;
-use crate::report::verdict::Tone;
+use crate::report::conclusion::Tone;
 use crate::words::{counted, number, share};
 
 /// A short status text and its colour.

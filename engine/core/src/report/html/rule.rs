@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 
 use super::view::{prose, text, time};
 use crate::outcome::{CommonValue, RuleResult, Sample, Unit};
+use crate::report::conclusion::{consequence, own_message, times, wants};
 use crate::report::detail::Detail;
 use crate::report::model::{Subject, TableReport};
 use crate::report::trend::{PAST_RUNS, Trend};
-use crate::report::verdict::{consequence, own_message, times, wants};
 use crate::words::{counted, number, share};
 
 /// The spacing and height of a trend's bars, in SVG units.

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::rule;
 use crate::diagnostic::Diagnostic;
 use crate::outcome::{FileResult, RuleResult, Status};
+use crate::report::conclusion::Tone;
 use crate::report::detail::Detail;
 use crate::report::model::{Report, Subject, TableReport, errors_first};
-use crate::report::verdict::Tone;
 use crate::words::{clipped, counted, inert, number, place, share, spans};
 
 const MAX_TEXT_CHARS: usize = 400;

@@ -6,10 +6,10 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ingestia_core::paths::{expand};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::dictionary::{self, Lineage};
 use ingestia_core::document::Document;
+use ingestia_core::paths::expand;
 use ingestia_core::suggest::code;
 use ingestia_project::settings::Settings;
 use serde_json::{Value, json};

@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use ingestia_core::diagnostic::{Code, Diagnostic};
-use ingestia_core::words::{counted};
+use ingestia_core::words::counted;
 use parking_lot::Mutex;
 
 use super::Console;

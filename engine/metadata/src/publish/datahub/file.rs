@@ -8,7 +8,7 @@ use super::Proposal;
 use crate::publish::entity::{
     Entity, EntityDiff, EntityResult, PendingWrite, Receipt, Removal, StaleEntity, Target,
 };
-use crate::publish::memory::EntityRecord;
+use crate::publish::state::EntityRecord;
 use crate::report::OutputFile;
 
 pub(super) struct File {

@@ -15,10 +15,10 @@ use serde_json::{Value, json};
 
 use self::urn::Urns;
 use super::entity::{Entity, Receipt, items};
-use super::memory::{EntityRecord, PublishState};
 use super::options::{DataHubOptions, PublishOptions, Server};
 use super::outcome::Publication;
 use super::reconcile::Reconciler;
+use super::state::{EntityRecord, PublishState};
 use super::subject::PublishInput;
 use crate::report::OutputFile;
 

@@ -12,8 +12,8 @@ use crate::publish::entity::{
     Entity, EntityDiff, EntityError, EntityResult, PendingWrite, Receipt, Removal, StaleEntity, Target,
     items, request_optional, text,
 };
-use crate::publish::memory::EntityRecord;
 use crate::publish::outcome::EntityKind as Kind;
+use crate::publish::state::EntityRecord;
 
 /// The limits of one request, the same as in DataHub's own client.
 const MAX_PROPOSALS: usize = 200;

@@ -16,10 +16,10 @@ use super::entity::{
     Entity, EntityDiff, EntityError, EntityResult, PendingWrite, Receipt, Removal, StaleEntity, Target,
     items, request_optional, text,
 };
-use super::memory::{EntityRecord, PublishState};
 use super::options::{EdgeOptions, PublishOptions, Server, Unconfirmed};
 use super::outcome::Publication;
 use super::reconcile::Reconciler;
+use super::state::{EntityRecord, PublishState};
 use super::subject::{PublishInput, usage};
 
 const EDGES: &str = "v1/lineage/edges";

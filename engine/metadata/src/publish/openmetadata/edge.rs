@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use ingestia_core::words::{listed};
-use ingestia_common::util::{without_nulls};
+use ingestia_common::util::without_nulls;
 use ingestia_core::diagnostic::{Code, Diagnostic};
+use ingestia_core::words::listed;
 use ingestia_storage::http::encode;
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ use super::{Catalog, TABLES, key};
 use crate::publish::entity::{
     EntityDiff, EntityResult, PendingWrite, Receipt, Removal, items, non_empty, request_optional, text,
 };
-use crate::publish::memory::EntityRecord;
+use crate::publish::state::EntityRecord;
 
 #[derive(Serialize)]
 pub(super) struct Lineage {

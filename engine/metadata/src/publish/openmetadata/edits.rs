@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::columns::{CLASSIFICATION, position};
 use crate::publish::entity::{digest, items, text};
-use crate::publish::memory::EntityRecord;
+use crate::publish::state::EntityRecord;
 
 /// The receipt stored in the record of a table or a test case.
 #[derive(Default, Serialize, Deserialize)]

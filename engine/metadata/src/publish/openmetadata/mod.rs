@@ -13,8 +13,8 @@ mod test_case;
 use std::collections::HashMap;
 
 use ingestia_common::error::Result;
-use ingestia_core::words::{listed};
 use ingestia_core::diagnostic::{Code, Diagnostic};
+use ingestia_core::words::listed;
 use ingestia_project::project::Project;
 use serde_json::{Value, json};
 
@@ -24,10 +24,10 @@ use super::entity::{
     Entity, EntityDiff, EntityError, EntityResult, PendingWrite, Receipt, Removal, StaleEntity, Target,
     non_empty,
 };
-use super::memory::{EntityRecord, PublishState};
 use super::options::{OpenMetadataOptions, PublishOptions, Server};
 use super::outcome::{EntityKind, Publication};
 use super::reconcile::Reconciler;
+use super::state::{EntityRecord, PublishState};
 use super::subject::PublishInput;
 
 const TABLES: &str = "tables";

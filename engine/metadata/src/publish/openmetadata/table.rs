@@ -9,7 +9,7 @@ use super::columns::position;
 use super::edits::EntityReceipt;
 use super::{Catalog, EntityRequest, TABLES, deleted};
 use crate::publish::entity::{EntityDiff, EntityResult, Receipt, Removal, items, text};
-use crate::publish::memory::EntityRecord;
+use crate::publish::state::EntityRecord;
 
 const FIELDS: &str = "columns,owners,tags,tableConstraints,sourceHash";
 

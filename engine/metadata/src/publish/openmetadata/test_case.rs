@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Catalog, EntityRequest, TEST_CASES, unknown_parent};
 use crate::publish::entity::{EntityDiff, EntityResult, Receipt, items, text};
-use crate::publish::memory::EntityRecord;
+use crate::publish::state::EntityRecord;
 
 impl Catalog {
     pub(super) async fn diff_test(

@@ -6,7 +6,7 @@
 
 mod audit;
 mod changes;
-mod outsiders;
+mod external_rows;
 mod parts;
 
 use std::collections::BTreeMap;

@@ -16,7 +16,7 @@ use ingestia_table::run_log::{LoadedFile, Removal, RunLog, UpstreamMark, origina
 use ingestia_table::schema::{BATCH_ID, INGESTION_ID, SOURCE_FILE, SOURCE_LINE};
 
 use super::audit::Audit;
-use super::{changes, input, lazily, outsiders};
+use super::{changes, external_rows, input, lazily};
 use crate::context::{Arrival, Input};
 use crate::source::Listing;
 use crate::table_state::TableState;
@@ -39,7 +39,7 @@ pub async fn list(
         .and_then(|state| state.upstream.as_ref())
         .filter(|mark| mark.id == stored.id());
     follow_rename(&mut listing.loaded_files, table, last_read, run_log);
-    let known = outsiders::known(table, &listing.loaded_files);
+    let known = external_rows::known(table, &listing.loaded_files);
     let rereads = downstream.rebuilding || plan.replaces_partitions();
     let columns = columns_of(stored)?;
     let is_in_doubt = changes::has_outside_commits(stored, last_read).await?;
@@ -64,7 +64,7 @@ pub async fn list(
             // The files of one run were loaded in path order, which their modification times may contradict.
             if let Some(at) = batches[0].modified.filter(|_| batches[0].in_place_of.is_none()) {
                 input.role.arrival = match at {
-                    outsiders::UNDATED => Arrival::Unknown,
+                    external_rows::UNDATED => Arrival::Unknown,
                     _ => Arrival::Modified { at, run: batches[0].run.clone() },
                 };
             }
@@ -80,10 +80,10 @@ pub async fn list(
             loaded_file.checksum = input.checksum.map(|checksum| checksum.to_string());
         }
     }
-    let source = outsiders::Upstream { table, stored, run_log, rows: &rows, audit: audit.as_ref() };
+    let source = external_rows::Upstream { table, stored, run_log, rows: &rows, audit: audit.as_ref() };
     let outside = source.parts(downstream, &known, config).await?;
     let has_outside_rows = !outside.is_empty();
-    listing.inputs = outsiders::interleave(inputs, outside);
+    listing.inputs = external_rows::interleave(inputs, outside);
     let mut seen: HashSet<_> = listing.inputs.iter().map(|input| input.path.clone()).collect();
     let standing =
         listing.loaded_files.iter().filter(|loaded_file| loaded_file.gone != Some(Removal::Replaced));

@@ -90,7 +90,7 @@ impl KeyPartitionChecker {
         while let Some(validated) = chunks.try_next().await? {
             let severities =
                 validated.failures.iter().map(|failure| validated.severities[failure.row as usize]);
-            flags = severities.map(RunFlags::of_severity).fold(flags, RunFlags::and);
+            flags = severities.map(RunFlags::of_severity).fold(flags, RunFlags::union);
             decided(
                 &validated.chunk,
                 &validated.accepted(),

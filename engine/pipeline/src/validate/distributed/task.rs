@@ -46,7 +46,7 @@ impl ValidateStage {
                         .iter()
                         .copied()
                         .map(RunFlags::of_severity)
-                        .fold(flags, RunFlags::and);
+                        .fold(flags, RunFlags::union);
                     take(columns.key_batch(&self.load, &validated, first)?)?;
                     first += validated.chunk.len() as u64;
                 }

@@ -3,7 +3,7 @@
 use ingestia_common::violations::Violations;
 use ingestia_core::outcome::Sample;
 use ingestia_core::plan::Severity;
-use ingestia_core::words::{inert_json};
+use ingestia_core::words::inert_json;
 use serde::Serialize;
 
 use super::Locate;

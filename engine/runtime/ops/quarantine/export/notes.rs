@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use ingestia_core::words::{counted};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::suggest::{closest, code};
+use ingestia_core::words::counted;
 
 use super::index::Index;
 

@@ -1,9 +1,9 @@
 //! MySQL's catalog. Each database has one schema, which has the database's name.
 
 use ingestia_common::error::Result;
-use ingestia_core::url::{Engine};
 use ingestia_core::discover::{Shape, ShapeColumn};
 use ingestia_core::types::DataType;
+use ingestia_core::url::Engine;
 
 use super::Mysql;
 use crate::database::catalog::{Catalog, add_keys};

@@ -1,9 +1,9 @@
 //! PostgreSQL's catalog. It avoids `information_schema`, which hides the keys from a read-only user.
 
 use ingestia_common::error::Result;
-use ingestia_core::url::{Engine};
 use ingestia_core::discover::{Shape, ShapeColumn};
 use ingestia_core::types::DataType;
+use ingestia_core::url::Engine;
 
 use super::Postgres;
 use crate::database::catalog::{Catalog, add_keys};

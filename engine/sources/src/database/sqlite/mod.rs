@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ingestia_common::error::{Error, Result};
-use ingestia_core::url::{Engine};
 use ingestia_core::text::{CastError, Kind};
 use ingestia_core::types::DataType;
+use ingestia_core::url::Engine;
 use ingestia_project::connection::{Connection, DbErrorKind};
 use rusqlite::types::{Value as Bound, ValueRef};
 use rusqlite::{ErrorCode, OpenFlags, params_from_iter};

@@ -9,10 +9,10 @@ use ingestia_core::text::csv::{Dialect, Record, Records};
 use ingestia_core::text::{Kind, Text};
 
 use super::Layout;
-use super::flaws::{self, Ending};
+use super::malformed::{self, Ending};
 use crate::bytes::{Piece, Window};
+use crate::errors::{at_line, check_width, rejection};
 use crate::limits;
-use crate::problems::{at_line, check_width, rejection};
 use crate::reader::{self, Columns, Rows, SourceRecords, TopRow, tiles};
 
 /// The parsed records of one piece, kept so that rows can be quarantined as they were written.
@@ -29,13 +29,13 @@ pub(super) fn rows(piece: Piece, is_last: bool, layout: Arc<Layout>) -> Result<R
     let is_open = !piece.bytes.ends_with(b"\n") && !piece.bytes.ends_with(b"\r");
     let records = split(piece, &layout.dialect)?;
     let header = &layout.header;
-    let rows = flaws::rows_among(&records, first_line, &layout)?;
+    let rows = malformed::rows_among(&records, first_line, &layout)?;
     let mut malformed = Reasons::new();
     let mut valid = rows.clone();
     for (row, record) in valid.iter_mut().enumerate() {
         let ending =
             (is_last && row + 1 == rows.len()).then_some(if is_open { Ending::Open } else { Ending::Closed });
-        if let Some(reason) = flaws::malformed_reason(record, &records, ending, &layout) {
+        if let Some(reason) = malformed::malformed_reason(record, &records, ending, &layout) {
             check_width(record.fields as usize)
                 .map_err(|error| at_line(error, first_line + u64::from(record.line)))?;
             malformed.push((row as u32, reason));
@@ -95,8 +95,8 @@ impl SourceRecords for CsvRecords {
     fn members(&self, row: usize) -> Vec<(String, String)> {
         let record = &self.rows[row];
         let header = &self.layout.header;
-        let width =
-            record.fields as usize - usize::from(flaws::has_spare_field(record, &self.records, &self.layout));
+        let width = record.fields as usize
+            - usize::from(malformed::has_spare_field(record, &self.records, &self.layout));
         let cells = (0..width).map(|field| (field, self.records.cell(record, field)));
         cells
             .filter(|(field, cell)| cell.kind != Kind::Null || header.unnamed.binary_search(field).is_err())

@@ -1,11 +1,11 @@
 //! Reads delimited text.
 //!
-//! `top` detects the dialect and the header. The reader then cuts the file at record boundaries, in order, and `decode`
+//! `sniff` detects the dialect and the header. The reader then cuts the file at record boundaries, in order, and `decode`
 //! parses and casts each piece on any thread.
 
 mod decode;
-mod flaws;
-mod top;
+mod malformed;
+mod sniff;
 
 use std::sync::Arc;
 
@@ -68,14 +68,14 @@ struct CsvReader {
 }
 
 pub(super) fn open(mut window: Window, tabs_first: bool, read_options: &ReadOptions) -> Result<OpenFile> {
-    let Some((dialect, mut header)) = top::read(&mut window, tabs_first, read_options)? else {
+    let Some((dialect, mut header)) = sniff::read(&mut window, tabs_first, read_options)? else {
         return Ok(OpenFile::empty());
     };
     let extra = std::mem::take(&mut header.extra);
     let warnings = Vec::from_iter(header.warning.take());
     let top = header.top.take();
     let format_info = text_format_info(FormatFamily::Text, &header, read_options);
-    let ends_in_delimiter = top::ends_in_delimiter(&mut window, &dialect, &header, read_options)?;
+    let ends_in_delimiter = sniff::ends_in_delimiter(&mut window, &dialect, &header, read_options)?;
     let layout = Arc::new(Layout { read_options: read_options.clone(), dialect, header, ends_in_delimiter });
     Ok(OpenFile { warnings, format_info, top, ..OpenFile::new(CsvReader { window, layout }, extra) })
 }

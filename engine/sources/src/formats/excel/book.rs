@@ -16,8 +16,8 @@ use zip::ZipArchive;
 
 use super::markup::{Area, Markup};
 use super::sheet::{Sheet, SheetBuilder};
+use crate::errors::{corrupt, decoding, rejection, unreadable};
 use crate::limits;
-use crate::problems::{corrupt, decoding, rejection, unreadable};
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Flavour {

@@ -8,7 +8,7 @@ use ingestia_core::text::fold;
 
 use super::book::Book;
 use super::top_rows;
-use crate::problems::{names, rejection};
+use crate::errors::{names, rejection};
 use crate::reader::{ReadOptions, ambiguous_file, fit};
 
 /// Returns the sheets that match the names and globs, in the workbook's order. A glob never matches a hidden sheet.

@@ -9,8 +9,8 @@ use zip::ZipArchive;
 use super::book::{Book, Flavour};
 use super::repeats;
 use crate::bytes::HashingReader;
+use crate::errors::{corrupt, too_large, unreadable};
 use crate::limits;
-use crate::problems::{corrupt, too_large, unreadable};
 
 pub fn open_zipped(mut archive: ZipArchive<File>, raw: &HashingReader) -> Result<Book> {
     raw.advance_to(u64::MAX)?;

@@ -24,7 +24,7 @@ pub use self::container::{open_xls, open_zipped};
 use self::sheet::Sheet;
 use super::csv::DelimitedText;
 use super::{FileBytes, FileFormat, MAGIC_BYTES};
-use crate::problems::corrupt;
+use crate::errors::corrupt;
 use crate::reader::{
     self, Columns, Decode, Header, LastRecord, OpenFile, ReadOptions, Reader, Rows, SourceRecords, TopRow,
     fit, text_format_info, tiles,

@@ -12,8 +12,8 @@ use ingestia_core::text::{Cell, Epoch, Kind, Text, serial_micros};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::markup::{Area, Markup};
+use crate::errors::{check_width, too_large};
 use crate::limits;
-use crate::problems::{check_width, too_large};
 use crate::reader::TopRow;
 
 /// The text for a formula that has no cached result.

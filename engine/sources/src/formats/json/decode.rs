@@ -12,7 +12,7 @@ use ingestia_table::run_log::FormatFamily;
 use super::document::invalid_json;
 use super::keys::{Keys, RecordError};
 use super::{Layout, RawRecords};
-use crate::problems::{at_line, too_large};
+use crate::errors::{at_line, too_large};
 use crate::reader::{self, Columns, Members, Rows, SourceRecords, tiles};
 
 pub(super) fn rows(raw: RawRecords, layout: &Layout) -> Result<Rows> {

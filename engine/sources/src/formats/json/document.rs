@@ -9,8 +9,8 @@ use ingestia_core::text::json::{self, Extent, is_space};
 use ingestia_core::text::{Text, below, fold};
 
 use super::RawRecords;
+use crate::errors::{at_line, names, record_too_long, rejection, unreadable};
 use crate::limits;
-use crate::problems::{at_line, names, record_too_long, rejection, unreadable};
 
 /// Terminates each copied record. This byte cannot occur in valid JSON.
 const SEPARATOR: u8 = 0;

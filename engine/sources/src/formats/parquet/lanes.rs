@@ -10,7 +10,7 @@ use ingestia_common::error::Result;
 use parking_lot::Mutex;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
-use crate::problems::{corrupt, decoding};
+use crate::errors::{corrupt, decoding};
 
 const MAX_LANES: usize = 32;
 

@@ -22,7 +22,7 @@ use self::lanes::Lanes;
 use self::shared_file::SharedFile;
 use super::{FileBytes, FileFormat};
 use crate::bytes::HashingReader;
-use crate::problems::{corrupt, decoding, unreadable};
+use crate::errors::{corrupt, decoding, unreadable};
 use crate::reader::{Decode, Layout, OpenFile, ReadOptions, Reader, Rows};
 
 pub(super) struct Parquet;

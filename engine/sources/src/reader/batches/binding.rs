@@ -12,7 +12,7 @@ use ingestia_core::types::DataType;
 use ingestia_table::run_log::SourceFormatInfo;
 
 use super::variant;
-use crate::problems::check_width;
+use crate::errors::check_width;
 use crate::reader::format_info::typed_format_info;
 use crate::reader::projection::{Read, missing_columns};
 use crate::reader::{ReadOptions, Rows, SourceRecords, Values, row_json};

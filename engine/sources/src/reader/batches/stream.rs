@@ -9,7 +9,7 @@ use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 
 use super::binding::Layout;
-use crate::problems::rejection;
+use crate::errors::rejection;
 use crate::reader::{Batches, Decode, OpenFile, ReadOptions, Reader};
 
 /// If a stream's last column has this name, it holds each row's line number and is not data.

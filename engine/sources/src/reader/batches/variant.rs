@@ -12,7 +12,7 @@ use ingestia_core::types::DataType;
 use parquet_variant::Variant;
 use parquet_variant_json::VariantToJson;
 
-use crate::problems::{decoding, rejection};
+use crate::errors::{decoding, rejection};
 
 /// Replaces each variant in `values` with its JSON text, unless the type `to` asks for the binary fields.
 pub(super) fn as_json(values: ArrayRef, to: Option<&DataType>) -> Result<ArrayRef> {

@@ -7,7 +7,7 @@ use ingestia_core::text::{CastError, Cell, Kind, NumberParser, TimeParser, fold}
 use ingestia_core::types::DataType;
 
 use super::{Header, TopRow};
-use crate::problems::{at_line, rejection};
+use crate::errors::{at_line, rejection};
 use crate::reader::ReadOptions;
 use crate::reader::projection::Projection;
 

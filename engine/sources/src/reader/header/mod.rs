@@ -16,7 +16,7 @@ use self::likeness::Initials;
 pub use self::likeness::is_value;
 use super::ReadOptions;
 use super::projection::{Projection, missing_columns};
-use crate::problems::{at_line, check_width, rejection};
+use crate::errors::{at_line, check_width, rejection};
 
 /// One of a file's first rows.
 #[derive(Debug, Clone)]

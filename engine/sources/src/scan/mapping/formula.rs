@@ -17,7 +17,7 @@ use ingestia_eval::Environment;
 
 use super::operand::Value;
 use super::typing::{OperandType, SOURCE_FILE, Signature, Typer, Typing, UNSEEN};
-use crate::problems::at_line;
+use crate::errors::at_line;
 use crate::reader::{Fractions, Shape, Values};
 
 /// The scale of a decimal quotient follows from its operands. With this scale it is as precise as a double.
@@ -223,7 +223,12 @@ impl Computation {
         let evaluated = typing.program.run(&slots, rows.len())?;
         let in_row =
             |at: u32| operands.iter().filter_map(move |values| values.get(rows[at as usize] as usize));
-        computed.errors.extend(errors.into_iter().chain(evaluated.errors).map(|(at, reason)| {
+        // Like a cast's reason, this one follows the value in a message.
+        let raised = evaluated
+            .errors
+            .into_iter()
+            .map(|(at, reason)| (at, format!("raised an error: {reason}").into()));
+        computed.errors.extend(errors.into_iter().chain(raised).map(|(at, reason)| {
             let is_unreachable = in_row(at).any(|value| value.kind == Kind::NonObjectParent);
             (
                 rows[at as usize],

@@ -14,7 +14,7 @@ use ingestia_eval::{Environment, Program};
 use parking_lot::Mutex;
 
 use super::operand::Operand;
-use crate::problems::rejection;
+use crate::errors::rejection;
 
 pub(super) const SOURCE_FILE: &str = "_source_file";
 

@@ -2,11 +2,11 @@
 
 use indexmap::{IndexMap, IndexSet};
 use ingestia_common::error::{Error, ErrorKind, Result};
-use ingestia_core::words::{counted, listed};
 use ingestia_core::diagnostic::{Code, Diagnostic, Level};
 use ingestia_core::outcome::Sample;
 use ingestia_core::plan::{Severity, Test, WriteMode};
 use ingestia_core::redact::MASK;
+use ingestia_core::words::{counted, listed};
 use ingestia_sources::scan::FileRead;
 
 use super::registry::CheckRegistry;

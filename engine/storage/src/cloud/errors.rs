@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 
 use ingestia_common::error::Error;
 use ingestia_common::io_runtime::root_cause;
-use ingestia_core::url::{Service};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::redact;
+use ingestia_core::url::Service;
 use object_store::Error as StoreError;
 use regex::Regex;
 

@@ -11,8 +11,8 @@ use ingestia_core::text::{Kind, Text};
 
 use super::decode::unclosed_quote;
 use crate::bytes::Window;
+use crate::errors::names;
 use crate::limits;
-use crate::problems::names;
 use crate::reader::{self, Header, HeaderScore, ReadOptions, TopRow, ambiguous_file, fit};
 
 /// The candidate delimiters. Those with a space are for headers such as `"a", "b"`, whose quotes would otherwise be

@@ -11,7 +11,7 @@ use ingestia_table::delta::SnapshotReader;
 use ingestia_table::run_log::{QuarantineDelete, QuarantineStep};
 use ingestia_table::writer::Sink;
 
-use super::{OPEN, at, staged_reader};
+use super::{OPEN, field, staged_reader};
 
 /// Selects the stored rows that a step deletes.
 pub(super) struct DeletePredicate<'a> {
@@ -22,21 +22,21 @@ pub(super) struct DeletePredicate<'a> {
 }
 
 impl<'a> DeletePredicate<'a> {
-    const COLUMNS: [usize; 4] = [at::FILE, at::LINE, at::BATCH, at::STATUS];
+    const COLUMNS: [usize; 4] = [field::FILE, field::LINE, field::BATCH, field::STATUS];
 
     pub async fn of(step: &'a QuarantineStep, stored: &SnapshotReader) -> Result<Self> {
         let set = |values: &'a [String]| values.iter().map(String::as_str).collect();
         let swept = match &step.sweep {
             Some(QuarantineDelete::All) => None,
-            Some(QuarantineDelete::Files(files)) => Some((at::FILE, set(files))),
-            Some(QuarantineDelete::Batches(batches)) => Some((at::BATCH, set(batches))),
-            None => Some((at::BATCH, HashSet::new())),
+            Some(QuarantineDelete::Files(files)) => Some((field::FILE, set(files))),
+            Some(QuarantineDelete::Batches(batches)) => Some((field::BATCH, set(batches))),
+            None => Some((field::BATCH, HashSet::new())),
         };
         let mut replaced = HashMap::<_, HashSet<_>>::new();
         if !step.reopened.is_empty() {
             let reader = staged_reader(&stored.snapshot.store, &step.reopened).await?;
             for file in 0..reader.files.len() {
-                let mut batches = reader.read(file, vec![at::LINE, at::BATCH]);
+                let mut batches = reader.read(file, vec![field::LINE, field::BATCH]);
                 while let Some(rows) = batches.try_next().await? {
                     for (batch, line) in source_lines(&rows.columns) {
                         replaced.entry(batch.to_owned()).or_default().insert(line);
@@ -53,7 +53,7 @@ impl<'a> DeletePredicate<'a> {
             let is_swept =
                 self.swept.as_ref().is_none_or(|(column, values)| values.contains(text(*column, row)));
             let is_replaced = self.replaced.get(batch).is_some_and(|lines| lines.contains(&line));
-            Some(!(is_replaced || (is_swept && text(at::STATUS, row) == OPEN)))
+            Some(!(is_replaced || (is_swept && text(field::STATUS, row) == OPEN)))
         };
         source_lines(columns).enumerate().map(stays).collect()
     }
@@ -61,8 +61,8 @@ impl<'a> DeletePredicate<'a> {
 
 /// Returns each row's `_batch_id` and source line.
 fn source_lines(columns: &[ArrayRef]) -> impl Iterator<Item = (&str, i64)> {
-    let lines = columns[at::LINE].as_primitive::<Int64Type>().values().iter().copied();
-    columns[at::BATCH].as_string_view().iter().map(Option::unwrap_or_default).zip(lines)
+    let lines = columns[field::LINE].as_primitive::<Int64Type>().values().iter().copied();
+    columns[field::BATCH].as_string_view().iter().map(Option::unwrap_or_default).zip(lines)
 }
 
 /// Rewrites the files that hold rows to delete, without those rows. Returns the indices of the rewritten files.

@@ -8,7 +8,7 @@ use ingestia_core::text::Kind;
 use ingestia_core::text::csv::{Record, RecordError, Records};
 
 use super::Layout;
-use crate::problems::{at_line, names, rejection};
+use crate::errors::{at_line, names, rejection};
 use crate::reader::{TopRow, is_value};
 
 /// How the last record of a file ends.

@@ -3,10 +3,10 @@
 use serde::Serialize;
 
 use super::model::{Report, Subject, TableReport};
-use crate::words::{counted, number, share};
 use crate::diagnostic::Diagnostic;
 use crate::outcome::{CommonValue, FileResult, RuleResult, Sample, Status, Unit};
 use crate::plan::Severity;
+use crate::words::{counted, number, share};
 
 /// How good or bad a result is, worst first. It sets the colour and the sort order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -2,12 +2,12 @@
 //! aggregates.
 
 use super::checks::{CheckBuilder, check_keys};
-use crate::plan::Span;
 use super::{expr_error, expr_error_at};
 use crate::diagnostic::Code;
 use crate::dictionary::{Params, Rule, RuleType};
 use crate::document::Cursor;
 use crate::expr::{self, Aggregate};
+use crate::plan::Span;
 use crate::plan::{Test, WholeKind, WholeRule};
 use crate::suggest::code;
 use crate::types::DataType;
