@@ -205,7 +205,7 @@ impl Rewrite<'_> {
         };
         let base = Some(&reader.snapshot);
         Commit {
-            store: store,
+            store,
             base,
             metadata: None,
             operation,

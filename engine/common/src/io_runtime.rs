@@ -65,7 +65,7 @@ impl<T: Send + 'static> Prefetcher<T> {
 
     /// Returns the next item. The producer signals its end explicitly, so a dead thread is never mistaken for a
     /// finished one.
-    pub fn next(&mut self) -> Result<Option<T>> {
+    pub fn recv(&mut self) -> Result<Option<T>> {
         while let Some(items) = &self.items {
             let next = items.recv_timeout(STOP_POLL_INTERVAL);
             self.stop.check()?;

@@ -94,11 +94,11 @@ impl DeltaVersion {
         let mut prefetcher =
             Prefetcher::start(stop, move |sender| run(&table.store, table.send_batches(sender)))?;
         let schema =
-            prefetcher.next()?.ok_or_else(|| Error::internal("a Delta table gave no schema"))?.schema();
+            prefetcher.recv()?.ok_or_else(|| Error::internal("a Delta table gave no schema"))?.schema();
         let size = u128::from(self.size);
         let rows = u128::from(self.rows);
         let mut rows_read = 0;
-        let batches = std::iter::from_fn(move || prefetcher.next().transpose()).map(move |batch| {
+        let batches = std::iter::from_fn(move || prefetcher.recv().transpose()).map(move |batch| {
             let batch = batch.map_err(|error| ArrowError::ExternalError(Box::new(error)))?;
             rows_read += batch.num_rows() as u128;
             bytes_read.store((size * rows_read / rows.max(rows_read).max(1)) as u64, Ordering::Relaxed);

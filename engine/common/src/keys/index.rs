@@ -35,6 +35,10 @@ impl KeyIndex {
         self.keys.len
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     /// Returns the peak bytes that the index needs while it grows, is hashed or is sorted.
     #[inline]
     pub fn memory(&self) -> usize {

@@ -50,6 +50,10 @@ impl Keys {
         self.rows.len()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     #[inline]
     pub fn get(&self, row: usize) -> &[u8] {
         self.rows.value(row)

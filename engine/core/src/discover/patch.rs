@@ -201,7 +201,7 @@ impl Dictionary {
 }
 
 impl Facts {
-    /// Adds the result of [`super::constraints`].
+    /// Adds the result of [`super::constraints()`].
     pub fn add(&mut self, constraints: Self) {
         self.constraints = constraints.constraints;
         self.notes.extend(constraints.notes);

@@ -1,6 +1,6 @@
 //! The Spark SQL expression front end: text is parsed into an [`Ast`], which is bound to a typed [`Expr`].
 //!
-//! [`parse`] knows only the grammar. [`bind`] resolves names in a [`Scope`], applies Spark's ANSI coercions and lowers
+//! [`parse`] knows only the grammar. [`bind()`] resolves names in a [`Scope`], applies Spark's ANSI coercions and lowers
 //! every operator and function to a small set of [`Op`]s, which `ingestia-eval` evaluates. Both limit the height of
 //! their trees, so code that walks a tree may recurse.
 

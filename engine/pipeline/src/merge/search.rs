@@ -49,7 +49,7 @@ pub(super) fn search(
     Ok(candidates)
 }
 
-/// Passes the candidate rows of one file to `take`, with the columns of [`StoredCandidates`]. Without a filter, every
+/// Passes the candidate rows of one file to `take`, with the columns of `StoredCandidates`. Without a filter, every
 /// row is a candidate.
 pub async fn search_file(
     load: &LoadContext,

@@ -53,7 +53,7 @@ async fn restore(
     }
     let metadata = metadata_at(&position_of(earlier, Some(head)).await?, Some(&reader.snapshot))?;
     let commit = Commit {
-        store: store,
+        store,
         base: Some(&reader.snapshot),
         metadata: Some((name, &metadata)),
         operation: DeltaOperation::Write { mode: SaveMode::Overwrite, partition_by: None, predicate: None },

@@ -62,7 +62,7 @@ pub(super) async fn commit(
         }
         let base = reader.map(|reader| &reader.snapshot);
         let commit = Commit {
-            store: store,
+            store,
             base,
             metadata: Some((name, &metadata_at(&QuarantinePosition::after(record), base)?)),
             operation: DeltaOperation::Write { mode: SaveMode::Append, partition_by: None, predicate: None },

@@ -103,7 +103,7 @@ impl TableState {
         let declared = run_log.state().map(|state| &state.declared);
         let digests = run_log.state().map(StoredDigests::of).unwrap_or_default();
         let before = stored_metadata.as_ref().map(|metadata| StoredTable {
-            metadata: metadata,
+            metadata,
             files: &files,
             declared,
             digests,

@@ -219,7 +219,7 @@ impl<'a> StoredChunks<'a> {
                 columns,
                 lines,
                 deletes: None,
-                row_errors: row_errors,
+                row_errors,
                 original,
             });
         }

@@ -122,7 +122,7 @@ impl SeenKeys {
             self.incoming = key_set(load);
         }
         let Some(reader) =
-            load.surviving_rows().filter(|_| !self.unread.is_empty() && validated.chunk.len() > 0)
+            load.surviving_rows().filter(|_| !self.unread.is_empty() && !validated.chunk.is_empty())
         else {
             return Ok(());
         };

@@ -143,7 +143,7 @@ impl<'a> Folders<'a> {
             let exclude = |rows: &_| Ok(Some(removed.quarantined.rows_in(rows, &removed.matches)));
             let (add, rows) = copy_rows(reader, &files, &sink, exclude).await?;
             let commit = Commit {
-                store: store,
+                store,
                 base: Some(&reader.snapshot),
                 metadata: None,
                 operation: DeltaOperation::Delete { predicate: None },

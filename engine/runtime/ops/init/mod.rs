@@ -24,7 +24,7 @@ const MAX_ROWS: usize = 200_000;
 /// Every value of the sample is held as text, so a wide file gets fewer rows.
 const MAX_VALUES: usize = 3_000_000;
 
-/// Settings that [`draft`] cannot infer, or might infer wrongly. Start from `DraftOptions::default()`.
+/// Settings that [`draft()`] cannot infer, or might infer wrongly. Start from `DraftOptions::default()`.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct DraftOptions {

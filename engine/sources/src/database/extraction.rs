@@ -184,7 +184,7 @@ fn full_read_warning(field: &Field) -> Diagnostic {
 
 impl ExtractionReader {
     fn message(&mut self) -> Result<Option<Message>> {
-        self.messages.as_mut().map_or(Ok(None), Prefetcher::next)
+        self.messages.as_mut().map_or(Ok(None), Prefetcher::recv)
     }
 }
 

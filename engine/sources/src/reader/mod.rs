@@ -57,7 +57,7 @@ impl ReadOptions {
     }
 }
 
-/// Cuts one file into parts. It runs under the scan's lock, so it leaves the expensive work to each [`Decode`].
+/// Cuts one file into parts. It runs under the scan's lock, so it leaves the expensive work to each `Decode`.
 pub trait Reader: Send {
     fn next(&mut self) -> Result<Option<Decode>>;
 

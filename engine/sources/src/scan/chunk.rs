@@ -30,6 +30,10 @@ impl Chunk {
     pub fn len(&self) -> usize {
         self.lines.len()
     }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
 }
 
 /// The rows of a chunk as the source sent them. It is called only for rows that may be quarantined.

@@ -4,15 +4,15 @@
 //! only serial step. Any thread then decodes a part into `Rows`, and the `ColumnMapping` turns those into a [`Chunk`].
 
 mod chunk;
+mod driver;
 mod findings;
 mod mapping;
 mod required_columns;
-mod scan;
 mod slice;
 
 pub use self::chunk::{Chunk, NoOriginal, OriginalRows};
+pub use self::driver::Scan;
 pub use self::findings::{FileRead, Findings};
 pub use self::mapping::NameReader;
 pub use self::required_columns::RequiredColumns;
-pub use self::scan::Scan;
 pub use self::slice::{ScanSplits, Slice, SplitPoints};

@@ -1,4 +1,4 @@
-//! Opens a split: decompresses a file for its format, or asks a [`BatchSource`] for its rows.
+//! Opens a split: decompresses a file for its format, or asks a `BatchSource` for its rows.
 
 use std::fs::File;
 use std::path::Path;

@@ -113,7 +113,7 @@ pub struct Download {
 impl Read for Download {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.piece.is_empty() {
-            let Some(piece) = self.pieces.next().map_err(io::Error::other)? else { return Ok(0) };
+            let Some(piece) = self.pieces.recv().map_err(io::Error::other)? else { return Ok(0) };
             self.piece = piece;
         }
         let count = buffer.len().min(self.piece.len());

@@ -178,7 +178,7 @@ pub fn rules(plan: &Plan) -> Vec<Rule> {
     rules
 }
 
-/// Returns the column that a [`Rule`] label names, if the rule is a column's expression or format.
+/// Returns the column that a `Rule` label names, if the rule is a column's expression or format.
 pub fn column_of(label: &str) -> Option<&str> {
     label
         .strip_prefix("the expression of `")

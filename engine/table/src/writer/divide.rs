@@ -11,7 +11,7 @@ use ingestia_common::workers::Cursor;
 use parking_lot::Mutex;
 
 use super::sink::Sink;
-use super::writer;
+use super::worker;
 
 const SAMPLE_ROWS: usize = 16_384;
 
@@ -27,10 +27,10 @@ pub(super) fn divide(sink: &Sink, mut handles: Vec<SpillHandle>) -> Result<Vec<V
     let resources = &sink.resources;
     let parts = Mutex::new(BTreeMap::<u32, Vec<SpillHandle>>::new());
     let put = |batch: RecordBatch| {
-        let (order, runs) = writer::sort(&cut.parts(sink, &batch)?, 2 * MAX_PARTS + 1);
+        let (order, runs) = worker::sort(&cut.parts(sink, &batch)?, 2 * MAX_PARTS + 1);
         runs.into_iter().try_for_each(|(part, rows)| {
             let handle =
-                resources.spill_buffer.put(&writer::pick(&batch, &order.slice(rows.start, rows.len()))?)?;
+                resources.spill_buffer.put(&worker::pick(&batch, &order.slice(rows.start, rows.len()))?)?;
             parts.lock().entry(part).or_default().push(handle);
             Result::<()>::Ok(())
         })
@@ -64,7 +64,7 @@ impl Cut {
         let samples = sink.resources.workers.each(handles.len(), async |at| {
             let batch = sink.resources.spill_buffer.get(&handles[at])?;
             let ids = sink.partitions.partitioner().ids(batch.columns(), batch.num_rows())?;
-            let (_, runs) = writer::sort(&ids, sink.partitions.len());
+            let (_, runs) = worker::sort(&ids, sink.partitions.len());
             runs.into_iter().for_each(|(id, rows)| *counts.lock().entry(id).or_default() += rows.len());
             let columns: Vec<_> = z_order.iter().map(|&column| batch.column(column).clone()).collect();
             let sample = pick(&columns, (0..ids.len() as u32).step_by((rows / SAMPLE_ROWS).max(1)))?;

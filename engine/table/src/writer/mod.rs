@@ -11,11 +11,11 @@ mod format;
 mod partition;
 mod sink;
 mod stats;
-mod writer;
+mod worker;
 mod zorder;
 
 pub use self::format::target_file_size;
 pub use self::partition::Partitions;
 pub use self::sink::{Sink, is_ours};
-pub use self::writer::Writer;
+pub use self::worker::Writer;
 pub use self::zorder::cube_of;

@@ -37,6 +37,10 @@ impl Partitions {
         self.known.lock().len()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     pub fn values(&self, id: u32) -> Values {
         self.known.lock()[id as usize].clone()
     }

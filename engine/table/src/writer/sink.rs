@@ -26,7 +26,7 @@ use uuid::Uuid;
 use super::file::{OpenFile, RowGroup};
 use super::format::{Format, target_file_size};
 use super::partition::Partitions;
-use super::writer::{Run, Writer};
+use super::worker::{Run, Writer};
 use super::{stats, zorder};
 use crate::delta::{PartitionField, Staging, TableMetadata, TableStore};
 use crate::schema::Layout;

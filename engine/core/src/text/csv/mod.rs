@@ -1,6 +1,6 @@
 //! Splits CSV and other delimited text into records and fields.
 //!
-//! A reader calls [`cut`] to split its input at a record boundary, and then any thread can parse that part into
+//! A reader calls [`cut()`] to split its input at a record boundary, and then any thread can parse that part into
 //! [`Records`]. Both steps use the same scanner and [`Dialect`], so they cannot disagree about where a record ends.
 
 mod cut;

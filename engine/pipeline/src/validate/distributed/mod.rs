@@ -32,7 +32,7 @@ const CAUSES: [Cause; 3] =
 pub struct KeyFailures {
     /// A row's number in the task, the check's index, and an index into [`CAUSES`].
     failures: RangePartitioned<3>,
-    /// The [`ScanChecksum`] of the rows that the failures refer to.
+    /// The `ScanChecksum` of the rows that the failures refer to.
     pub checksum: (u64, u64),
 }
 

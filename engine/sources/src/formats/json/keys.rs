@@ -123,7 +123,7 @@ impl<'a> Keys<'a> {
 }
 
 /// Returns the value at a folded, dotted path. Everything below NULL is NULL. An array or a scalar on the path gives
-/// `Kind::OnPath`, so that its data is not dropped silently.
+/// `Kind::NonObjectParent`, so that its data is not dropped silently.
 fn value_at_path<'a>(value: Cell<'a>, path: &str) -> Option<Cell<'a>> {
     if value.kind == Kind::Null {
         return Some(value);

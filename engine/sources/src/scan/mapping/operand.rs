@@ -16,7 +16,7 @@ pub(super) struct Operand {
     pub fields: Vec<String>,
 }
 
-/// An operand's value in one record. Its kind is [`Kind::OnPath`] if the path runs into a scalar.
+/// An operand's value in one record. Its kind is [`Kind::NonObjectParent`] if the path runs into a scalar.
 pub(super) struct Value<'a> {
     pub kind: Kind,
     text: Cow<'a, str>,
