@@ -40,7 +40,8 @@ def report(tmp_path_factory):
         FILE: [("Oslo", MARKUP[0]), ("Bern", MARKUP[1]), ("Riga", MARKUP[1]), ("Lima", "b")],
     }
     for name, rows in deliveries.items():
-        lines = [",".join([city, *padding, code]) for city, code in [("city", "code"), *rows]]
+        lines = [",".join(["city", *padding, "code"])]
+        lines += [",".join([city, *["some filler"] * len(padding), code]) for city, code in rows]
         (root / "in" / name).write_text("\n".join(lines) + "\n")
         subprocess.run(
             [BINARY, "apply", "t.json", "--lake", "lake", "--report", "r.html"], cwd=root, check=True
