@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
 
 use crate::args::Common;
@@ -17,7 +18,11 @@ pub fn start(common: &Common) {
         1 => LevelFilter::INFO,
         _ => LevelFilter::DEBUG,
     };
-    let lines = tracing_subscriber::fmt::layer().log_internal_errors(false).with_writer(|| RedactingWriter);
+    // Each step of a run is a span, and is logged with its time when it ends.
+    let lines = tracing_subscriber::fmt::layer()
+        .with_span_events(FmtSpan::CLOSE)
+        .log_internal_errors(false)
+        .with_writer(|| RedactingWriter);
     let lines = if io::stderr().is_terminal() { lines } else { lines.with_ansi(false) };
     let ballista = if common.verbose > 1 { LevelFilter::INFO } else { LevelFilter::OFF };
     let targets = Targets::new().with_target("ingestia", level).with_target("ballista", ballista);

@@ -287,9 +287,9 @@ impl Run {
         };
         let (failed, diagnostics) = match cluster {
             Some(cluster) if validate::needs_backfill(load, &table_state.evolution.backfill) => {
-                cluster.check_stored().await?
+                cluster.run_backfill_checks().await?
             }
-            _ => validate::check_stored(load, &table_state.evolution.backfill)?,
+            _ => validate::run_backfill_checks(load, &table_state.evolution.backfill)?,
         };
         if diagnostics.iter().any(Diagnostic::is_error) {
             outcome.rules = failed;
@@ -459,6 +459,6 @@ impl Run {
 
 /// Builds the warning for post-commit work that failed and is left to the next run.
 fn deferred_warning(what: &str, cause: &Error) -> Diagnostic {
-    Diagnostic::warning(Code::PutOff, format!("the run committed, but {what}: {}", cause.first_message()))
+    Diagnostic::warning(Code::Deferred, format!("the run committed, but {what}: {}", cause.first_message()))
         .with_help("the next run completes this")
 }

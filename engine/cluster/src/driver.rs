@@ -78,8 +78,8 @@ impl<'a> Driver<'a> {
         self.staging.discard().await;
     }
 
-    /// Runs `validate::check_stored` on an executor.
-    pub async fn check_stored(&self) -> Result<(Vec<RuleResult>, Vec<Diagnostic>)> {
+    /// Runs `validate::run_backfill_checks` on an executor.
+    pub async fn run_backfill_checks(&self) -> Result<(Vec<RuleResult>, Vec<Diagnostic>)> {
         self.submit(vec![ScanSplits::all(0)], SurveyOptions::default(), &[Step::CheckStored])
             .await?
             .only(MessageKind::StoredCheckResult)

@@ -33,7 +33,7 @@ use crate::write::WriteStage;
 pub struct Pipeline {
     load: Arc<LoadContext>,
     state: Arc<MergeState>,
-    pub check: Arc<ValidateStage>,
+    pub validate: Arc<ValidateStage>,
     merge: Option<Arc<MergeStage>>,
     rewrite: Option<Arc<RewriteStage>>,
     plan: Arc<dyn ExecutionPlan>,
@@ -49,12 +49,12 @@ pub struct StagedChanges {
     pub change_feed: Vec<Add>,
     pub tombstones: Vec<String>,
     /// Whether the run adds a tombstone that the table did not have yet.
-    pub deletes_anew: bool,
+    pub adds_tombstone: bool,
     pub quarantine: QuarantineStep,
     /// The key log files, by input index.
-    pub traces: BTreeMap<usize, Vec<String>>,
-    /// See [`crate::validate::ValidationResult::objection`].
-    pub objection: Option<SerializedError>,
+    pub key_logs: BTreeMap<usize, Vec<String>>,
+    /// See [`crate::validate::ValidationResult::deferred_rejection`].
+    pub deferred_rejection: Option<SerializedError>,
     pub observed: InputObservations,
     /// The next watermark of a database that is read in increments.
     pub watermark: Option<Watermark>,
@@ -62,7 +62,7 @@ pub struct StagedChanges {
 
 impl StagedChanges {
     pub fn key_log_files_of(&self, input: usize) -> Vec<String> {
-        self.traces.get(&input).cloned().unwrap_or_default()
+        self.key_logs.get(&input).cloned().unwrap_or_default()
     }
 }
 
@@ -73,7 +73,7 @@ pub struct WriteOutput {
     /// The merge's result. Without a merge, it holds the effects of the rewrite stage.
     pub merged: MergeResult,
     /// The key log files, each with its input index.
-    traces: Vec<(usize, String)>,
+    key_logs: Vec<(usize, String)>,
 }
 
 /// The output of one task of a distributed run.
@@ -121,17 +121,17 @@ impl Pipeline {
             (_, Some(_)) => NextStage::Rewrite,
             _ => NextStage::Write,
         };
-        let check = Arc::new(ValidateStage::new(load.clone(), state, next, on_progress));
+        let validate = Arc::new(ValidateStage::new(load.clone(), state, next, on_progress));
         let write = Arc::new(WriteStage::new(load.sink(load.table.layout.clone())));
         let later: [Option<Arc<dyn Stage>>; 3] =
             [merge.clone().map(|stage| stage as _), rewrite.clone().map(|stage| stage as _), Some(write)];
         let workers = &load.run.resources.workers;
-        let scan = StageExec::node(check.clone(), None, workers);
+        let scan = StageExec::node(validate.clone(), None, workers);
         let plan = later
             .into_iter()
             .flatten()
             .fold(scan, |input, stage| StageExec::node(stage, Some(input), workers));
-        Self { load: load.clone(), state: merge_state, check, merge, rewrite, plan }
+        Self { load: load.clone(), state: merge_state, validate, merge, rewrite, plan }
     }
 
     pub fn explain(&self) -> String {
@@ -150,9 +150,9 @@ impl Pipeline {
     /// Runs the load. The counts in `outcome` are filled in even if the run is rejected.
     pub async fn run(&self, outcome: &mut Outcome) -> Result<StagedChanges> {
         let driven = drive(&self.plan, &self.load.run.resources);
-        let totals = self.report(outcome);
+        let totals = self.record_totals(outcome);
         let written = self.written(&driven?).await?;
-        let passed = self.check.passed().ok_or_else(|| Error::internal("the checks did not conclude"))?;
+        let passed = self.validate.passed().ok_or_else(|| Error::internal("the checks did not conclude"))?;
         self.finalize(&totals, passed, written, outcome).await
     }
 
@@ -161,11 +161,11 @@ impl Pipeline {
         let mut done = TaskOutput::default();
         match drive(&self.plan, &self.load.run.resources) {
             Ok(driven) => done.written = self.written(&driven).await?,
-            Err(error) if error.has_code(Code::Doomed) => {}
+            Err(error) if error.has_code(Code::TaskAborted) => {}
             Err(error) if error.kind() == ErrorKind::Rejected => done.rejection = Some(error.into()),
             Err(error) => return Err(error),
         }
-        Ok(TaskOutput { counted: Some(self.check.task_stats().await?), ..done })
+        Ok(TaskOutput { counted: Some(self.validate.task_stats().await?), ..done })
     }
 
     /// The distributed counterpart of [`Self::run`]: combines the outputs of all tasks. The tasks that read the source
@@ -181,11 +181,11 @@ impl Pipeline {
         for (done, sequence) in tasks.zip(0..) {
             let done = done?;
             if let Some(counted) = done.counted {
-                quarantine.extend(self.check.absorb(sequence, counted).await?);
+                quarantine.extend(self.validate.absorb(sequence, counted).await?);
             }
             written.add.extend(done.written.add);
             written.merged.absorb(done.written.merged);
-            written.traces.extend(done.written.traces);
+            written.key_logs.extend(done.written.key_logs);
             // A single process would have stopped reading here.
             rejection = done.rejection;
             if rejection.is_some() {
@@ -194,22 +194,22 @@ impl Pipeline {
         }
         let passed = match rejection {
             Some(rejection) => Err(rejection.into()),
-            None => self.check.combine_tasks(quarantine).await,
+            None => self.validate.combine_tasks(quarantine).await,
         };
-        self.finalize(&self.report(outcome), &passed?, written, outcome).await
+        self.finalize(&self.record_totals(outcome), &passed?, written, outcome).await
     }
 
     /// The number of rows that an increment filtered out because an earlier run had processed them.
-    fn known(&self) -> u64 {
+    fn already_loaded_rows(&self) -> u64 {
         self.state.increment.as_ref().map_or(0, |increment| increment.known())
     }
 
-    fn report(&self, outcome: &mut Outcome) -> Totals {
-        let totals = self.check.totals();
+    fn record_totals(&self, outcome: &mut Outcome) -> Totals {
+        let totals = self.validate.totals();
         let inputs = self.load.inputs.iter();
-        outcome.rows.read = totals.read.values().sum::<u64>() + self.known();
+        outcome.rows.read = totals.read.values().sum::<u64>() + self.already_loaded_rows();
         outcome.files = totals.files(inputs.map(|input| (&*input.file.identity, &*input.batch_id)));
-        outcome.files.iter_mut().for_each(|extract| extract.rows += self.known());
+        outcome.files.iter_mut().for_each(|extract| extract.rows += self.already_loaded_rows());
         outcome.rules.clone_from(&totals.rules);
         totals
     }
@@ -217,7 +217,7 @@ impl Pipeline {
     async fn written(&self, driven: &[RecordBatch]) -> Result<WriteOutput> {
         let mut written = WriteOutput { add: WriteStage::actions(driven)?, ..WriteOutput::default() };
         if let Some((stage, merged)) = self.merge.as_ref().and_then(|stage| Some((stage, stage.merged()?))) {
-            written.traces = stage.write_key_log().await?;
+            written.key_logs = stage.write_key_log().await?;
             written.merged = merged.clone();
         }
         if let Some(stage) = &self.rewrite {
@@ -233,7 +233,7 @@ impl Pipeline {
         written: WriteOutput,
         outcome: &mut Outcome,
     ) -> Result<StagedChanges> {
-        let (load, WriteOutput { add, mut merged, traces, .. }) = (&self.load, written);
+        let (load, WriteOutput { add, mut merged, key_logs, .. }) = (&self.load, written);
         outcome.diagnostics.extend_from_slice(&passed.warnings);
         if self.merge.is_none() {
             (merged.rows.inserted, merged.tombstones) =
@@ -248,21 +248,22 @@ impl Pipeline {
             remove: merged.effects.touched,
             change_feed: merged.change_feed,
             tombstones: merged.tombstones,
-            deletes_anew: merged.deletes_anew,
+            adds_tombstone: merged.adds_tombstone,
             observed: merged.observed,
             quarantine: step_of(load, &passed.files, passed.quarantine.clone()),
-            objection: passed.objection.clone().map(SerializedError::from),
+            deferred_rejection: passed.deferred_rejection.clone().map(SerializedError::from),
             ..StagedChanges::default()
         };
-        traces.into_iter().for_each(|(input, file)| staged.traces.entry(input).or_default().push(file));
+        key_logs.into_iter().for_each(|(input, file)| staged.key_logs.entry(input).or_default().push(file));
         let mut rows = merged.rows;
         (rows.read, rows.quarantined, rows.skipped) = (outcome.rows.read, totals.quarantined, totals.skipped);
-        (rows.unchanged, rows.removed) = (rows.unchanged + self.known(), merged.effects.removed);
+        (rows.unchanged, rows.removed) =
+            (rows.unchanged + self.already_loaded_rows(), merged.effects.removed);
         check_row_counts(&rows, merged.effects.carried, &staged)?;
         outcome.rows = rows;
         if let Some(increment) = &self.state.increment {
             staged.watermark = Some(increment.conclude(load).await?);
-            staged.traces.entry(0).or_default().extend(increment.log_skipped(load).await?);
+            staged.key_logs.entry(0).or_default().extend(increment.log_skipped(load).await?);
         }
         Ok(staged)
     }

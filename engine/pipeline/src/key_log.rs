@@ -100,8 +100,8 @@ impl<'a> KeyLog<'a> {
         let mut files = vec![Vec::new(); records.len()];
         let mut seen = HashSet::new();
         for (run, record) in records.iter().enumerate().rev() {
-            for batch in &record.state.batches {
-                let own = batch.traces.iter().filter(|file| seen.insert(*file));
+            for batch in &record.state.loaded_files {
+                let own = batch.key_logs.iter().filter(|file| seen.insert(*file));
                 files[run].extend(own.map(|file| (batch.own_id(), file.as_str())));
             }
         }

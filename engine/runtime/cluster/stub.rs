@@ -53,7 +53,7 @@ impl Driver<'_> {
     /// # Errors
     ///
     /// Never fails. The signature matches the real driver's.
-    pub async fn check_stored(&self) -> Result<(Vec<RuleResult>, Vec<Diagnostic>)> {
+    pub async fn run_backfill_checks(&self) -> Result<(Vec<RuleResult>, Vec<Diagnostic>)> {
         match self.0 {}
     }
 

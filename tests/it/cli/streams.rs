@@ -15,6 +15,15 @@ fn quiet_prints_only_problems_and_verbose_keeps_json_valid() {
 }
 
 #[test]
+fn verbose_logs_each_step_and_then_each_node() {
+    let steps = project("1,a\n").run(&["apply", "d", "-v"]).exits(0);
+    let steps = steps.says(":open:").says(":prepare:").says(":commit{version=0}").says("time.busy=");
+    assert!(!steps.text().contains("CheckedScanExec"));
+    project("1,a\n").run(&["apply", "d", "-vv"]).exits(0).says("CheckedScanExec");
+    assert!(!project("1,a\n").run(&["apply", "d"]).exits(0).text().contains("time.busy="));
+}
+
+#[test]
 fn colour_is_for_terminals_and_obeys_no_color() {
     let sandbox = project("1,a\n");
     let coloured = |env: &[(&str, &str)]| {

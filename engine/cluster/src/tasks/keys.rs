@@ -34,7 +34,7 @@ impl Task {
         let searches = Step::chain(&load).contains(&Step::Search);
         let pipeline = Pipeline::of_task(&load, self.state.clone(), None);
         let mut ranges = None::<Ranges>;
-        let read = pipeline.check.read_keys((self.index as u64) << ROW_BITS, |key_batch| {
+        let read = pipeline.validate.read_keys((self.index as u64) << ROW_BITS, |key_batch| {
             if shared.is_empty() {
                 return shuffle
                     .add(key_batch.rows.columns(), std::iter::repeat_n(0, key_batch.rows.num_rows()));

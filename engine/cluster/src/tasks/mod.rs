@@ -124,7 +124,7 @@ impl Task {
             Step::Preflight => self.preflight(executor, is_first).await,
             Step::Survey => self.survey(),
             Step::CheckStored => {
-                let result = validate::check_stored(&self.load, &self.table_state.evolution.backfill)?;
+                let result = validate::run_backfill_checks(&self.load, &self.table_state.evolution.backfill)?;
                 self.sender.report(Step::Driver, MessageKind::StoredCheckResult, &result)
             }
             Step::Load => self.load().await,

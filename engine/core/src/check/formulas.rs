@@ -135,15 +135,8 @@ fn cast_error(result: Option<&DataType>, declared: Option<&DataType>, at: Cursor
     })
 }
 
-fn formula(column: &Column) -> Option<&Formula> {
-    match &column.value {
-        Value::Computed(formula) => Some(formula),
-        Value::Read => None,
-    }
-}
-
 fn cycles(columns: &Columns) -> Vec<Diagnostic> {
-    let reads = |column| formula(column).map_or_else(Vec::new, |formula| formula.columns.clone());
+    let reads = |column: &Column| column.formula().map_or_else(Vec::new, |formula| formula.columns.clone());
     let needs: Vec<_> = columns.all.iter().map(|column| reads(&column.planned)).collect();
     let report = |cycle: Vec<usize>| {
         let names: Vec<_> =

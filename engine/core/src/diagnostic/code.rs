@@ -64,7 +64,7 @@ codes! {
         "The database offers no TLS, so rows travel as plain text.",
     DatabaseUnreachable = "database_unreachable": "The database cannot be reached.",
     DictionaryFile = "dictionary_file": "`discover` cannot write a dictionary.",
-    Doomed = "doomed": "Ends one task of a distributed run that will be rejected. Users do not see it.",
+    TaskAborted = "doomed": "Ends one task of a distributed run that will be rejected. It appears only in an executor's log.",
     DoubtfulCells = "doubtful_cells":
         "A saved export has cells that may have been changed by a spreadsheet and not by a person.",
     DoubtfulEncoding = "doubtful_encoding": "The file looks like UTF-8, but another encoding is declared.",
@@ -205,7 +205,7 @@ codes! {
     ProposalsFile = "proposals_file": "The DataHub proposals cannot be written to that path.",
     PublishConflict = "publish_conflict": "Another `publish` is sending the same entities.",
     PublishFailed = "publish_failed": "The catalog refused an entity.",
-    PutOff = "put_off": "The run committed, but a step after the commit is left to the next run.",
+    Deferred = "put_off": "The run committed, but a step after the commit is left to the next run.",
     QuarantineGone = "quarantine_gone": "Files of quarantined rows that a run staged have been deleted.",
     QuarantineRolledBack = "quarantine_rolled_back":
         "The quarantine was taken back to the run to which its table was restored.",

@@ -36,8 +36,16 @@ pub struct Column {
 }
 
 impl Column {
+    /// The expression that computes the column, unless it is read from the source.
+    pub fn formula(&self) -> Option<&Formula> {
+        match &self.value {
+            Value::Computed(formula) => Some(formula),
+            Value::Read => None,
+        }
+    }
+
     pub fn reads_clock(&self) -> bool {
-        matches!(&self.value, Value::Computed(formula) if formula.ast.reads_clock())
+        self.formula().is_some_and(|formula| formula.ast.reads_clock())
     }
 
     /// Returns the name of the partition field derived from this column.

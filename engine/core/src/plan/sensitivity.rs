@@ -75,7 +75,8 @@ impl Plan {
     /// Returns, for each column, whether to mask it: it is sensitive, or may reveal a sensitive value or a secret.
     pub fn masked(&self) -> Vec<bool> {
         let marks = self.marks();
-        let calls_secret = |column| formula(column).is_some_and(|formula| formula.ast.reads_secret());
+        let calls_secret =
+            |column: &Column| column.formula().is_some_and(|formula| formula.ast.reads_secret());
         let mut masked: Vec<_> = self
             .columns
             .iter()
@@ -83,7 +84,7 @@ impl Plan {
             .map(|(column, mark)| mark.is_some() || calls_secret(column))
             .collect();
         // If a sensitive column is computed only from unmarked columns, those must contain the sensitive value.
-        for made in self.columns.iter().filter(|column| column.sensitive).filter_map(formula) {
+        for made in self.columns.iter().filter(|column| column.sensitive).filter_map(Column::formula) {
             if made.columns.iter().all(|&input| marks[input].is_none()) {
                 made.columns.iter().for_each(|&input| masked[input] |= !self.columns[input].declassified);
             }
@@ -166,7 +167,8 @@ impl Plan {
             }
             _ => None,
         });
-        formula(&self.columns[column])
+        self.columns[column]
+            .formula()
             .into_iter()
             .flat_map(|formula| formula.columns.iter().copied())
             .chain(referenced)
@@ -195,12 +197,8 @@ impl Plan {
     }
 }
 
-fn formula(column: &Column) -> Option<&Formula> {
-    if let Value::Computed(formula) = &column.value { Some(formula) } else { None }
-}
-
 fn sources(column: &Column) -> impl Iterator<Item = &String> {
-    column.source.all().chain(formula(column).into_iter().flat_map(|formula| &formula.source_columns))
+    column.source.all().chain(column.formula().into_iter().flat_map(|formula| &formula.source_columns))
 }
 
 /// Whether two names are equal, or one is a field of the other, as `customer.phone` is of `customer`.

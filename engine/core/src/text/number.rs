@@ -11,7 +11,8 @@ use super::plain::{PlainNumber, plain};
 /// Characters that can only be thousands separators.
 const GROUP_MARKS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
 
-const POWERS: [i128; 39] = {
+/// Every power of ten that a decimal can hold.
+pub const POWERS_OF_TEN: [i128; 39] = {
     let mut powers = [1; 39];
     let mut n = 1;
     while n < powers.len() {
@@ -90,7 +91,7 @@ impl NumberParser {
     #[inline(always)]
     pub fn scaled(&mut self, text: &str, scale: u8) -> Result<i128, CastError> {
         if let Some(PlainNumber { digits, decimals }) = plain(text.as_bytes())
-            && let Some(power) = POWERS[..=18].get(usize::from(scale).wrapping_sub(decimals))
+            && let Some(power) = POWERS_OF_TEN[..=18].get(usize::from(scale).wrapping_sub(decimals))
             && self.accepts_dot(decimals)
         {
             return Ok(i128::from(digits) * i128::from(*power as i64));
@@ -230,7 +231,7 @@ impl Parts<'_> {
     fn is_truncated(&self) -> bool {
         let padding = self.exponent.map_or(0, |exponent| i64::from(exponent) - self.fraction.len() as i64);
         let written = self.digits().skip_while(|&digit| digit == b'0').count() as i64;
-        padding > 0 && written > 0 && (12..POWERS.len() as i64).contains(&(written + padding))
+        padding > 0 && written > 0 && (12..POWERS_OF_TEN.len() as i64).contains(&(written + padding))
     }
 
     fn digits(&self) -> impl Iterator<Item = u8> {
@@ -268,7 +269,7 @@ pub fn rescale(value: i128, shift: i64) -> Result<i128, CastError> {
     if value == 0 || shift == 0 {
         return Ok(value);
     }
-    let power = usize::try_from(shift.unsigned_abs()).ok().and_then(|n| POWERS.get(n));
+    let power = usize::try_from(shift.unsigned_abs()).ok().and_then(|n| POWERS_OF_TEN.get(n));
     if shift > 0 {
         power.and_then(|power| value.checked_mul(*power)).ok_or(CastError::OutOfRange)
     } else {

@@ -3,6 +3,7 @@
 use arrow::datatypes::i256;
 use ingestia_core::expr::op::{Arithmetic, Rounding};
 use ingestia_core::expr::value::decimal_text;
+use ingestia_core::text::POWERS_OF_TEN;
 use ingestia_core::types::DataType;
 
 use crate::call::{OVERFLOW, RowResult, Stop};
@@ -14,18 +15,8 @@ pub(super) fn scale_of(data_type: &DataType) -> i32 {
     if let DataType::Decimal { scale, .. } = data_type { (*scale).into() } else { 0 }
 }
 
-const POWERS: [i128; 39] = {
-    let mut powers = [1; 39];
-    let mut exponent = 1;
-    while exponent < powers.len() {
-        powers[exponent] = powers[exponent - 1] * 10;
-        exponent += 1;
-    }
-    powers
-};
-
 fn power(exponent: i32) -> Option<i128> {
-    POWERS.get(usize::try_from(exponent).ok()?).copied()
+    POWERS_OF_TEN.get(usize::try_from(exponent).ok()?).copied()
 }
 
 /// Multiplies by `10^places`. If `places` is negative, the dropped digits are rounded.

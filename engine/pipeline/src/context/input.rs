@@ -22,7 +22,7 @@ pub struct Input {
     /// For an upstream table's loaded file: the `_batch_id` values of its rows in that table.
     pub upstream_batches: Vec<String>,
     /// For an upstream table's loaded file: whether it replaced an earlier revision in that table.
-    pub is_replacement: bool,
+    pub replaced_upstream: bool,
     pub revision: u32,
     pub batch_id: String,
     pub novelty: Novelty,
@@ -62,7 +62,7 @@ impl Input {
             edition: None,
             checksum: None,
             upstream_batches: Vec::new(),
-            is_replacement: false,
+            replaced_upstream: false,
             revision: 0,
             batch_id: String::new(),
             novelty: Novelty::New,
@@ -104,12 +104,12 @@ impl Input {
         let other_name = |name: &String| Some(name.clone()).filter(|name| *name != self.file.identity);
         LoadedFile {
             file: self.file.identity.clone(),
-            at: other_name(&self.path),
+            moved_to: other_name(&self.path),
             sorts_as: other_name(&self.sorts_as),
             revision: self.revision,
             size: self.file.size,
             stamp: self.file.stamp.clone(),
-            seal: self.file.seal.clone(),
+            inode_stamp: self.file.inode_stamp.clone(),
             modified: self.file.modified,
             content_hash: self.edition.as_ref().unwrap_or(&content.stored).clone(),
             unpacked: content.unpacked.clone(),
@@ -126,7 +126,7 @@ impl Input {
     }
 
     /// Whether the input has the same content as `loaded`. The content is hashed only when the file's size, `stamp` and
-    /// `seal` are inconclusive.
+    /// `inode_stamp` are inconclusive.
     pub fn has_content_of(&self, loaded: &LoadedFile) -> Result<bool> {
         let file = &self.file;
         if let Some(edition) = &self.edition {
@@ -140,7 +140,7 @@ impl Input {
         if !file.repeatable() {
             return Ok(false);
         }
-        if (file.size, &file.stamp, &file.seal) == (loaded.size, &loaded.stamp, &loaded.seal) {
+        if (file.size, &file.stamp, &file.inode_stamp) == (loaded.size, &loaded.stamp, &loaded.inode_stamp) {
             return Ok(true);
         }
         let may_be = file.size == loaded.size || loaded.unpacked.is_some() || file.is_packed()?;
@@ -151,8 +151,8 @@ impl Input {
     pub fn refresh(&self, loaded: &LoadedFile) -> LoadedFile {
         let file = &self.file;
         let mut loaded_file = loaded.clone();
-        (loaded_file.size, loaded_file.stamp, loaded_file.seal) =
-            (file.size, file.stamp.clone(), file.seal.clone());
+        (loaded_file.size, loaded_file.stamp, loaded_file.inode_stamp) =
+            (file.size, file.stamp.clone(), file.inode_stamp.clone());
         loaded_file.modified = loaded.modified.or(file.modified);
         loaded_file.unpacked = loaded_file.unpacked.or_else(|| file.known_content()?.unpacked.clone());
         loaded_file.checksum = loaded_file.checksum.or_else(|| Some(self.checksum?.to_string()));

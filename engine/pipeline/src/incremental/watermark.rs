@@ -29,7 +29,7 @@ pub async fn withholding(
 pub fn is_retry_due(watermark: &Watermark, plan: &Plan, load: &LoadContext, has_written: bool) -> bool {
     let is_self_reference = |check: &Check| matches!(&check.test, Test::ForeignKey { table, .. } if *table == load.table.plan.table);
     let has_new_parents = has_written && load.table.plan.checks.iter().any(is_self_reference);
-    load.has_open_rows && (has_new_parents || watermark.standing != validation_hash(plan, load))
+    load.has_open_rows && (has_new_parents || watermark.validation_hash != validation_hash(plan, load))
 }
 
 /// Rows that were quarantined before a column was added lack that column. If a replay has released such rows, this

@@ -113,7 +113,7 @@ pub struct MergeResult {
     pub change_feed: Vec<Add>,
     pub tombstones: Vec<String>,
     /// Whether the merge adds a tombstone that the table did not have yet.
-    pub deletes_anew: bool,
+    pub adds_tombstone: bool,
     pub observed: InputObservations,
 }
 
@@ -137,7 +137,7 @@ impl MergeResult {
         Ok(Self {
             effects: RewriteEffects { removed: resolved.removed, ..RewriteEffects::default() },
             observed: resolved.observed.clone(),
-            deletes_anew: state.tombstones.lacks_any(keys, versions)?,
+            adds_tombstone: state.tombstones.lacks_any(keys, versions)?,
             tombstones: earlier.extend(&load.table.store, &load.run.staging, keys, versions).await?,
             ..Self::default()
         })
@@ -152,7 +152,7 @@ impl MergeResult {
         self.effects.absorb(other.effects);
         self.change_feed.extend(other.change_feed);
         self.tombstones.extend(other.tombstones);
-        self.deletes_anew |= other.deletes_anew;
+        self.adds_tombstone |= other.adds_tombstone;
         self.observed.absorb(other.observed);
     }
 }

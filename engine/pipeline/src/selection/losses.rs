@@ -42,7 +42,7 @@ pub fn add_to_changes(losses: &[Diagnostic], changes: &mut Vec<Change>) {
 }
 
 /// Returns the losses of a rebuild, or of a table's first overwrite, that are evident from the run records.
-pub(super) fn before_reading(
+pub(super) fn loss_before_reading(
     table_state: &TableState,
     loaded: &LoadedFiles,
     pending: &PendingInputs,
@@ -157,7 +157,7 @@ fn of_file(
 
 /// Returns the loss that is known once the source is read: the keys that a database or a query produced before, and no
 /// longer has. `staged` is None if this process cannot read the staged files.
-pub async fn after_reading(
+pub async fn loss_after_reading(
     table_state: &TableState,
     load: &LoadContext,
     staged: Option<&StagedChanges>,
@@ -192,7 +192,7 @@ pub async fn after_reading(
 }
 
 /// Returns the loss of scd2 history when a mirrored source has gone back to older versions without a repair.
-pub fn of_history(load: &LoadContext, staged: &StagedChanges) -> Option<Diagnostic> {
+pub fn history_loss(load: &LoadContext, staged: &StagedChanges) -> Option<Diagnostic> {
     let input = load.inputs.first()?;
     let lost = staged.observed.withdrawn;
     let message = format!(

@@ -28,10 +28,10 @@ use ingestia_table::run_log::{LoadedFile, Removal};
 use ingestia_table::schema::BATCH_ID;
 use xxhash_rust::xxh3::xxh3_128;
 
-pub use self::losses::{add_to_changes, after_reading, of_history};
-pub use self::ordering::{check_doubts, explain};
+pub use self::losses::{add_to_changes, history_loss, loss_after_reading};
+pub use self::ordering::{check_order, reword_order_error};
 pub use self::pending::PendingInputs;
-pub use self::snapshots::reconsider;
+pub use self::snapshots::reorder_snapshots;
 pub use self::upstream_quarantine::add_quarantined_keys;
 use crate::context::Input;
 use crate::source::{self, Listing, LoadedFiles, source_of};
@@ -53,10 +53,10 @@ pub async fn select<'a>(
         return Err(Error::usage(Diagnostic::error(Code::NoControlColumns, message).with_help(help)));
     }
     if !layers::needs_rebuild(table_state, &listing)? {
-        let is_of_batches = listing.upstream.is_some() && !table_state.rebuilding;
+        let reads_upstream_append = listing.upstream.is_some() && !table_state.rebuilding;
         let pending = choose(table_state, listing, parents, resources, config)?;
         // A load from scratch would keep an old snapshot's rows for the keys whose later rows are quarantined.
-        if !is_of_batches || !pending.inputs.iter().any(|input| input.role.is_old) {
+        if !reads_upstream_append || !pending.inputs.iter().any(|input| input.role.is_old) {
             return Ok((Cow::Borrowed(table_state), pending));
         }
     }
@@ -86,8 +86,8 @@ fn choose(
     let overwrites = plan.write_mode == WriteMode::Overwrite;
     let same = resources.workers.each(inputs.len(), async |at| loaded.same_as(&inputs[at], !overwrites))?;
     let listed: Vec<_> = inputs.into_iter().zip(same).collect();
-    let mut pending = PendingInputs::new(table_state, &loaded_files, basis(plan, &listed, parents));
-    pending.is_worth_noting = !moved.is_empty() || (was_audited && upstream != pending.upstream);
+    let mut pending = PendingInputs::new(table_state, &loaded_files, input_hash(plan, &listed, parents));
+    pending.needs_note = !moved.is_empty() || (was_audited && upstream != pending.upstream);
     (pending.moved, pending.upstream) = (moved, upstream.or(pending.upstream));
     pending.suspect_runs = suspect_runs.or_else(|| runs_taken_back(plan, &loaded, &listed));
     let withdrawn = listed.iter().filter(|(input, _)| input.withdrawn);
@@ -100,7 +100,7 @@ fn choose(
     }
     pending.filter_duplicates(table_state, &loaded)?;
     if table_state.rebuilding || table_state.evolution.starts_overwriting {
-        pending.losses.extend(losses::before_reading(table_state, &loaded, &pending, resources)?);
+        pending.losses.extend(losses::loss_before_reading(table_state, &loaded, &pending, resources)?);
     }
     ordering::arrange(&mut pending, table_state, &loaded, config)?;
     Ok(pending)
@@ -130,17 +130,19 @@ fn select_changes(
     listed: ListedInputs,
 ) -> Result<()> {
     let plan = table_state.plan();
-    let is_settled = table_state.run_log.state().is_some_and(|state| state.basis == pending.basis)
-        && !table_state.evolution.needs_commit;
-    let has_news = listed.iter().any(|(_, same)| same.is_none());
-    let reloads = plan.write_mode == WriteMode::Overwrite && (!is_settled || has_news || plan.reads_clock());
+    let is_up_to_date =
+        table_state.run_log.state().is_some_and(|state| state.input_hash == pending.input_hash)
+            && !table_state.evolution.needs_commit;
+    let has_new_content = listed.iter().any(|(_, same)| same.is_none());
+    let reloads =
+        plan.write_mode == WriteMode::Overwrite && (!is_up_to_date || has_new_content || plan.reads_clock());
     let reverted = || {
         listed
             .iter()
             .filter_map(|(_, same)| *same)
             .filter(|loaded_file| loaded_file.gone == Some(Removal::Reverted))
     };
-    if reloads && !has_news && reverted().next().is_some() {
+    if reloads && !has_new_content && reverted().next().is_some() {
         let message = "this file was reverted, so the table is not overwritten until some file changes";
         pending.warnings.extend(reverted().map(|loaded_file| reverted_file(loaded_file, message)));
         return Ok(());
@@ -148,7 +150,7 @@ fn select_changes(
     let vacated = vacated_positions(loaded, &pending.withdrawn);
     let mut refused = regrouped_sheets(plan, loaded, &listed);
     for (mut input, same) in listed {
-        if input.is_replacement {
+        if input.replaced_upstream {
             input.in_place_of = vacated.get(input.sorts_as.as_str()).cloned();
         }
         match same {
@@ -165,7 +167,7 @@ fn select_changes(
                 let now = input.refresh(loaded_file);
                 // Format version 1 identified a compressed file by its compressed bytes, which are gone once it is
                 // decompressed.
-                pending.is_worth_noting |= now.unpacked != loaded_file.unpacked;
+                pending.needs_note |= now.unpacked != loaded_file.unpacked;
                 pending.restated.extend(Some(now).filter(|now| now != loaded_file));
             }
             None => refused.extend(add_input(pending, table_state, loaded, input)?),
@@ -255,9 +257,9 @@ fn add_input(
         _ => {}
     }
     let revisions = loaded.revisions(&input.path);
-    let is_only_one = policy == Some(OnChangedFile::Replace)
+    let takes_earlier_position = policy == Some(OnChangedFile::Replace)
         || (earlier.is_empty() && revisions.iter().any(|loaded_file| loaded_file.gone.is_some()));
-    if let Some(last) = revisions.last().filter(|_| is_only_one) {
+    if let Some(last) = revisions.last().filter(|_| takes_earlier_position) {
         input.in_place_of = Some(last.first_revision_id());
         input.replaces = !loaded.shares_name(&input);
     }
@@ -296,7 +298,7 @@ fn changed(input: &Input) -> Diagnostic {
 
 /// Hashes what an overwrite's result depends on, besides the files' content. A file counts by the name that it was
 /// loaded under, so that a move changes nothing.
-fn basis(plan: &Plan, listed: &ListedInputs, parents: &BTreeMap<TableRef, Snapshot>) -> String {
+fn input_hash(plan: &Plan, listed: &ListedInputs, parents: &BTreeMap<TableRef, Snapshot>) -> String {
     let name = |(input, same): &(Input, Option<&LoadedFile>)| {
         same.map_or(&input.path, |loaded_file| &loaded_file.file).clone()
     };

@@ -301,5 +301,5 @@ fn times_of(loaded_file: &LoadedFile) -> impl Iterator<Item = i64> {
     loaded_file
         .modified
         .into_iter()
-        .chain(loaded_file.seal.as_ref().and_then(|_| loaded_file.stamp.parse().ok()))
+        .chain(loaded_file.inode_stamp.as_ref().and_then(|_| loaded_file.stamp.parse().ok()))
 }

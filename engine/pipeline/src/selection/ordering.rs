@@ -44,10 +44,12 @@ pub(super) fn arrange(
     if !plan.write_mode.upserts() || inputs.is_empty() {
         return Ok(());
     }
-    let standing = if table_state.rebuilding { &[] } else { loaded.files };
-    let ranks = LoadOrder::new(standing, order);
-    let live: Vec<_> =
-        standing.iter().filter(|loaded_file| losses::counts(plan, loaded_file) && !loaded_file.old).collect();
+    let validation_hash = if table_state.rebuilding { &[] } else { loaded.files };
+    let ranks = LoadOrder::new(validation_hash, order);
+    let live: Vec<_> = validation_hash
+        .iter()
+        .filter(|loaded_file| losses::counts(plan, loaded_file) && !loaded_file.old)
+        .collect();
     let last = live.iter().filter_map(|loaded_file| ranks.of_batch(&loaded_file.own_id())).max();
     let moved: HashMap<_, _> = pending.moved.iter().map(|moved| (&moved.from, &moved.to)).collect();
     let rotated = rotated(inputs);
@@ -104,7 +106,7 @@ fn rotated(inputs: &[Input]) -> HashSet<usize> {
 }
 
 /// Rejects a run without `source.order` whose result depends on which of two files is the newer.
-pub fn check_doubts(
+pub fn check_order(
     table_state: &TableState,
     load: &LoadContext,
     staged: &StagedChanges,
@@ -139,7 +141,7 @@ pub fn check_doubts(
 
 /// Rewords an `order_unknown` error for a changed file. If the run log cannot show whether that file undoes a later
 /// one, `source.order` settles it too.
-pub fn explain(error: Error, table_state: &TableState, inputs: &[Input]) -> Error {
+pub fn reword_order_error(error: Error, table_state: &TableState, inputs: &[Input]) -> Error {
     match inputs.iter().find(|input| input.role.is_contested) {
         Some(input) if error.has_code(Code::OrderUnknown) => undoing(table_state, input, "may"),
         _ => error,

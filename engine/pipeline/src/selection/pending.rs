@@ -27,7 +27,7 @@ pub struct PendingInputs {
     /// The paths of the loaded files that the upstream table has withdrawn. Dropping their rows needs no `--migrate`.
     pub withdrawn: HashSet<String>,
     /// Whether the listing's findings are recorded even if there is nothing to load.
-    pub is_worth_noting: bool,
+    pub needs_note: bool,
     pub upstream: Option<UpstreamMark>,
     /// If the source was repaired: the earlier runs whose rows the repair has put in doubt.
     pub suspect_runs: Option<Vec<String>>,
@@ -35,7 +35,7 @@ pub struct PendingInputs {
     pub losses: Vec<Diagnostic>,
     pub load_order: LoadOrder,
     pub latest: super::snapshots::LatestSnapshot,
-    pub basis: String,
+    pub input_hash: String,
     pub warnings: Vec<Diagnostic>,
     /// In an append: the content hashes that must not load twice, each with the path of the file that has it.
     originals: Option<HashMap<String, String>>,
@@ -43,7 +43,7 @@ pub struct PendingInputs {
 
 impl PendingInputs {
     /// `loaded_files` are the run log's files, as updated by the listing.
-    pub fn new(table_state: &TableState, loaded_files: &[LoadedFile], basis: String) -> Self {
+    pub fn new(table_state: &TableState, loaded_files: &[LoadedFile], input_hash: String) -> Self {
         let differs = |(at, loaded_file): &(usize, &LoadedFile)| {
             table_state.run_log.loaded_files.get(*at) != Some(*loaded_file)
         };
@@ -55,7 +55,7 @@ impl PendingInputs {
                 .map(|(_, loaded_file)| loaded_file.clone())
                 .collect(),
             upstream: table_state.run_log.state().and_then(|state| state.upstream.clone()),
-            basis,
+            input_hash,
             ..Self::default()
         }
     }
@@ -193,7 +193,7 @@ impl PendingInputs {
             new.push(LoadedFile {
                 run: load.run.id.clone(),
                 anonymous: !load.table.plan.control_columns,
-                traces: staged.key_log_files_of(at),
+                key_logs: staged.key_log_files_of(at),
                 snapshot_time: read.snapshot_time.clone().or(time_if_empty),
                 ..input.to_loaded_file(&read.content_hash, rows)
             });

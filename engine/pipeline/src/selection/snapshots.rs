@@ -116,7 +116,7 @@ fn put_in_order(pending: &mut PendingInputs, table_state: &TableState) -> Result
 /// Updates the inputs with what reading them has revealed. Returns true if they must be read again.
 ///
 /// `knew_times` says whether the merge had the times that were read, and not only those in the file names.
-pub fn reconsider(
+pub fn reorder_snapshots(
     pending: &mut PendingInputs,
     table_state: &TableState,
     (staged, counted): (&StagedChanges, &[FileResult]),
@@ -131,20 +131,20 @@ pub fn reconsider(
         )
     };
     let before = arrangement(&pending.inputs);
-    let mut has_news = false;
+    let mut has_new_content = false;
     for (at, input) in pending.inputs.iter_mut().enumerate().filter(|(_, input)| input.role.is_snapshot) {
         // An upstream file of which the upstream table kept no row says nothing about which keys exist.
         input.role.is_snapshot = input.upstream_batches.is_empty() || counted[at].rows > 0;
         if let Some(time) =
             staged.files[at].snapshot_time.as_ref().filter(|&time| input.role.time.as_ref() != Some(time))
         {
-            (input.role.time, has_news) = (Some(time.clone()), true);
+            (input.role.time, has_new_content) = (Some(time.clone()), true);
         }
     }
     if plan.snapshot_time.is_some() {
         put_in_order(pending, table_state)?;
     }
-    let must_close_anew = has_news && !knew_times && plan.write_mode == WriteMode::Scd2;
+    let must_close_anew = has_new_content && !knew_times && plan.write_mode == WriteMode::Scd2;
     if before != arrangement(&pending.inputs) || must_close_anew {
         return Ok(true);
     }

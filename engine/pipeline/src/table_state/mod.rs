@@ -155,11 +155,11 @@ impl TableState {
             Error::usage(Diagnostic::error(Code::NoRuns, message).with_help("check `--lake` and `--profile`"))
         })?;
         Ok(RunState {
-            batches: Vec::new(),
+            loaded_files: Vec::new(),
             complete: false,
             quarantine: QuarantineStep::default(),
             undone: Vec::new(),
-            mended: None,
+            suspect_runs: None,
             ..last.clone()
         })
     }

@@ -14,13 +14,11 @@ use ingestia_core::suggest::list;
 use ingestia_core::words::clipped;
 use ingestia_eval::{AggregateResult, Aggregator};
 
+use super::registry::SHOWN_CHARACTERS;
 use super::stats::Counts;
 use super::validated::ValidatedChunk;
 use super::validator::Subject;
 use crate::context::LoadContext;
-
-/// Longer values are truncated.
-const SHOWN_CHARACTERS: usize = 200;
 
 /// One aggregate rule, and its accumulator.
 pub struct AggregateRule {

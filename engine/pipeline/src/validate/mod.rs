@@ -44,7 +44,7 @@ use self::reading::SourceChunks;
 pub use self::references::ParentKeys;
 pub use self::state::ValidationState;
 pub use self::stats::Totals;
-pub use self::stored::{BackfillResult, check_stored, needs_backfill, validate_stored};
+pub use self::stored::{BackfillResult, needs_backfill, run_backfill_checks, validate_stored};
 use self::validated::ValidatedChunk;
 use self::validator::{Subject, Validator};
 use crate::context::LoadContext;
@@ -83,7 +83,7 @@ pub struct ValidationResult {
     pub quarantine: Vec<Add>,
     pub warnings: Vec<Diagnostic>,
     /// The error that rejects an increment, if it turns out to contain anything new.
-    pub objection: Option<Error>,
+    pub deferred_rejection: Option<Error>,
 }
 
 impl ValidateStage {
@@ -201,12 +201,12 @@ impl ValidateStage {
         if !is_idle && self.load.inputs.iter().any(|input| !input.withdrawn) {
             validator.evaluate_aggregates()?;
         }
-        let (warnings, objection) = match conclusion::conclude(validator, &files) {
+        let (warnings, deferred_rejection) = match conclusion::conclude(validator, &files) {
             // Only the merge can determine whether all these rows were merely read again.
             Err(error) if is_increment && !validator.stats.is_rejected() => (Vec::new(), Some(error)),
             verdict => (verdict?, None),
         };
-        Ok(ValidationResult { files, warnings, objection, quarantine: Vec::new() })
+        Ok(ValidationResult { files, warnings, deferred_rejection, quarantine: Vec::new() })
     }
 }
 

@@ -15,7 +15,7 @@ use serde_json::Value as Json;
 use super::validated::{Cause, Failure};
 
 /// Longer values are truncated in messages and samples. The quarantine's `_row` has them in full.
-const SHOWN_CHARACTERS: usize = 200;
+pub(super) const SHOWN_CHARACTERS: usize = 200;
 /// The limit for the other values of a sample's row.
 const ROW_CHARACTERS: usize = 80;
 const SHOWN_COLUMNS: usize = 24;

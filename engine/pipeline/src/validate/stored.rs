@@ -83,7 +83,7 @@ pub fn needs_backfill(load: &LoadContext, backfill: &BackfillChecks) -> bool {
 
 /// Runs a load's backfill checks. Returns the checks that stored rows fail, and a diagnostic for each, which is an
 /// error unless the check only warns.
-pub fn check_stored(
+pub fn run_backfill_checks(
     load: &LoadContext,
     backfill: &BackfillChecks,
 ) -> Result<(Vec<RuleResult>, Vec<Diagnostic>)> {

@@ -61,7 +61,7 @@ impl LoadAttempt<'_> {
             let staged = self.stage(&load, &pending, outcome).await?;
             let knew_times = outcome.cluster_tasks.is_none_or(|tasks| tasks == 1);
             let is_reordered = load.table.plan.delete_missing
-                && ingestia_pipeline::selection::reconsider(
+                && selection::reorder_snapshots(
                     &mut pending,
                     self.table_state,
                     (&staged, &outcome.files),
@@ -103,15 +103,15 @@ impl LoadAttempt<'_> {
         staged: &StagedChanges,
         outcome: &mut Outcome,
     ) -> Result<()> {
-        selection::check_doubts(self.table_state, load, staged, &outcome.rows)?;
+        selection::check_order(self.table_state, load, staged, &outcome.rows)?;
         removals::check(load, staged, &outcome.rows, self.is_explicit_rebuild).await?;
         if self.run.options.migrate {
             return Ok(());
         }
         // In a dry run the executors keep no files, so the staged files cannot be read.
         let readable = Some(staged).filter(|_| self.scheduler.is_none() || !self.run.options.dry_run);
-        let lost = selection::after_reading(self.table_state, load, readable, &outcome.rows).await?;
-        require_migrate(lost.or_else(|| selection::of_history(load, staged)).as_slice(), self.run, outcome)
+        let lost = selection::loss_after_reading(self.table_state, load, readable, &outcome.rows).await?;
+        require_migrate(lost.or_else(|| selection::history_loss(load, staged)).as_slice(), self.run, outcome)
     }
 
     /// Builds the commit and its run state. An increment that found nothing new may need no commit.
@@ -125,65 +125,69 @@ impl LoadAttempt<'_> {
         let Self { run, table_state, .. } = self;
         self.check_row_loss(load, &staged, outcome).await?;
         staged.quarantine.sweep = pending.sweep(load);
-        let basis = pending.basis.clone();
+        let input_hash = pending.input_hash.clone();
         let upstream = pending.upstream.clone();
-        let mended = pending.suspect_runs.clone();
-        let mut watermark = table_state
-            .run_log
-            .state()
-            .filter(|_| !load.table.rebuilding)
-            .and_then(|state| state.watermark.clone());
-        if let Some(mut new_watermark) = staged.watermark.take() {
-            let rows = outcome.rows;
-            outcome.is_retry_due =
-                is_retry_due(&new_watermark, table_state.plan(), load, !staged.add.is_empty());
+        let suspect_runs = pending.suspect_runs.clone();
+        let stored_state = table_state.run_log.state().filter(|_| !load.table.rebuilding);
+        let mut watermark = stored_state.and_then(|state| state.watermark.clone());
+        if let Some(mut next) = staged.watermark.take() {
+            outcome.is_retry_due = is_retry_due(&next, table_state.plan(), load, !staged.add.is_empty());
             if !load.has_open_rows {
-                new_watermark.standing = validation_hash(table_state.plan(), load);
+                next.validation_hash = validation_hash(table_state.plan(), load);
             }
-            let compared = |compare: fn(&Watermark, &Watermark) -> bool| {
-                watermark.as_ref().is_some_and(|before| compare(before, &new_watermark))
-            };
-            let has_read_nothing_new = compared(Watermark::has_read_as);
-            let has_same_start = compared(Watermark::starts_as);
-            let is_known = watermark.replace(new_watermark).is_some() && rows.read == rows.unchanged;
-            let is_idle = staged.add.is_empty()
-                && staged.remove.is_empty()
-                && !staged.deletes_anew
-                && rows.quarantined == 0
-                && (has_read_nothing_new || is_known);
-            if is_idle {
-                outcome.rules.retain(|rule| rule.severity == Severity::Skip && rule.failed > 0);
-            } else if let Some(objection) = staged.objection {
-                outcome.rows = Rows::default();
-                outcome.rows.read = rows.read;
-                return Err(objection.into());
-            }
-            let can_skip_commit = is_idle && (has_same_start || rows.read < MIN_ROWS_TO_COMMIT);
-            if can_skip_commit && table_state.stored.is_some() && !table_state.changes_without_rows() {
+            if !self.increment_needs_commit(watermark.as_ref(), &next, &mut staged, outcome)? {
                 outcome.run_id = None;
                 return Ok(Preparation::Nothing);
             }
+            watermark = Some(next);
         }
-        let Some(batches) = pending.into_loaded_files(load, &staged, &outcome.files)? else {
+        let Some(loaded_files) = pending.into_loaded_files(load, &staged, &outcome.files)? else {
             load.run.resources.violations.forget();
             *outcome = run.empty_outcome();
             outcome.version = table_state.version();
             return Ok(Preparation::Nothing);
         };
         let state = RunState {
-            batches,
+            loaded_files,
             complete: load.table.rebuilding,
             declared: table_state.evolution.declared.clone(),
-            basis,
+            input_hash,
             tombstones: staged.tombstones.clone(),
             quarantine: staged.quarantine.clone(),
             undone: Vec::new(),
-            mended,
+            suspect_runs,
             watermark,
             upstream,
         };
         let operation = load.table.rebuilding.then_some(REBUILD);
         let replaces_metadata = table_state.new_metadata().is_some();
         Ok(PreparedCommit { table: load.table.clone(), staged, state, replaces_metadata, operation }.into())
+    }
+
+    /// Whether an increment is worth a commit. An *idle* one has only read its overlap again: it changes no row, and
+    /// the rules that judge a whole run, such as a least row count, do not apply to it.
+    fn increment_needs_commit(
+        &self,
+        before: Option<&Watermark>,
+        next: &Watermark,
+        staged: &mut StagedChanges,
+        outcome: &mut Outcome,
+    ) -> Result<bool> {
+        let rows = outcome.rows;
+        let is_idle = staged.add.is_empty()
+            && staged.remove.is_empty()
+            && !staged.adds_tombstone
+            && rows.quarantined == 0
+            && before.is_some_and(|before| before.has_same_position(next) || rows.read == rows.unchanged);
+        if !is_idle {
+            let Some(rejection) = staged.deferred_rejection.take() else { return Ok(true) };
+            outcome.rows = Rows::default();
+            outcome.rows.read = rows.read;
+            return Err(rejection.into());
+        }
+        outcome.rules.retain(|rule| rule.severity == Severity::Skip && rule.failed > 0);
+        let saves_reading =
+            rows.read >= MIN_ROWS_TO_COMMIT && !before.is_some_and(|before| before.has_same_start(next));
+        Ok(saves_reading || self.table_state.stored.is_none() || self.table_state.changes_without_rows())
     }
 }

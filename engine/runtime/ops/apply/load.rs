@@ -95,14 +95,11 @@ impl Operation for Load {
             outcome.changes.retain(|_| table_state.stored.is_some());
             // Under a saved plan the note is postponed, because downstream tables were planned on this table's current
             // version.
-            if !pending.is_worth_noting
-                || run.options.reviewed.is_some()
-                || table_state.run_log.head.is_none()
-            {
+            if !pending.needs_note || run.options.reviewed.is_some() || table_state.run_log.head.is_none() {
                 return Ok(Preparation::Nothing);
             }
             let state = RunState {
-                batches: pending.restated,
+                loaded_files: pending.restated,
                 upstream: pending.upstream,
                 ..table_state.repair_state()?
             };
@@ -115,7 +112,7 @@ impl Operation for Load {
             LoadAttempt { run, table_state, is_explicit_rebuild: self.rebuilds, scheduler, parents, context }
                 .load(pending, outcome)
                 .await;
-        loaded.map_err(|error| selection::explain(error, table_state, &inputs))
+        loaded.map_err(|error| selection::reword_order_error(error, table_state, &inputs))
     }
 }
 

@@ -52,7 +52,7 @@ pub(super) async fn replay_if_due(
     if let Some(diagnostic) = last.diagnostics.iter().find(|diagnostic| diagnostic.is_error()) {
         let message = format!("the rows in quarantine could not be replayed: {}", diagnostic.message);
         let mut warning =
-            Diagnostic::warning(Code::PutOff, message).with_help("`quarantine replay` shows the details");
+            Diagnostic::warning(Code::Deferred, message).with_help("`quarantine replay` shows the details");
         warning.table = Some(table.name());
         loaded.diagnostics.push(warning);
     }

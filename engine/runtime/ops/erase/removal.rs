@@ -155,9 +155,9 @@ async fn remove_rows(
     let (add, rows) =
         copy_rows(reader, &remove, &sink, |rows| matching(bounds(), &rows.columns).map(Some)).await?;
     (outcome.rows.removed, removed.files_rewritten) = (rows, remove.len() as u64);
-    let mut state = RunState { mended: (rows > 0).then(Vec::new), ..table_state.repair_state()? };
+    let mut state = RunState { suspect_runs: (rows > 0).then(Vec::new), ..table_state.repair_state()? };
     if !removed.journal.reloads {
-        state.batches =
+        state.loaded_files =
             source::after_erasure(table_state, &removed.journal.upstream_rows, &run.session.config).await?;
     }
     let is_run = removed.matches.has_any_match || removed.journal.matchers(Role::Own).next().is_some();

@@ -86,13 +86,17 @@ async fn discard(
     context: &RunContext,
     outcome: &mut Outcome,
 ) -> Result<Preparation> {
-    let standing = table_state.repair_state()?;
+    let validation_hash = table_state.repair_state()?;
     outcome.rows.read = rows.chosen().count() as u64;
     outcome.rows.skipped = outcome.rows.read;
     let quarantine =
         restage(rows, &RepeatFailures::none(rows).rows, DISCARDED, &table_state.quarantine, context).await?;
-    Ok(PreparedCommit::for_repair(table_state, StagedChanges::default(), RunState { quarantine, ..standing })
-        .into())
+    Ok(PreparedCommit::for_repair(
+        table_state,
+        StagedChanges::default(),
+        RunState { quarantine, ..validation_hash },
+    )
+    .into())
 }
 
 impl Replay {
@@ -116,7 +120,7 @@ impl Replay {
             let released = load.inputs.iter().zip(&outcome.files).filter(|(_, file)| has_released(file));
             outcome.is_fill_due = note_release(watermark, released.map(|(input, _)| &input.file));
             if matches!(self.mode, ReplayMode::Replay(None)) && self.filter.is_empty() {
-                watermark.standing = validation_hash(table_state.plan(), &load);
+                watermark.validation_hash = validation_hash(table_state.plan(), &load);
             }
         }
         let again = RepeatFailures::find(&mut rows, &load, &std::mem::take(&mut staged.quarantine)).await?;
@@ -128,7 +132,7 @@ impl Replay {
             return Ok(Preparation::Note(Box::new(RunState { watermark, ..standing_state })));
         }
         let state = RunState {
-            batches: replayed(table_state, &load, &staged, &outcome.files),
+            loaded_files: replayed(table_state, &load, &staged, &outcome.files),
             tombstones: staged.tombstones.clone(),
             declared: table_state.evolution.declared.clone(),
             quarantine: restage(&rows, &again.rows, RELEASED, &table_state.quarantine, context).await?,
@@ -204,7 +208,7 @@ fn replayed(
         let was_corrected = batch.corrected.unwrap_or(true) && !batch.replays.is_empty();
         batch.corrected = Some(was_corrected || load.inputs[input].novelty == Novelty::Corrected);
         batch.replays.insert(number, load.run.id.clone());
-        batch.traces.extend(staged.key_log_files_of(input));
+        batch.key_logs.extend(staged.key_log_files_of(input));
         Some(batch)
     });
     noted.collect()

@@ -79,7 +79,7 @@ fn may_have_lost_rows(plan: &Plan, later: &RunRecord) -> bool {
 }
 
 fn loaded_by(record: &RunRecord) -> impl Iterator<Item = &LoadedFile> {
-    record.state.batches.iter().filter(|batch| batch.run == record.summary.run_id)
+    record.state.loaded_files.iter().filter(|batch| batch.run == record.summary.run_id)
 }
 
 fn is_snapshot(record: &RunRecord) -> bool {
@@ -117,7 +117,7 @@ fn replacing_runs(batches: &[LoadedFile], timeline: &Timeline) -> HashSet<usize>
     let mut seen = HashSet::new();
     let mut runs = HashSet::new();
     for (run, record) in timeline.records.iter().enumerate().rev() {
-        for batch in record.state.batches.iter().filter(|batch| replaces(batch)) {
+        for batch in record.state.loaded_files.iter().filter(|batch| replaces(batch)) {
             if seen.insert((&batch.file, batch.revision))
                 && record.state.declared.write_mode == WriteMode::Append
             {

@@ -121,10 +121,10 @@ impl BatchUpdate {
         for id in replay.summary.files.iter().map(|file| &file.batch_id) {
             let Some(batch) = self.updated.get_mut(id) else { continue };
             let has = |batches: &LoadedFiles, trace: &String| {
-                batches.get(id).is_some_and(|batch| batch.traces.contains(trace))
+                batches.get(id).is_some_and(|batch| batch.key_logs.contains(trace))
             };
             batch.replays.retain(|_, run| *run != replay.summary.run_id);
-            batch.traces.retain(|trace| has(before, trace) || !has(after, trace));
+            batch.key_logs.retain(|trace| has(before, trace) || !has(after, trace));
         }
     }
 }
@@ -132,13 +132,15 @@ impl BatchUpdate {
 /// Restores a loaded file's earlier load state. Facts about the file itself, such as its location, keep their current
 /// values.
 fn restore(batch: &mut LoadedFile, earlier: &LoadedFile) {
-    let LoadedFile { at, sorts_as, size, stamp, seal, modified, unpacked, .. } = std::mem::take(batch);
-    *batch = LoadedFile { at, sorts_as, size, stamp, seal, modified, unpacked, ..earlier.clone() };
+    let LoadedFile { moved_to, sorts_as, size, stamp, inode_stamp, modified, unpacked, .. } =
+        std::mem::take(batch);
+    *batch =
+        LoadedFile { moved_to, sorts_as, size, stamp, inode_stamp, modified, unpacked, ..earlier.clone() };
 }
 
 /// Returns the loaded files as of `records[0]`, the newest of `records`.
 fn as_of(records: &[RunRecord]) -> LoadedFiles {
     let needed = records.iter().position(|record| record.state.complete).map_or(records.len(), |at| at + 1);
-    let entries = records[..needed].iter().rev().flat_map(|record| &record.state.batches);
+    let entries = records[..needed].iter().rev().flat_map(|record| &record.state.loaded_files);
     entries.map(|batch| (batch.own_id(), batch.clone())).collect()
 }

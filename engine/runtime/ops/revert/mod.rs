@@ -133,7 +133,7 @@ async fn prepare_commit(
         tombstones: tombstones.remaining.store(&load.table.store, &load.run.staging).await?,
         undone: timeline.undone(),
         complete: timeline.is_rollback(),
-        batches: batches.restated(),
+        loaded_files: batches.restated(),
         ..state
     };
     (outcome.rows.removed, outcome.reverted) = (removed, Some(reverted));

@@ -268,7 +268,7 @@ pub(super) fn check_constraints(
         table: TableContext { plan, stored: Some(Arc::new(reader.over(files))), ..load.table.clone() },
         ..load.clone()
     };
-    let (failed, _) = validate::check_stored(&after, &BackfillChecks { columns: Vec::new(), checks })?;
+    let (failed, _) = validate::run_backfill_checks(&after, &BackfillChecks { columns: Vec::new(), checks })?;
     match failed.iter().find_map(|rule| Some((rule, rule.samples.first()?))) {
         Some((rule, first)) => {
             let line = first.line.map_or_else(String::new, |line| format!(":{line}"));

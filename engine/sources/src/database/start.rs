@@ -19,7 +19,7 @@ const UNSEEN_TRANSACTION: TimeDelta = TimeDelta::hours(1);
 
 /// The state from which an incremental read starts: the stored watermark and the version column.
 pub struct IncrementStart {
-    /// The stored watermark. Its value and pending value are cleared if its `basis` has changed.
+    /// The stored watermark. Its value and pending value are cleared if its `input_hash` has changed.
     stored: Watermark,
     column: Column,
     /// The watermark's value, in the column's type. If None, all rows are read.
@@ -64,10 +64,10 @@ impl IncrementStart {
             column.data_type,
             plan.source.timezone
         ]);
-        let basis = format!("{:032x}", xxh3_128(read.to_string().as_bytes()));
+        let input_hash = format!("{:032x}", xxh3_128(read.to_string().as_bytes()));
         let mut stored = stored.cloned().unwrap_or_default();
-        if stored.basis != basis {
-            stored = Watermark { basis, value: None, waiting: None, ..stored };
+        if stored.input_hash != input_hash {
+            stored = Watermark { input_hash, value: None, waiting: None, ..stored };
         }
         let watermark =
             stored.value.as_deref().map(|text| typed(text, &column.data_type)).transpose()?.flatten();

@@ -4,7 +4,7 @@
 //! implement the trait in a new module and list it in `FORMATS`.
 
 mod csv;
-mod excel;
+pub mod excel;
 mod json;
 mod parquet;
 mod text;
@@ -17,7 +17,6 @@ use ingestia_core::diagnostic::Code;
 use ingestia_core::plan::{Format, Source};
 use ingestia_table::run_log::FormatFamily;
 
-pub use self::excel::{Book, Excel, open as excel_open, open_xls, open_zipped, select};
 pub use self::json::read_quarantined;
 use crate::bytes::{HashingReader, Window};
 use crate::errors::rejection;
@@ -118,6 +117,6 @@ pub fn expected_format(name: &str, options: &Source) -> Option<&'static dyn File
 pub fn format_of_name(name: &str) -> Option<&'static dyn FileFormat> {
     let name = name.to_ascii_lowercase();
     let mut extensions = name.rsplit('.').take(name.matches('.').count());
-    let ending = extensions.find(|ending| !COMPRESSION_EXTENSIONS.contains(ending))?;
-    FORMATS.iter().copied().find(|format| format.extensions().contains(&ending))
+    let extension = extensions.find(|extension| !COMPRESSION_EXTENSIONS.contains(extension))?;
+    FORMATS.iter().copied().find(|format| format.extensions().contains(&extension))
 }

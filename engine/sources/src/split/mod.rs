@@ -40,11 +40,11 @@ pub struct SourceFile {
     /// The path relative to the project's folder, or the full URL of a file outside it.
     pub identity: String,
     pub size: u64,
-    /// A version marker, such as the modification time. With `size` and `seal`, it shows that a file is unchanged.
+    /// A version marker, such as the modification time. With `size` and `inode_stamp`, it shows that a file is unchanged.
     /// Empty if the source is not repeatable.
     pub stamp: String,
     /// For a local file: the inode and its change time (ctime), which no copy can preserve.
-    pub seal: Option<String>,
+    pub inode_stamp: Option<String>,
     /// The modification time in nanoseconds since 1970, if the store reports it.
     pub modified: Option<i64>,
     pub origin: Origin,
@@ -98,7 +98,7 @@ impl SourceFile {
             identity,
             size: 0,
             stamp: String::new(),
-            seal: None,
+            inode_stamp: None,
             modified: None,
             origin,
             sheet: None,
@@ -171,7 +171,7 @@ impl SourceFile {
         Self {
             size: metadata.len(),
             stamp: stamp(metadata),
-            seal: seal(metadata),
+            inode_stamp: inode_stamp(metadata),
             modified: stamp(metadata).parse().ok(),
             ..Self::new(identity, Origin::Path(path))
         }
@@ -233,7 +233,9 @@ impl SourceFile {
     /// Whether the file is unchanged since it was listed. A seal is meaningless on another machine, so it is not sent
     /// there.
     pub fn is(&self, now: &Metadata) -> bool {
-        now.len() == self.size && stamp(now) == self.stamp && (self.seal.is_none() || seal(now) == self.seal)
+        now.len() == self.size
+            && stamp(now) == self.stamp
+            && (self.inode_stamp.is_none() || inode_stamp(now) == self.inode_stamp)
     }
 
     /// Fails if the file is no longer the one that was listed.
@@ -288,13 +290,13 @@ fn open_pipe(path: Option<PathBuf>) -> io::Result<Stream> {
 }
 
 #[cfg(unix)]
-fn seal(metadata: &Metadata) -> Option<String> {
+fn inode_stamp(metadata: &Metadata) -> Option<String> {
     use std::os::unix::fs::MetadataExt;
     Some(format!("{} {}.{}", metadata.ino(), metadata.ctime(), metadata.ctime_nsec()))
 }
 
 #[cfg(not(unix))]
-fn seal(_: &Metadata) -> Option<String> {
+fn inode_stamp(_: &Metadata) -> Option<String> {
     None
 }
 

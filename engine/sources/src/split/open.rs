@@ -17,7 +17,8 @@ use super::unpack::{Compression, is_workbook, only_entry};
 use super::{Origin, SourceFile};
 use crate::bytes::{HashingReader, RecordBoundary, Stream, Window};
 use crate::errors::{corrupt, rejection};
-use crate::formats::{self, Excel, FileBytes, FileFormat, MAGIC_BYTES};
+use crate::formats::excel::Excel;
+use crate::formats::{self, FileBytes, FileFormat, MAGIC_BYTES};
 use crate::reader::{OpenFile, ReadOptions};
 
 /// Tracks how much of an open file has been read, and yields its content hash at the end.
@@ -92,13 +93,13 @@ enum Body<'a> {
 }
 
 /// Opens the file as a workbook. None if it is not one.
-pub(super) fn workbook(file: &SourceFile) -> Result<Option<formats::Book>> {
+pub(super) fn workbook(file: &SourceFile) -> Result<Option<formats::excel::Book>> {
     let Payload { body, stored, .. } = unpack(file)?;
     match body {
-        Body::Workbook(archive) => formats::open_zipped(archive, &stored).map(Some),
+        Body::Workbook(archive) => formats::excel::open_zipped(archive, &stored).map(Some),
         Body::Bytes(mut window, path) => {
             let is_old = Excel.has_magic(window.peek(MAGIC_BYTES)?.0);
-            is_old.then(|| formats::open_xls(window.into_file(path)?, &stored)).transpose()
+            is_old.then(|| formats::excel::open_xls(window.into_file(path)?, &stored)).transpose()
         }
     }
 }
@@ -154,14 +155,17 @@ impl Payload<'_> {
     fn open(self, read_options: &ReadOptions) -> Result<OpenFile> {
         let (mut window, path) = match self.body {
             Body::Workbook(archive) => {
-                return crate::formats::excel_open(
-                    crate::formats::open_zipped(archive, &self.stored)?,
+                return crate::formats::excel::open(
+                    crate::formats::excel::open_zipped(archive, &self.stored)?,
                     read_options,
                 );
             }
             Body::Bytes(window, path) => (window, path),
         };
-        let is_named_packed = [".gz", ".zst", ".zip"].iter().any(|ending| self.name.ends_with(ending));
+        let is_named_packed = self
+            .name
+            .rsplit_once('.')
+            .is_some_and(|(_, extension)| formats::COMPRESSION_EXTENSIONS.contains(&extension));
         if is_named_packed && self.unpacked.is_none() && window.peek(1)?.0.is_empty() {
             return Err(corrupt("a compressed file", "it is empty"));
         }

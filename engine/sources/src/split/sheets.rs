@@ -7,7 +7,7 @@ use super::SourceFile;
 use super::open::workbook;
 use crate::bytes::hex;
 use crate::errors::in_file;
-use crate::formats::select;
+use crate::formats::excel::select;
 
 /// Returns one source file for each selected sheet, named like `a.xlsx#Sheet1`. Any other file is returned unchanged.
 pub fn split_by_sheet(file: SourceFile, patterns: &[String]) -> Result<Vec<SourceFile>> {

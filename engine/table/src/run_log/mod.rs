@@ -5,7 +5,7 @@
 //!
 //! [`RunLog::open`] follows the chain back from that id, and collects each [`LoadedFile`]. [`RunLog::append`] writes
 //! the next record. The serialized field names are part of the on-disk format, which `docs/reference/storage.md`
-//! describes. In those names, a "batch" is one revision of one loaded file.
+//! describes.
 
 mod content_hash;
 mod declared;
@@ -106,7 +106,7 @@ impl RunLog {
         let complete = records.iter().position(|record| record.state.complete);
         records.truncate(complete.map_or(usize::MAX, |at| at + 1));
         let mut files = indexmap::IndexMap::new();
-        for loaded in records.iter().rev().flat_map(|record| &record.state.batches) {
+        for loaded in records.iter().rev().flat_map(|record| &record.state.loaded_files) {
             files.insert((&loaded.file, loaded.revision), loaded.upgraded());
         }
         Self { loaded_files: files.into_values().collect(), head: records.into_iter().next(), error: None }
@@ -130,7 +130,7 @@ impl RunLog {
         // A rebuild supplies its own complete list.
         if !state.complete && sequence % COMPLETE_RECORD_INTERVAL == 1 {
             state.complete = true;
-            state.batches.splice(..0, self.loaded_files.iter().cloned());
+            state.loaded_files.splice(..0, self.loaded_files.iter().cloned());
         }
         let chain = self.head.as_ref().map_or_else(|| name(id), |head| head.chain.clone());
         let parent = self.head.as_ref().map(|head| head.id.clone());

@@ -1,6 +1,6 @@
 //! The run record, and the envelope in which it is stored.
 //!
-//! Every later release must be able to read a record. Add fields with defaults, and never change or rename one.
+//! Every later release must be able to read a record. Add fields with defaults, and never change one or its stored name.
 
 use std::collections::BTreeMap;
 
@@ -49,12 +49,12 @@ pub struct RunRecord {
 impl RunRecord {
     /// Whether the run read a database from its watermark. Other runs only carry the watermark forward.
     pub fn is_increment(&self) -> bool {
-        let RunState { watermark, declared, batches, .. } = &self.state;
+        let RunState { watermark, declared, loaded_files, .. } = &self.state;
         watermark.is_some()
             && declared.version.is_some()
             && declared.write_mode != WriteMode::Overwrite
             && !declared.deletes_missing()
-            && batches.iter().any(|entry| entry.run == self.summary.run_id && is_extract(entry))
+            && loaded_files.iter().any(|entry| entry.run == self.summary.run_id && is_extract(entry))
     }
 }
 
@@ -87,14 +87,16 @@ pub struct RunSummary {
 pub struct RunState {
     /// The files that this run loaded, or whose entries it updated. A later entry for a revision replaces an earlier
     /// one.
-    pub batches: Vec<LoadedFile>,
-    /// Whether `batches` also lists the files of all earlier runs, so that a reader needs no older record.
+    #[serde(rename = "batches")]
+    pub loaded_files: Vec<LoadedFile>,
+    /// Whether `loaded_files` also lists the files of all earlier runs, so that a reader needs no older record.
     pub complete: bool,
     /// The dictionary under which the run was made.
     pub declared: DictionarySummary,
     /// A hash of everything that an overwrite depends on: the dictionary, the list of files and the versions of the
     /// referenced tables.
-    pub basis: String,
+    #[serde(rename = "basis")]
+    pub input_hash: String,
     /// The paths of all the tombstone files that are in force.
     pub tombstones: Vec<String>,
     pub quarantine: QuarantineStep,
@@ -103,8 +105,8 @@ pub struct RunState {
     pub undone: Vec<String>,
     /// Set in a run that follows a repair of its source. It lists the earlier runs whose rows the repair has put in
     /// doubt.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub mended: Option<Vec<String>>,
+    #[serde(rename = "mended", default, skip_serializing_if = "Option::is_none")]
+    pub suspect_runs: Option<Vec<String>>,
     /// The read position, if the source is a database that is read in increments.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watermark: Option<Watermark>,
@@ -135,20 +137,20 @@ pub struct LoadedFile {
     pub file: String,
     /// The file's current path, if the file has moved. It is [`Self::NOWHERE`] once another file has overwritten this
     /// one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub at: Option<String>,
+    #[serde(rename = "at", default, skip_serializing_if = "Option::is_none")]
+    pub moved_to: Option<String>,
     /// The path by which the file is ranked, if that is not `file`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sorts_as: Option<String>,
     /// The revision number, from 1.
     pub revision: u32,
-    /// The file's size when it was last seen. With `stamp` and `seal`, it detects a change without reading the file.
+    /// The file's size when it was last seen. With `stamp` and `inode_stamp`, it detects a change without reading the file.
     pub size: u64,
     /// The file's modification time or ETag when it was last seen.
     pub stamp: String,
     /// The file's inode and change time when it was last seen.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub seal: Option<String>,
+    #[serde(rename = "seal", default, skip_serializing_if = "Option::is_none")]
+    pub inode_stamp: Option<String>,
     /// The file's modification time when it was loaded, in nanoseconds since 1970.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub modified: Option<i64>,
@@ -200,8 +202,8 @@ pub struct LoadedFile {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub belongs_to: Option<String>,
     /// The paths of the file's key logs, which list the keys that the file had but did not store.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub traces: Vec<String>,
+    #[serde(rename = "traces", default, skip_serializing_if = "Vec::is_empty")]
+    pub key_logs: Vec<String>,
 }
 
 /// Why a loaded file's rows are no longer in the table.
@@ -218,11 +220,11 @@ impl LoadedFile {
     pub const NOWHERE: &str = "";
 
     pub fn path(&self) -> &str {
-        self.at.as_ref().unwrap_or(&self.file)
+        self.moved_to.as_ref().unwrap_or(&self.file)
     }
 
     pub fn move_to(&mut self, path: &str) {
-        self.at = (path != self.file).then(|| path.to_owned());
+        self.moved_to = (path != self.file).then(|| path.to_owned());
     }
 
     pub fn sort_name(&self) -> &str {

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Watermark {
     /// A hash of the source that was read and of its version column. If the hash changes, all rows are read again.
-    pub basis: String,
+    #[serde(rename = "basis")]
+    pub input_hash: String,
     /// A version, as text, below which every row has been read. `None` while there is no such version.
     pub value: Option<String>,
     /// The files in `_ingestia/held` that list the quarantined and reverted rows.
@@ -19,8 +20,8 @@ pub struct Watermark {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub read_for: Option<[Vec<String>; 2]>,
     /// A hash of the dictionary and the referenced tables under which all open rows were quarantined.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub standing: String,
+    #[serde(rename = "standing", default, skip_serializing_if = "String::is_empty")]
+    pub validation_hash: String,
 }
 
 /// A version above the watermark. Transactions that were open during the read may still commit rows below it.
@@ -35,14 +36,14 @@ pub struct PendingWatermark {
 
 impl Watermark {
     /// Whether both watermarks have seen the same greatest version, and skip the same rows.
-    pub fn has_read_as(&self, other: &Self) -> bool {
+    pub fn has_same_position(&self, other: &Self) -> bool {
         let peak =
             |own: &Self| own.waiting.as_ref().map(|waiting| waiting.value.clone()).or(own.value.clone());
-        (&self.basis, &self.held, peak(self)) == (&other.basis, &other.held, peak(other))
+        (&self.input_hash, &self.held, peak(self)) == (&other.input_hash, &other.held, peak(other))
     }
 
     /// Whether the next run would read the same rows under both.
-    pub fn starts_as(&self, other: &Self) -> bool {
-        *self == Self { standing: self.standing.clone(), ..other.clone() }
+    pub fn has_same_start(&self, other: &Self) -> bool {
+        *self == Self { validation_hash: self.validation_hash.clone(), ..other.clone() }
     }
 }

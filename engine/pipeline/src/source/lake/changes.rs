@@ -97,10 +97,14 @@ pub(super) async fn runs_in_doubt(
         };
         let deleted = did(&["DELETE", "TRUNCATE", "RESTORE"]);
         is_rewritten |= (deleted && changes.earlier.is_some())
-            || changes.runs.iter().any(|run| run.summary.operation == REBUILD || run.state.mended.is_some());
+            || changes
+                .runs
+                .iter()
+                .any(|run| run.summary.operation == REBUILD || run.state.suspect_runs.is_some());
         is_repaired |= deleted || did(&["UPDATE", "MERGE"]) || table.version() < version;
         for run in changes.runs {
-            taken_back.extend(run.state.undone.into_iter().chain(run.state.mended.into_iter().flatten()));
+            taken_back
+                .extend(run.state.undone.into_iter().chain(run.state.suspect_runs.into_iter().flatten()));
         }
     }
     if !is_repaired && !is_rewritten && taken_back.is_empty() {

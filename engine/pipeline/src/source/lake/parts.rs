@@ -59,7 +59,7 @@ pub async fn list(
             let mut input = part.input(downstream, &rows, audit.as_ref(), config);
             input.sorts_as = format!("{table}:{}", batches[0].sort_name());
             input.file.modified = batches[0].modified;
-            input.is_replacement =
+            input.replaced_upstream =
                 input.belongs_to.is_none() && (batches[0].replaces || batches[0].in_place_of.is_some());
             // The files of one run were loaded in path order, which their modification times may contradict.
             if let Some(at) = batches[0].modified.filter(|_| batches[0].in_place_of.is_none()) {
@@ -85,9 +85,9 @@ pub async fn list(
     let has_outside_rows = !outside.is_empty();
     listing.inputs = external_rows::interleave(inputs, outside);
     let mut seen: HashSet<_> = listing.inputs.iter().map(|input| input.path.clone()).collect();
-    let standing =
+    let validation_hash =
         listing.loaded_files.iter().filter(|loaded_file| loaded_file.gone != Some(Removal::Replaced));
-    let read_before = standing.map(LoadedFile::path).filter(|path| own_name(table, path).is_some());
+    let read_before = validation_hash.map(LoadedFile::path).filter(|path| own_name(table, path).is_some());
     for name in read_before.filter(|name| seen.insert(name.to_string())) {
         let none = rows.clone();
         let none = lazily(plan, move || Ok(DataFrame::clone(&none).filter(lit(false))?));

@@ -77,7 +77,7 @@ impl ValidateStage {
             return Err(Error::environment(diagnostic.with_help("run again once its writer has finished")));
         }
         if validator.stats.is_rejected() {
-            Err(Error::rejected(Diagnostic::error(Code::Doomed, "the run will be rejected")))
+            Err(Error::rejected(Diagnostic::error(Code::TaskAborted, "the run will be rejected")))
         } else {
             Ok(ValidationResult::default())
         }
