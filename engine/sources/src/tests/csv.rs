@@ -157,6 +157,9 @@ fn a_file_with_two_readings_names_the_option_for_each() {
     assert_hint_fixes(stray, r#"source.quote: '"'"#, r#"quote: '"'"#, &["2: 1|x\n2,y\n3,z"]);
     let among_bad_rows = Case::new(AB, "").with("1.csv", "a,b\n1,\"x\nn/a,y,z\n2,\"\"\n3,z\"\n");
     among_bad_rows.assert_rejected(&["source.quote"]);
+    Case::new(AB, "").with("1.csv", "a,b\n1,\"12\"\"\n2,5\"\n").assert_rejected(&["source.quote"]);
+    let escaped = Case::new(AB, "").with("1.csv", "a,b\n1,\"x\n2,\"\"y\"\"\"\n");
+    assert_eq!(escaped.read().rows, ["2: 1|x\n2,\"y\""]);
     assert_hint_fixes("1,x\na,b\n2,y\n", "source.skip_rows: 1", "skip_rows: 1", &["3: 2|y"]);
 }
 

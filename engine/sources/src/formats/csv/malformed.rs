@@ -27,7 +27,7 @@ pub(super) fn rows_among(records: &Records, first_line: u64, layout: &Layout) ->
     let mut rows = Vec::with_capacity(all.len());
     for (at, record) in all.iter().enumerate() {
         let may_span = all.get(at + 1).is_none_or(|next| next.line > record.line + 1);
-        if may_span && swallows_records(records.raw(record), layout) {
+        if may_span && swallows_records(records, record, layout) {
             let message =
                 "the quote in this record takes in the lines below, which read as records of their own";
             let help = r#"set `source.quote: ""` if quotes are plain text in this file, or `source.quote: '"'` if they enclose values"#;
@@ -47,9 +47,20 @@ pub(super) fn rows_among(records: &Records, first_line: u64, layout: &Layout) ->
 }
 
 /// Whether a record's quotes may be accidental, because each of its lines parses as a full record without them.
-fn swallows_records(record: &str, Layout { read_options, dialect, header, .. }: &Layout) -> bool {
+fn swallows_records(records: &Records, record: &Record, layout: &Layout) -> bool {
+    let Layout { read_options, dialect, header, .. } = layout;
+    let raw = records.raw(record);
     let is_undecided = read_options.projection.options.quote.is_none() && header.names.len() > 1;
-    if !is_undecided || !record.contains(['\n', '\r']) {
+    if !is_undecided || !raw.contains(['\n', '\r']) {
+        return false;
+    }
+    // A quote in a value was escaped in the file, so its writer meant the enclosing quotes too. One at the end of a cell
+    // proves nothing, as it may come from an empty `""` or from inches.
+    let escapes_quote = |value: &str| {
+        let mut cells = value.lines().flat_map(|line| line.split(&dialect.delimiter));
+        value.contains(['\n', '\r']) && cells.any(|cell| cell.trim_end_matches('"').contains('"'))
+    };
+    if (0..record.fields as usize).any(|field| escapes_quote(records.text_of(record, field))) {
         return false;
     }
     // None if the line is not a record. Otherwise, whether it has a typed value such as a number or a date.
@@ -60,11 +71,10 @@ fn swallows_records(record: &str, Layout { read_options, dialect, header, .. }: 
         let typed = has_width.then(|| header.typed_values(&read_options.projection, &cells)).flatten()?;
         Some(typed > 0 || is_value(cells[0]))
     };
-    let lines =
-        Vec::from_iter(record.split(['\r', '\n']).filter(|line| !line.trim().is_empty()).map(as_record));
+    let lines = Vec::from_iter(raw.split(['\r', '\n']).filter(|line| !line.trim().is_empty()).map(as_record));
     // Lines of prose often have one comma each, so without typed values more evidence is needed.
     matches!(lines[..], [Some(true), .., Some(true)])
-        || (lines.len() > 2 && record.matches('"').count() == 2 && lines.iter().all(Option::is_some))
+        || (lines.len() > 2 && raw.matches('"').count() == 2 && lines.iter().all(Option::is_some))
 }
 
 /// Whether a record's last field exists only because every row ends with a delimiter.
