@@ -1,4 +1,4 @@
-//! Build script: hashes the sources of all crates, and lists the fixture cases for the tests.
+//! Build script: hashes the libraries' sources, and lists the fixture cases for the tests.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -26,8 +26,14 @@ fn list_cases() -> io::Result<()> {
 /// Sets `INGESTIA_SOURCES` to a hash of the sources. A cluster uses the hash to distinguish builds of the same version.
 fn hash_sources() -> io::Result<()> {
     let mut files = Vec::new();
-    println!("cargo::rerun-if-changed=engine");
-    list(Path::new("engine"), &mut files)?;
+    for entry in fs::read_dir("engine")? {
+        let folder = entry?.path();
+        // No task runs the command line's code, and an edit to it should not rebuild the library.
+        if folder.is_dir() && !folder.ends_with("cli") {
+            println!("cargo::rerun-if-changed={}", folder.display());
+            list(&folder, &mut files)?;
+        }
+    }
     println!("cargo::rerun-if-changed=Cargo.lock");
     files.extend(Some(PathBuf::from("Cargo.lock")).filter(|lock| lock.exists()));
     files.sort();
