@@ -10,7 +10,7 @@ use deltalake::kernel::Add;
 use deltalake::protocol::DeltaOperation;
 use futures::TryStreamExt;
 use ingestia_common::error::{Error, Result};
-use ingestia_common::outcome::MaintenanceResult;
+use ingestia_common::maintenance::MaintenanceResult;
 use ingestia_common::resources::ExecResources;
 use ingestia_common::workers::Cursor;
 use ingestia_core::diagnostic::{Code, Diagnostic};

@@ -40,7 +40,7 @@ pub use ingestia_cluster::{ExecutorOptions, SchedulerOptions};
 pub use ingestia_common::cancel::Stop;
 pub use ingestia_common::config::{Placement, Progress};
 pub use ingestia_common::error::{Error, ErrorKind, Result};
-pub use ingestia_common::outcome::{MaintenanceResult, Moved, Outcome, Reverted};
+pub use ingestia_common::maintenance::MaintenanceResult;
 pub use ingestia_common::violations::ViolationLog;
 pub use ingestia_metadata::history::{Run, history, past_outcome};
 pub use ingestia_metadata::lineage::{Emitter, Lineage};
@@ -51,6 +51,7 @@ pub use ingestia_metadata::publish::{
 pub use ingestia_metadata::report::{OutputFile, Report};
 pub use ingestia_metadata::site::{CatalogOptions, WrittenCatalog, write_catalog};
 pub use ingestia_project::project::{Lake, LoadOptions, Project, Table};
+pub use ingestia_table::run_log::RunSummary;
 
 #[cfg(feature = "cluster")]
 pub use crate::cluster::{run_executor, run_scheduler};
@@ -82,7 +83,8 @@ pub use arrow;
 pub use ingestia_core::diagnostic::{Diagnostic, Level};
 pub use ingestia_core::dictionary::{SchemaKind, json_schema};
 pub use ingestia_core::outcome::{
-    Change, ChangeClass, ChangeKind, CommonValue, FileResult, Rows, RuleResult, Sample, Status, Unit,
+    Change, ChangeClass, ChangeKind, CommonValue, FileResult, Moved, Outcome, Reverted, Rows, RuleResult,
+    Sample, Status, Unit,
 };
 pub use ingestia_core::plan::Severity;
 pub use ingestia_core::report::Subject;

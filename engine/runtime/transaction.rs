@@ -11,11 +11,10 @@ use std::sync::Arc;
 use chrono::{DateTime, SubsecRound, Utc};
 use deltalake::protocol::DeltaOperation;
 use ingestia_common::error::{Error, ErrorKind, Result};
-use ingestia_common::outcome::Outcome;
 use ingestia_common::resources::ExecResources;
 use ingestia_common::workers::off_runtime;
 use ingestia_core::diagnostic::{Code, Diagnostic};
-use ingestia_core::outcome::{ChangeClass, Status};
+use ingestia_core::outcome::{ChangeClass, Outcome, Status};
 use ingestia_metadata::lineage::{RunEnd, RunStart, WriteStats};
 use ingestia_pipeline::context::{Input, LoadContext, RunContext, TableContext};
 use ingestia_pipeline::exec::{self, Pipeline, StagedChanges};
@@ -145,8 +144,9 @@ pub(crate) async fn run_with_retry(
         let span = info_span!("run", table = run.table.name(), id = run.id, operation = run.operation);
         Ok(run.execute_with_lineage(&operation).instrument(span).await)
     });
-    let mut outcome =
-        result.await.unwrap_or_else(|error| Outcome::new(table.name(), options.dry_run).stopped_by(&error));
+    let mut outcome = result.await.unwrap_or_else(|error| {
+        Outcome::new(table.name(), options.dry_run).stopped_by(error.kind(), error.diagnostics())
+    });
     outcome.diagnostics.iter_mut().for_each(|diagnostic| diagnostic.table = Some(table.name()));
     outcome
 }
@@ -194,7 +194,7 @@ impl Run {
         };
         match attempts.await {
             Ok(()) => outcome,
-            Err(error) => self.record_rejection(outcome.stopped_by(&error)).await,
+            Err(error) => self.record_rejection(outcome.stopped_by(error.kind(), error.diagnostics())).await,
         }
     }
 

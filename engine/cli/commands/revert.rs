@@ -50,7 +50,7 @@ async fn table_of<'a>(tables: &'a [ingestia::Table], run: &str) -> Result<&'a in
     let mut owners = Vec::new();
     for table in tables {
         let runs = ingestia::history(table).await?;
-        owners.extend(runs.iter().any(|run| run.run_id.starts_with(&prefix)).then_some(table));
+        owners.extend(runs.iter().any(|run| run.summary.run_id.starts_with(&prefix)).then_some(table));
     }
     match owners[..] {
         [only] => Ok(only),

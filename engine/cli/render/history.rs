@@ -1,6 +1,6 @@
 //! A table's past runs, one to a line.
 
-use ingestia::{Level, Run, Status};
+use ingestia::{Level, Run, RunSummary, Status};
 
 use super::run::{counts, status_style};
 use super::text::{BOLD, DIM, RED, YELLOW, counted, inert, number, paint};
@@ -11,10 +11,10 @@ pub fn history(table: &str, runs: &[Run]) -> String {
     format!("{}  {}\n{lines}\n", paint(BOLD, inert(table)), paint(DIM, total))
 }
 
-fn entry(run: &Run) -> String {
+fn entry(Run { summary: run, undone, .. }: &Run) -> String {
     let (style, mark, word) = status_style(run.status);
     let version = run.version.map(|version| format!(" · version {version}")).unwrap_or_default();
-    let undone = if run.undone { paint(YELLOW, "  reverted since") } else { String::new() };
+    let undone = if *undone { paint(YELLOW, "  reverted since") } else { String::new() };
     let mut text = format!(
         "  {} {}  {}  {}{undone}\n",
         paint(style, mark),
@@ -41,7 +41,7 @@ fn entry(run: &Run) -> String {
     text
 }
 
-fn revert_summary(run: &Run) -> Option<String> {
+fn revert_summary(run: &RunSummary) -> Option<String> {
     let reverted = run.reverted.as_ref()?;
     let others =
         [(reverted.restored, "restored"), (reverted.left, "left")].into_iter().filter(|(n, _)| *n > 0);
@@ -49,9 +49,11 @@ fn revert_summary(run: &Run) -> Option<String> {
     Some(format!("undid run {}: {} removed{others}", inert(&reverted.run_id), number(run.rows.removed)))
 }
 
-fn rows(run: &Run) -> Option<String> {
+fn rows(run: &RunSummary) -> Option<String> {
     let from = match run.files.as_slice() {
-        [] => return (run.rows.removed > 0).then(|| format!("{} removed", counted(run.rows.removed, "row"))),
+        [] => {
+            return (run.rows.removed > 0).then(|| format!("{} removed", counted(run.rows.removed, "row")));
+        }
         [only] => inert(&only.file).into_owned(),
         files => counted(files.len() as u64, "file"),
     };
@@ -63,7 +65,7 @@ fn rows(run: &Run) -> Option<String> {
     Some(format!("{} from {from}{colon}{}", counted(run.rows.read, "row"), row_outcomes.join(", ")))
 }
 
-fn failed_rules(run: &Run) -> Option<String> {
+fn failed_rules(run: &RunSummary) -> Option<String> {
     let failed = run.rules.iter().filter(|rule| rule.failed > 0);
     let names: Vec<_> =
         failed.map(|rule| format!("{} ({})", inert(&rule.name), number(rule.failed))).collect();

@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use ingestia_common::config::{ExecConfig, Progress};
 use ingestia_common::error::{Error, Result};
-use ingestia_common::outcome::Outcome;
 use ingestia_core::diagnostic::{Code, Diagnostic};
-use ingestia_core::outcome::RuleResult;
+use ingestia_core::outcome::{Outcome, RuleResult};
 use ingestia_pipeline::context::{self, LoadContext};
 use ingestia_pipeline::exec::{self, StagedChanges};
 use ingestia_pipeline::merge;

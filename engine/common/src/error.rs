@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use datafusion::error::DataFusionError;
 use ingestia_core::diagnostic::{Code, Diagnostic, Level};
+pub use ingestia_core::outcome::ErrorKind;
 use serde::{Deserialize, Serialize};
 
 /// The result of anything that can fail.
@@ -23,21 +24,6 @@ pub struct Error {
 
 /// A library's error, or a message.
 type Cause = Box<dyn std::error::Error + Send + Sync>;
-
-/// What has to be fixed after an [`Error`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ErrorKind {
-    /// The data: it broke a rule, or cannot be read as declared.
-    Rejected,
-    /// The request: a bad dictionary or option, or a change that needs consent.
-    Usage,
-    /// The environment: storage, a path that matches no file, too many commit conflicts, or a
-    /// [`Stop`](crate::cancel::Stop).
-    Environment,
-    /// Ingestia itself: this is a bug.
-    Internal,
-}
 
 /// The codes of environment errors that may clear up by themselves.
 const TRANSIENT: &[Code] = &[
@@ -194,16 +180,7 @@ impl Error {
 
 /// The form in which an [`Error`] is sent to another process. It omits the source.
 #[derive(Serialize, Deserialize)]
-pub struct SerializedError(#[serde(with = "ErrorKindDef")] ErrorKind, Vec<Diagnostic>);
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "ErrorKind")]
-enum ErrorKindDef {
-    Rejected,
-    Usage,
-    Environment,
-    Internal,
-}
+pub struct SerializedError(ErrorKind, Vec<Diagnostic>);
 
 impl From<Error> for SerializedError {
     fn from(error: Error) -> Self {

@@ -13,6 +13,7 @@ pub mod dictionary;
 pub mod discover;
 pub mod document;
 pub mod draft;
+pub mod envelope;
 pub mod expr;
 pub mod hash;
 pub mod lineage;

@@ -3,17 +3,16 @@
 use std::cell::Cell;
 use std::collections::HashSet;
 
-use chrono::{DateTime, Utc};
 use ingestia_common::error::{Error, Result};
-use ingestia_common::outcome::{Outcome, Reverted};
 use ingestia_common::workers::off_runtime;
 use ingestia_core::diagnostic::{Code, Diagnostic};
-use ingestia_core::outcome::{Change, FileResult, Rows, RuleResult, Status};
+use ingestia_core::outcome::Outcome;
 use ingestia_core::words::listed;
 use ingestia_project::project::{Table, marks_in_lake};
 use ingestia_table::delta::{Snapshot, Storage};
 use ingestia_table::run_log::{self, Concealment, Renames, RunRecord, RunSummary};
-use serde::Serialize;
+use serde::ser::Error as _;
+use serde::{Serialize, Serializer};
 
 /// Returns the table's committed and rejected runs, oldest first.
 pub async fn history(table: &Table) -> Result<Vec<Run>> {
@@ -28,13 +27,13 @@ pub async fn past_outcome(table: &Table, run_id: Option<&str>) -> Result<Option<
     let limit = if is_unique { 1 } else { CANDIDATES };
     let mut runs = latest(table, limit, move |id| id.starts_with(&prefix)).await?;
     if runs.len() > 1 {
-        let ids: Vec<_> = runs.iter().map(|run| &run.run_id).collect();
+        let ids: Vec<_> = runs.iter().map(|run| &run.summary.run_id).collect();
         let message = format!("several runs have an id with this prefix, such as {}", listed(&ids));
         return Err(Error::usage(
             Diagnostic::error(Code::AmbiguousRun, message).with_help("give more of the id"),
         ));
     }
-    Ok(runs.pop().map(|mut run| {
+    Ok(runs.pop().map(|Run { summary: mut run, .. }| {
         run.diagnostics.iter_mut().for_each(|diagnostic| diagnostic.table = Some(table.name()));
         let mut outcome = Outcome::new(table.name(), false);
         outcome.run_id = Some(run.run_id);
@@ -82,7 +81,7 @@ pub async fn latest(
         let concealment = Concealment::of(table.plan(), &Renames::of(&records));
         records.iter_mut().for_each(|record| _ = concealment.apply(&mut record.summary));
         let mut runs = committed_runs(records);
-        runs.retain(|run| id_filter(&run.run_id));
+        runs.retain(|run| id_filter(&run.summary.run_id));
         let mut rejected = run_log::rejected_ids(&store).await?;
         rejected.retain(|id| id_filter(id));
         // Insert each rejected run by start time. Committed runs stay in commit order, which can differ from start
@@ -90,8 +89,8 @@ pub async fn latest(
         for id in &rejected[rejected.len().saturating_sub(limit)..] {
             let mut summary = run_log::rejection(&store, id).await?;
             concealment.apply(&mut summary);
-            let rejected = Run::from_record(summary);
-            let after = runs.iter().rposition(|run| run.started <= rejected.started);
+            let rejected = Run { summary, undone: false };
+            let after = runs.iter().rposition(|run| run.summary.started <= rejected.summary.started);
             runs.insert(after.map_or(0, |at| at + 1), rejected);
         }
         runs.drain(..runs.len().saturating_sub(limit));
@@ -109,58 +108,28 @@ fn committed_runs(newest_first: Vec<RunRecord>) -> Vec<Run> {
     {
         let is_undone = undone.contains(&summary.run_id);
         undone.extend(state.undone.into_iter().filter(|_| !is_undone));
-        runs.push(Run { undone: is_undone, ..Run::from_record(summary) });
+        runs.push(Run { summary, undone: is_undone });
     }
     runs.reverse();
     runs
-}
-
-impl Run {
-    fn from_record(summary: RunSummary) -> Self {
-        Self {
-            run_id: summary.run_id,
-            started: summary.started,
-            operation: summary.operation,
-            status: summary.status,
-            version: summary.version,
-            rows: summary.rows,
-            rules: summary.rules,
-            files: summary.files,
-            changes: summary.changes,
-            diagnostics: summary.diagnostics,
-            reverted: summary.reverted,
-            undone: false,
-        }
-    }
 }
 
 /// A past run of a table.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Run {
-    /// The `_ingestion_id` of its rows.
-    pub run_id: String,
-    /// When the run started.
-    pub started: DateTime<Utc>,
-    /// The operation: a write mode, `migrate`, `rebuild`, `replay`, `discard`, `revert` or `erase`.
-    pub operation: String,
-    /// Applied or rejected.
-    pub status: Status,
-    /// The Delta version that the run committed. `None` for a rejected run.
-    pub version: Option<u64>,
-    /// The row counts by outcome.
-    pub rows: Rows,
-    /// The result of each rule.
-    pub rules: Vec<RuleResult>,
-    /// The files that it read.
-    pub files: Vec<FileResult>,
-    /// The changes that the run made to the table metadata.
-    pub changes: Vec<Change>,
-    /// Why it was rejected, and any warnings.
-    pub diagnostics: Vec<Diagnostic>,
-    /// What it undid, if it is a revert.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reverted: Option<Reverted>,
+    /// What the run did, as its record has it.
+    #[serde(flatten, serialize_with = "documented_fields")]
+    pub summary: RunSummary,
     /// Whether a later run has reverted it.
     pub undone: bool,
+}
+
+/// Serializes a summary without the fields that only later runs need.
+fn documented_fields<S: Serializer>(summary: &RunSummary, serializer: S) -> Result<S::Ok, S::Error> {
+    let mut fields = serde_json::to_value(summary).map_err(S::Error::custom)?;
+    if let Some(fields) = fields.as_object_mut() {
+        fields.retain(|name, _| !["clock", "fingerprint"].contains(&name.as_str()));
+    }
+    fields.serialize(serializer)
 }

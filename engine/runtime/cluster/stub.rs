@@ -5,9 +5,8 @@ use std::marker::PhantomData;
 
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::{Error, Result};
-use ingestia_common::outcome::Outcome;
 use ingestia_core::diagnostic::{Code, Diagnostic};
-use ingestia_core::outcome::RuleResult;
+use ingestia_core::outcome::{Outcome, RuleResult};
 use ingestia_pipeline::context::LoadContext;
 use ingestia_pipeline::exec::StagedChanges;
 use ingestia_pipeline::table_state::TableState;

@@ -2,10 +2,9 @@
 
 use chrono::{SubsecRound, Utc};
 use ingestia_common::error::{Error, ErrorKind, Result};
-use ingestia_common::outcome::Outcome;
 use ingestia_common::workers::off_runtime;
 use ingestia_core::diagnostic::{Code, Diagnostic};
-use ingestia_core::outcome::{RuleResult, Unit};
+use ingestia_core::outcome::{Outcome, RuleResult, Unit};
 use ingestia_core::plan::{Limit, Plan, Severity, Test};
 use ingestia_core::words::{counted, listed};
 use ingestia_pipeline::context::{LoadContext, RunContext};
@@ -30,11 +29,12 @@ pub async fn check(table: &Table, options: &Options) -> Outcome {
         let mut outcome = Outcome::new(own_table.name(), own_options.dry_run);
         Ok(match validate_table(&own_table, &own_options, &mut outcome).await {
             Ok(()) => outcome,
-            Err(error) => outcome.stopped_by(&error),
+            Err(error) => outcome.stopped_by(error.kind(), error.diagnostics()),
         })
     });
-    let mut outcome =
-        checked.await.unwrap_or_else(|error| Outcome::new(table.name(), options.dry_run).stopped_by(&error));
+    let mut outcome = checked.await.unwrap_or_else(|error| {
+        Outcome::new(table.name(), options.dry_run).stopped_by(error.kind(), error.diagnostics())
+    });
     outcome.diagnostics.iter_mut().for_each(|diagnostic| diagnostic.table = Some(table.name()));
     outcome
 }

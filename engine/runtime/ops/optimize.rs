@@ -1,7 +1,7 @@
 //! `optimize`: compacts and clusters the files of a table and of its quarantine.
 
 use ingestia_common::error::Result;
-use ingestia_common::outcome::MaintenanceResult;
+use ingestia_common::maintenance::MaintenanceResult;
 use ingestia_common::workers::off_runtime;
 use ingestia_project::project::Table;
 

@@ -14,15 +14,17 @@ use std::path::Path;
 use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::document::decode_lossy;
+use ingestia_core::envelope::{DecodeError, Envelope};
 use ingestia_metadata::report::OutputFile;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::value::RawValue;
 
 pub use self::action::Action;
 use self::preconditions::digest;
 pub use self::preconditions::{LocationHash, PlanPreconditions, TableVersion};
 
-const FORMAT_VERSION: u64 = 1;
+const ENVELOPE: Envelope = Envelope { key: "saved_plan", version: 1, checksum };
 /// Enough for a million pending files.
 const MAX_BYTES: u64 = 256 << 20;
 
@@ -63,7 +65,7 @@ impl SavedPlan {
     pub fn write(&self, file: &OutputFile) -> Result<()> {
         let plan = SavedPlanDef::serialize(self, serde_json::value::Serializer).map_err(Error::internal)?;
         let envelope =
-            json!({"format_version": FORMAT_VERSION, "checksum": checksum(&plan), "saved_plan": plan});
+            ENVELOPE.encode(&plan).and_then(|text| text.parse::<Value>()).map_err(Error::internal)?;
         file.write(&format!("{envelope:#}\n"))
     }
 
@@ -85,24 +87,19 @@ fn decode(bytes: &[u8]) -> Result<SavedPlan, Box<Diagnostic>> {
     if bytes.len() as u64 > MAX_BYTES {
         return Err(unusable(&format!("is larger than {} MiB", MAX_BYTES >> 20)));
     }
-    let envelope: Value = serde_json::from_str(&decode_lossy(bytes).0)
-        .map_err(|error| unusable(&format!("is damaged, or is no saved plan: {error}")))?;
-    let plan = &envelope["saved_plan"];
-    match envelope["format_version"].as_u64() {
-        Some(version) if version > FORMAT_VERSION => {
+    let damaged = |error| unusable(&format!("is damaged: {error}"));
+    let plan: Value = ENVELOPE.decode(decode_lossy(bytes).0.as_bytes()).map_err(|error| match error {
+        DecodeError::Syntax(error) => unusable(&format!("is damaged, or is no saved plan: {error}")),
+        DecodeError::OtherKind => unusable("is no saved plan"),
+        DecodeError::Checksum => unusable("was edited or is damaged: its checksum is wrong"),
+        DecodeError::Content(error) => damaged(error),
+        DecodeError::NewerVersion(version) => {
             let message = format!("this plan has format version {version}, which a newer Ingestia wrote");
-            Err(Diagnostic::error(Code::NewerFormat, message)
-                .with_help("upgrade Ingestia, or plan again with this one")
-                .into())
+            let help = "upgrade Ingestia, or plan again with this one";
+            Diagnostic::error(Code::NewerFormat, message).with_help(help).into()
         }
-        Some(FORMAT_VERSION) if plan.is_object() && envelope["checksum"] == checksum(plan) => {
-            SavedPlanDef::deserialize(plan).map_err(|error| unusable(&format!("is damaged: {error}")))
-        }
-        Some(FORMAT_VERSION) if plan.is_object() => {
-            Err(unusable("was edited or is damaged: its checksum is wrong"))
-        }
-        _ => Err(unusable("is no saved plan")),
-    }
+    })?;
+    SavedPlanDef::deserialize(plan).map_err(damaged)
 }
 
 fn unusable(how: &str) -> Box<Diagnostic> {
@@ -111,8 +108,8 @@ fn unusable(how: &str) -> Box<Diagnostic> {
 }
 
 /// Hashes the canonical JSON, so that indentation, key order and line endings do not matter.
-fn checksum(plan: &Value) -> String {
-    let mut plan = plan.clone();
+fn checksum(plan: &RawValue) -> String {
+    let mut plan: Value = plan.get().parse().unwrap_or_default();
     plan.sort_all_objects();
     digest(&plan.to_string())
 }

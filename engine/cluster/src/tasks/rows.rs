@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::UInt64Array;
 use ingestia_common::error::{ErrorKind, Result, SerializedError};
-use ingestia_common::outcome::Outcome;
 use ingestia_common::partitioned_spill::{exactly, numbers};
 use ingestia_core::diagnostic::Diagnostic;
-use ingestia_core::outcome::{FileResult, Rows, RuleResult};
+use ingestia_core::outcome::{FileResult, Outcome, Rows, RuleResult};
 use ingestia_pipeline::context::{RunFlags, TaskAssignment};
 use ingestia_pipeline::exec::{self, Pipeline, StagedChanges};
 use ingestia_pipeline::merge::{self, MergeActions};

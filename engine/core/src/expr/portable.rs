@@ -7,8 +7,7 @@
 use super::op::{Arithmetic, Comparison, Math, Op, Regex, Text};
 use super::tree::{Expr, Node};
 use super::value::{Value, date_text, decimal_text};
-use crate::types::DataType;
-use crate::types::backticked;
+use crate::types::{DataType, backticked};
 
 /// delta-rs's parser stops at 50 levels, and a parenthesised operand takes two.
 const MAX_HEIGHT: usize = 16;

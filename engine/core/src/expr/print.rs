@@ -1,11 +1,10 @@
 //! Prints an expression as canonical SQL, which parses back to the same tree.
 
-use crate::types::{backticked, quote_field};
 use std::fmt::{self, Formatter, Write};
 
 use super::ast::{Ast, Chain, Form, Precedence, Prefix, Test};
 use super::value::{Value, date_text, decimal_text, double_text, float_text, timestamp_text};
-use crate::types::DataType;
+use crate::types::{DataType, backticked, quote_field};
 
 /// The words that the parser would not take as a column's name everywhere.
 const RESERVED: [&str; 24] = [

@@ -1,15 +1,18 @@
 //! The results of a run. These types are the JSON output, and part of every run record.
 //!
+//! [`Outcome`] holds them all.
 //! [`Status`] and [`Rows`] summarize a run, [`RuleResult`] and [`FileResult`] break it down by check and by file, and
 //! [`Change`] describes a difference between the dictionary and the stored table.
 
 mod change;
 mod rule;
+mod run;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::change::*;
 pub use self::rule::*;
+pub use self::run::*;
 
 /// How a table's run ended. A dry run reports the status that the real run would have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -58,26 +58,30 @@ impl Report {
             (Tone::Good, _) => "Every rule passed".to_owned(),
             (Tone::Quiet, _) => "Nothing to load".to_owned(),
         };
-        let read = counted(self.tables.iter().map(|table| table.rows.read).sum(), "row");
+        let read = counted(self.tables.iter().map(|table| table.outcome.rows.read).sum(), "row");
         let ending = if self.is_dry_run() { " This was a dry run, so nothing was written." } else { "" };
         verdict(tone, title, format!("{read} read in {}.{ending}", counted(all, "table")))
     }
 
     pub(super) fn is_dry_run(&self) -> bool {
-        self.subject == Subject::Load && self.tables.iter().any(|table| table.dry_run)
+        self.subject == Subject::Load && self.tables.iter().any(|table| table.outcome.dry_run)
     }
 
     /// Returns hints on how to get the details that the report leaves out. Commands are in backticks.
     pub(super) fn rest(&self) -> Vec<&'static str> {
-        let applied = || self.tables.iter().filter(|table| table.status == Status::Applied && !table.dry_run);
+        let applied = || {
+            self.tables
+                .iter()
+                .filter(|table| table.outcome.status == Status::Applied && !table.outcome.dry_run)
+        };
         let ways = [
             (true, "Add `--report FILE.jsonl` to the command for every violation of every severity."),
             (
-                applied().any(|table| table.rules.iter().any(|rule| rule.failed > 0)),
+                applied().any(|table| table.outcome.rules.iter().any(|rule| rule.failed > 0)),
                 "Files that are already loaded are read again by `ingestia apply PATH --rebuild --dry-run`.",
             ),
             (
-                applied().any(|table| table.rows.quarantined > 0),
+                applied().any(|table| table.outcome.rows.quarantined > 0),
                 "`ingestia quarantine export PATH` writes the quarantined rows to a file that you can correct.",
             ),
             (true, "`--report FILE.json` has the counts of every table, rule and file."),
@@ -88,8 +92,8 @@ impl Report {
 
 impl TableReport {
     pub(super) fn verdict(&self, subject: Subject) -> Verdict {
-        let tense = |done, dry| if self.dry_run { dry } else { done };
-        match (self.status, subject) {
+        let tense = |done, dry| if self.outcome.dry_run { dry } else { done };
+        match (self.outcome.status, subject) {
             (Status::Blocked, _) => verdict(Tone::Bad, "Blocked", "It did not run, and is unchanged."),
             (Status::Failed, Subject::Check) => {
                 verdict(Tone::Bad, "Not checked", "Something other than its rows stopped the check.")
@@ -114,10 +118,10 @@ impl TableReport {
 
     fn applied(&self, word: &str) -> Verdict {
         let failed = self.failed_rules().len() as u64;
-        let read = counted(self.rows.read, "row");
-        let aside = counted(self.rows.quarantined + self.rows.skipped, "row");
-        match (failed, self.rows.quarantined + self.rows.skipped) {
-            (0, _) if self.rows.read == 0 => verdict(Tone::Good, word, "It read no rows."),
+        let read = counted(self.outcome.rows.read, "row");
+        let aside = counted(self.outcome.rows.quarantined + self.outcome.rows.skipped, "row");
+        match (failed, self.outcome.rows.quarantined + self.outcome.rows.skipped) {
+            (0, _) if self.outcome.rows.read == 0 => verdict(Tone::Good, word, "It read no rows."),
             (0, _) => verdict(Tone::Good, word, format!("{read} read, and every rule passed.")),
             (_, 0) => {
                 let text =
@@ -133,9 +137,9 @@ impl TableReport {
 
     fn checked(&self) -> Verdict {
         let failed = self.failed_rules().len() as u64;
-        let read = counted(self.rows.read, "stored row");
+        let read = counted(self.outcome.rows.read, "stored row");
         let text = format!("{read} checked, and {} failed.", counted(failed, "rule"));
-        match (self.status, failed) {
+        match (self.outcome.status, failed) {
             (Status::Rejected, _) => verdict(Tone::Bad, "Failed", text),
             (_, 0) => verdict(Tone::Good, "Passed", format!("{read} checked, and every rule passed.")),
             _ => verdict(Tone::Warn, "Passed, with warnings", text),
@@ -144,13 +148,13 @@ impl TableReport {
 
     /// Counts the rows read by outcome. For a rejected run, these are the outcomes that the rules would have given.
     pub(super) fn row_outcomes(&self, subject: Subject) -> Vec<OutcomeCount> {
-        let sum = |count: fn(&FileResult) -> u64| self.files.iter().map(count).sum::<u64>();
-        let rows = &self.rows;
-        let rest = |gone| self.rows.read.saturating_sub(gone);
-        let row_outcomes = match (subject, self.status) {
+        let sum = |count: fn(&FileResult) -> u64| self.outcome.files.iter().map(count).sum::<u64>();
+        let rows = &self.outcome.rows;
+        let rest = |gone| self.outcome.rows.read.saturating_sub(gone);
+        let row_outcomes = match (subject, self.outcome.status) {
             (Subject::Check, _) => {
                 let failed = sum(|file| file.failed);
-                let hue = if self.status == Status::Rejected { "bad" } else { "warn" };
+                let hue = if self.outcome.status == Status::Rejected { "bad" } else { "warn" };
                 vec![("passed every rule", "good", rest(failed)), ("failed a rule", hue, failed)]
             }
             (_, Status::Applied) => vec![
@@ -176,7 +180,7 @@ impl TableReport {
 
     /// Returns a rule's failure count, such as "82 rows", and its percentage of the rows read if that applies.
     pub(super) fn failures(&self, rule: &RuleResult) -> (String, Option<String>) {
-        let read = self.rows.read;
+        let read = self.outcome.rows.read;
         match rule.unit {
             Unit::Row => {
                 (counted(rule.failed, "row"), (read >= rule.failed).then(|| share(rule.failed, read)))

@@ -25,7 +25,7 @@ impl Detail {
     pub fn tables(self, report: &Report) -> Vec<&TableReport> {
         let mut tables = Vec::from_iter(&report.tables);
         tables.sort_by_cached_key(|table| {
-            (table.verdict(report.subject).tone, table.status == Status::Blocked)
+            (table.verdict(report.subject).tone, table.outcome.status == Status::Blocked)
         });
         tables.truncate(self.tables);
         tables

@@ -25,24 +25,24 @@ impl Report {
 }
 
 fn suite(table: &TableReport, subject: Subject) -> TestSuite {
-    let mut suite = TestSuite::new(inert(&table.table));
+    let mut suite = TestSuite::new(inert(&table.outcome.table));
     suite.set_timestamp(table.started);
     let verdict = table.verdict(subject);
-    let run = table.run_id.as_deref().map(|id| ("run_id", id));
-    let read = table.rows.read.to_string();
+    let run = table.outcome.run_id.as_deref().map(|id| ("run_id", id));
+    let read = table.outcome.rows.read.to_string();
     suite.add_properties([("verdict", &*verdict.title), ("rows_read", &*read)].into_iter().chain(run));
-    suite.add_test_cases(table.rules.iter().map(|rule| rule_case(table, rule)));
+    suite.add_test_cases(table.outcome.rules.iter().map(|rule| rule_case(table, rule)));
 
     // Errors that belong to no rule go in a test case for the run itself.
     let problems = table.problems();
     let has_error = problems.iter().any(|diagnostic| diagnostic.is_error());
-    let own = match table.status {
+    let own = match table.outcome.status {
         Status::Blocked => Some(skipped(problems.first().map_or(&verdict.text, |why| &why.message))),
         Status::Failed => Some(stopped(NonSuccessKind::Error, &problems)),
         _ if has_error => Some(stopped(NonSuccessKind::Failure, &problems)),
-        _ => table.rules.is_empty().then(TestCaseStatus::success),
+        _ => table.outcome.rules.is_empty().then(TestCaseStatus::success),
     };
-    suite.add_test_cases(own.map(|status| case(&table.table, "(run)", status)));
+    suite.add_test_cases(own.map(|status| case(&table.outcome.table, "(run)", status)));
     if !has_error && !problems.is_empty() {
         suite.set_system_err(lines(problems.iter().map(ToString::to_string)));
     }
@@ -51,7 +51,7 @@ fn suite(table: &TableReport, subject: Subject) -> TestSuite {
 
 /// Builds a rule's test case. A rule of severity `WARN` passes, with its failures in the case's output.
 fn rule_case(table: &TableReport, rule: &RuleResult) -> TestCase {
-    let case = |status| case(&table.table, &rule.name, status);
+    let case = |status| case(&table.outcome.table, &rule.name, status);
     if rule.failed == 0 {
         let unknown = || skipped("the run stopped before all its rows were checked");
         return case(if table.is_complete() { TestCaseStatus::success() } else { unknown() });

@@ -56,7 +56,7 @@ impl Page<'_> {
                 let verdict = table.verdict(report.subject);
                 let failed = table.failed_rules().len() as u64;
                 let title = format!("{} {}", mark(verdict.tone), verdict.title);
-                [code(&table.table), title, number(table.rows.read), number(failed)].to_vec()
+                [code(&table.outcome.table), title, number(table.outcome.rows.read), number(failed)].to_vec()
             };
             self.table("Table | Verdict | Rows read | Failed rules", "-|-|-:|-:", tables.iter().map(row));
             self.more(report.tables.len() - tables.len(), "table");
@@ -75,16 +75,27 @@ impl Page<'_> {
 
     fn section(&mut self, table: &TableReport, level: &str) {
         let verdict = table.verdict(self.report.subject);
-        self.paragraph(&format!("{level} {} {}: {}", mark(verdict.tone), code(&table.table), verdict.title));
-        let run = table.run_id.iter().filter(|_| !table.dry_run).map(|id| format!(" Run {}.", code(id)));
+        self.paragraph(&format!(
+            "{level} {} {}: {}",
+            mark(verdict.tone),
+            code(&table.outcome.table),
+            verdict.title
+        ));
+        let run = table
+            .outcome
+            .run_id
+            .iter()
+            .filter(|_| !table.outcome.dry_run)
+            .map(|id| format!(" Run {}.", code(id)));
         self.paragraph(&format!("{}{}", verdict.text, run.collect::<String>()));
         self.diagnostics(&table.problems());
         let row_outcomes = table.row_outcomes(self.report.subject).into_iter();
         let row_outcomes = row_outcomes.map(|outcome| {
-            vec![outcome.name.to_owned(), number(outcome.rows), share(outcome.rows, table.rows.read)]
+            vec![outcome.name.to_owned(), number(outcome.rows), share(outcome.rows, table.outcome.rows.read)]
         });
-        let removed = (table.rows.removed > 0)
-            .then(|| vec!["stored rows removed".to_owned(), number(table.rows.removed), String::new()]);
+        let removed = (table.outcome.rows.removed > 0).then(|| {
+            vec!["stored rows removed".to_owned(), number(table.outcome.rows.removed), String::new()]
+        });
         self.table("Rows | Count | Share", "-|-:|-:", row_outcomes.chain(removed));
 
         let failed = table.failed_rules();
@@ -104,9 +115,14 @@ impl Page<'_> {
         self.more(failed.len().saturating_sub(self.detail.rules), "failed rule");
         failed.iter().take(self.detail.explained).for_each(|rule| self.evidence(table, rule));
         self.files(table);
-        if table.status == Status::Applied && table.version != Some(0) && self.report.subject == Subject::Load
+        if table.outcome.status == Status::Applied
+            && table.outcome.version != Some(0)
+            && self.report.subject == Subject::Load
         {
-            self.list(table.changes.iter().map(|change| text(&change.description)).collect(), "change");
+            self.list(
+                table.outcome.changes.iter().map(|change| text(&change.description)).collect(),
+                "change",
+            );
         }
     }
 
@@ -140,7 +156,7 @@ impl Page<'_> {
     /// Lists the files with failures, if the run read more than one file.
     fn files(&mut self, table: &TableReport) {
         let mut failing = table.worst_files();
-        failing.retain(|file| file.failed > 0 && table.files.len() > 1);
+        failing.retain(|file| file.failed > 0 && table.outcome.files.len() > 1);
         let rows = failing.iter().take(self.detail.listed).map(|file| {
             vec![code(&file.file), number(file.rows), number(file.failed), share(file.failed, file.rows)]
         });

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::diagnostic::{Code, Diagnostic};
-use crate::outcome::{Change, FileResult, Rows, RuleResult, Status};
+use crate::outcome::{FileResult, Outcome, RuleResult};
 
 /// The errors that can end a run after its rules were checked on all its rows.
 const AFTER_ALL_ROWS: [Code; 6] = [
@@ -43,20 +43,11 @@ pub struct Report {
 /// One table's part of a report.
 #[derive(Debug, Clone)]
 pub struct TableReport {
-    pub table: String,
+    pub outcome: Outcome,
     pub description: Option<String>,
-    pub status: Status,
-    pub dry_run: bool,
-    pub run_id: Option<String>,
     /// The operation, as `history` names it.
     pub operation: Option<String>,
     pub started: DateTime<Utc>,
-    pub version: Option<u64>,
-    pub rows: Rows,
-    pub rules: Vec<RuleResult>,
-    pub files: Vec<FileResult>,
-    pub changes: Vec<Change>,
-    pub diagnostics: Vec<Diagnostic>,
     /// The runs before this one, oldest first.
     pub past: Vec<PastRun>,
     /// Where the table is declared, and where each rule is, by name.
@@ -64,8 +55,6 @@ pub struct TableReport {
     pub spots: BTreeMap<String, DictionaryPosition>,
     /// The source name of each renamed column.
     pub source_names: BTreeMap<String, String>,
-    /// Its entry in the output of `--format json`.
-    pub entry: Value,
 }
 
 /// A position in a dictionary file.
@@ -108,9 +97,9 @@ impl Report {
 
     /// The object that `--format json` prints.
     pub fn json(&self) -> String {
-        let own = self.tables.iter().flat_map(|table| &table.diagnostics);
+        let own = self.tables.iter().flat_map(|table| &table.outcome.diagnostics);
         let diagnostics: Vec<_> = self.diagnostics.iter().chain(own).collect();
-        let tables: Vec<_> = self.tables.iter().map(|table| &table.entry).collect();
+        let tables: Vec<_> = self.tables.iter().map(|table| &table.outcome).collect();
         format!("{:#}\n", json!({"format_version": 1, "diagnostics": diagnostics, "tables": tables}))
     }
 }
@@ -118,29 +107,30 @@ impl Report {
 impl TableReport {
     /// Whether every rule was checked on every row, so that a rule without failures has passed.
     pub(super) fn is_complete(&self) -> bool {
-        is_complete(&self.diagnostics)
+        is_complete(&self.outcome.diagnostics)
     }
 
     /// Returns the failed rules, by descending severity and then failure count.
     pub(super) fn failed_rules(&self) -> Vec<&RuleResult> {
-        let mut failed: Vec<_> = self.rules.iter().filter(|rule| rule.failed > 0).collect();
+        let mut failed: Vec<_> = self.outcome.rules.iter().filter(|rule| rule.failed > 0).collect();
         failed.sort_by_key(|rule| Reverse((rule.severity, rule.failed)));
         failed
     }
 
     /// The diagnostics that do not just repeat a failed rule, errors first.
     pub(super) fn problems(&self) -> Vec<&Diagnostic> {
-        errors_first(self.diagnostics.iter().filter(|diagnostic| !diagnostic.is(Code::RuleFailed)))
+        errors_first(self.outcome.diagnostics.iter().filter(|diagnostic| !diagnostic.is(Code::RuleFailed)))
     }
 
     /// Whether there are failure counts for each file. Older run records lack them.
     pub(super) fn has_file_counts(&self) -> bool {
-        self.rules.iter().all(|rule| rule.failed == 0) || self.rules.iter().any(|rule| !rule.wants.is_empty())
+        self.outcome.rules.iter().all(|rule| rule.failed == 0)
+            || self.outcome.rules.iter().any(|rule| !rule.wants.is_empty())
     }
 
     /// Returns the files, with the most failed rows first.
     pub(super) fn worst_files(&self) -> Vec<&FileResult> {
-        let mut files: Vec<_> = self.files.iter().collect();
+        let mut files: Vec<_> = self.outcome.files.iter().collect();
         files.sort_by_key(|file| Reverse((file.rejected, file.failed, file.rules.len())));
         files
     }

@@ -37,7 +37,7 @@ impl Report {
         }
         log.cut();
         let has_run = !self.diagnostics.iter().any(Diagnostic::is_error)
-            && self.tables.iter().all(|table| table.status != Status::Failed);
+            && self.tables.iter().all(|table| table.outcome.status != Status::Failed);
         let rules = Vec::from_iter(log.rules.into_values());
         let run = json!({
             "tool": {"driver": {"name": "Ingestia", "semanticVersion": env!("CARGO_PKG_VERSION"), "rules": rules}},
@@ -66,7 +66,7 @@ impl Log<'_> {
         let raw = format!(
             "{} of {} failed {}: {}",
             table.failures_in_words(rule),
-            table.table,
+            table.outcome.table,
             rule.name,
             wants(rule)
         );
@@ -81,8 +81,8 @@ impl Log<'_> {
             "locations": Vec::from_iter(self.spot(spot)),
             "relatedLocations": related,
             "occurrenceCount": rule.failed,
-            "partialFingerprints": {"tableAndRule/v1": format!("{}/{}", table.table, rule.name)},
-            "properties": {"table": table.table, "severity": rule.severity, "failed": rule.failed},
+            "partialFingerprints": {"tableAndRule/v1": format!("{}/{}", table.outcome.table, rule.name)},
+            "properties": {"table": table.outcome.table, "severity": rule.severity, "failed": rule.failed},
         }));
     }
 
@@ -95,8 +95,9 @@ impl Log<'_> {
             .file
             .as_deref()
             .and_then(|file| self.location(file, diagnostic.line.or(Some(1)), diagnostic.column));
-        let home =
-            table.filter(|table| table.status == Status::Rejected).and_then(|table| self.spot(&table.home));
+        let home = table
+            .filter(|table| table.outcome.status == Status::Rejected)
+            .and_then(|table| self.spot(&table.home));
         let mut locations = own.into_iter().chain(home);
         let Some(location) = locations.next() else {
             self.notifications

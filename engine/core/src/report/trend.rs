@@ -30,9 +30,9 @@ impl Trend {
             let failed = run.failed.get(&rule.name).copied().or(is_built_in.then_some(0))?;
             Some(Point { started: run.started, failed, read: run.read })
         });
-        let own = Point { started: table.started, failed: rule.failed, read: table.rows.read };
+        let own = Point { started: table.started, failed: rule.failed, read: table.outcome.rows.read };
         let points: Vec<_> = past.chain([own]).collect();
-        let is_comparable = points.len() > 1 && table.rows.read > 0 && table.is_complete();
+        let is_comparable = points.len() > 1 && table.outcome.rows.read > 0 && table.is_complete();
         is_comparable.then_some(Self { points, unit: rule.unit })
     }
 

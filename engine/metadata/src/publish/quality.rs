@@ -51,22 +51,23 @@ pub(super) struct TestOutcome {
 
 /// Returns `None` if the run checked no row against the test, or predates the test.
 pub(super) fn test_outcome(plan: &Plan, test: &Rule, run: &Run) -> Option<TestOutcome> {
-    let any_failed = run.rules.iter().any(|rule| rule.failed > 0);
-    if run.status == Status::Rejected && !any_failed {
+    let any_failed = run.summary.rules.iter().any(|rule| rule.failed > 0);
+    if run.summary.status == Status::Rejected && !any_failed {
         return (test.kind == VALID_ROWS).then(|| aborted(run));
     }
-    if !any_failed && (run.rows.read == 0 || run.reverted.is_some()) {
+    if !any_failed && (run.summary.rows.read == 0 || run.summary.reverted.is_some()) {
         return None;
     }
     match test.kind {
         VALID_ROWS => built_in(plan, run),
-        _ => run.rules.iter().find(|rule| rule.name == test.name).map(|rule| of_rule(rule, run)),
+        _ => run.summary.rules.iter().find(|rule| rule.name == test.name).map(|rule| of_rule(rule, run)),
     }
 }
 
 fn of_rule(rule: &RuleResult, run: &Run) -> TestOutcome {
     // A new constraint is also checked on stored rows, so its failures can outnumber the rows read.
-    let rows = Some(run.rows.read).filter(|&read| rule.unit == Unit::Row && read >= rule.failed.max(1));
+    let rows =
+        Some(run.summary.rows.read).filter(|&read| rule.unit == Unit::Row && read >= rule.failed.max(1));
     let summary = match (rule.unit, rows) {
         (_, Some(read)) => format!("{} of {} failed", rule.failed, counted(read, "row")),
         _ if rule.failed == 0 => "the run passed".to_owned(),
@@ -83,9 +84,10 @@ fn built_in(plan: &Plan, run: &Run) -> Option<TestOutcome> {
             && (["malformed", "delete_when"].contains(&name)
                 || ["type:", "not_null:"].iter().any(|start| name.starts_with(start)))
     };
-    let failed: Vec<_> = run.rules.iter().filter(|rule| rule.failed > 0 && is_built_in(&rule.name)).collect();
+    let failed: Vec<_> =
+        run.summary.rules.iter().filter(|rule| rule.failed > 0 && is_built_in(&rule.name)).collect();
     let failures = failed.iter().map(|rule| rule.failed).sum();
-    let read = run.rows.read;
+    let read = run.summary.rows.read;
     if failed.is_empty() {
         return (read > 0)
             .then(|| from_counts(0, Some(read), format!("0 of {} failed", counted(read, "row"))));
@@ -107,7 +109,8 @@ fn from_counts(failures: u64, rows: Option<u64>, summary: String) -> TestOutcome
 
 /// Returns the result of an aborted run. Only the error code is published, because the message can quote data.
 fn aborted(run: &Run) -> TestOutcome {
-    let code = run.diagnostics.iter().find(|error| error.is_error()).map_or("rejected", |error| &error.code);
+    let code =
+        run.summary.diagnostics.iter().find(|error| error.is_error()).map_or("rejected", |error| &error.code);
     let summary = format!("the run was rejected: {code}");
     TestOutcome { status: TestStatus::Aborted, failures: 0, rows: None, summary }
 }

@@ -7,9 +7,9 @@ mod uris;
 use std::collections::BTreeMap;
 
 use chrono::Utc;
-use ingestia_common::outcome::Outcome;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::document::Place;
+use ingestia_core::outcome::Outcome;
 use ingestia_core::plan::Value;
 use ingestia_core::report as model;
 use ingestia_core::report::{DictionaryPosition, PAST_RUNS, PastRun, Subject, TableReport};
@@ -42,32 +42,28 @@ impl Report {
     /// Adds a table's outcome, and reads the runs before it for the trend of each rule.
     pub async fn add(&mut self, table: &Table, outcome: &Outcome) {
         let mut runs = self.runs_until(table, outcome).await;
-        let own = runs.pop_if(|run| Some(&run.run_id) == outcome.run_id.as_ref());
+        let own = runs.pop_if(|run| Some(&run.summary.run_id) == outcome.run_id.as_ref());
         let past = runs.iter().skip(runs.len().saturating_sub(PAST_RUNS));
-        let past =
-            past.filter_map(|run| PastRun::new(run.started, run.rows.read, &run.rules, &run.diagnostics));
+        let past = past.filter_map(|run| {
+            PastRun::new(
+                run.summary.started,
+                run.summary.rows.read,
+                &run.summary.rules,
+                &run.summary.diagnostics,
+            )
+        });
         let checked = table.checked();
         let spots =
             outcome.rules.iter().map(|rule| (rule.name.clone(), position_of(checked.place_of(&rule.name))));
         let report = TableReport {
-            table: outcome.table.clone(),
+            outcome: outcome.clone(),
             description: table.plan().description.clone(),
-            status: outcome.status,
-            dry_run: outcome.dry_run,
-            run_id: outcome.run_id.clone(),
-            operation: own.as_ref().map(|own| own.operation.clone()),
-            started: own.map_or_else(Utc::now, |own| own.started),
-            version: outcome.version,
-            rows: outcome.rows,
-            rules: outcome.rules.clone(),
-            files: outcome.files.clone(),
-            changes: outcome.changes.clone(),
-            diagnostics: outcome.diagnostics.clone(),
+            operation: own.as_ref().map(|own| own.summary.operation.clone()),
+            started: own.map_or_else(Utc::now, |own| own.summary.started),
             past: past.collect(),
             home: position_of(&checked.places.table),
             spots: spots.collect(),
             source_names: source_names(table),
-            entry: serde_json::json!(outcome),
         };
         self.model.uris.extend(self.uris.of_table(table, &report));
         self.model.tables.push(report);

@@ -28,13 +28,15 @@ impl Uris {
 
     /// Returns the URI of every dictionary and source file that a table's report refers to.
     pub fn of_table(&self, table: &Table, report: &TableReport) -> BTreeMap<String, String> {
-        let diagnosed = || report.diagnostics.iter().filter_map(|diagnostic| diagnostic.file.as_ref());
-        let sampled = report.rules.iter().flat_map(|rule| &rule.samples).map(|sample| &sample.file);
+        let diagnosed =
+            || report.outcome.diagnostics.iter().filter_map(|diagnostic| diagnostic.file.as_ref());
+        let sampled = report.outcome.rules.iter().flat_map(|rule| &rule.samples).map(|sample| &sample.file);
         let sources = BTreeSet::from_iter(diagnosed().chain(sampled)).into_iter();
         let sources =
             sources.filter_map(|identity| Some((identity.clone(), self.of_source(table, identity)?)));
         // Only diagnostics about a dictionary have a column number.
         let with_errors = report
+            .outcome
             .diagnostics
             .iter()
             .filter_map(|diagnostic| diagnostic.column.and(diagnostic.file.as_ref()));

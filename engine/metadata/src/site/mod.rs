@@ -12,6 +12,7 @@ use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::lineage::Flow;
 use ingestia_core::report::{Catalog, CatalogRun, CatalogTable, RECENT_RUNS};
 use ingestia_project::project::{Project, Table};
+use ingestia_table::run_log::RunSummary;
 
 use self::folder::Folder;
 use crate::history::{self, Run};
@@ -94,7 +95,8 @@ async fn describe(table: &Table, offline: bool) -> (CatalogTable, Option<Diagnos
 
 /// Keeps only a run's counts, because a catalog is widely shared.
 fn counts(run: Run) -> CatalogRun {
-    let Run { started, operation, status, version, rows, undone, rules, .. } = run;
+    let Run { summary, undone } = run;
+    let RunSummary { started, operation, status, version, rows, rules, .. } = summary;
     let failed = rules.into_iter().map(|rule| (rule.name, rule.failed)).collect();
     CatalogRun { started, operation, status, version, rows, failed, undone }
 }

@@ -6,9 +6,9 @@
 use std::collections::{HashMap, HashSet};
 
 use ingestia_common::error::{Error, Result};
-use ingestia_common::outcome::Moved;
 use ingestia_common::resources::ExecResources;
 use ingestia_core::diagnostic::{Code, Diagnostic};
+use ingestia_core::outcome::Moved;
 use ingestia_core::plan::{OnChangedFile, OnDuplicateFile, WriteMode};
 use ingestia_sources::scan::NameReader;
 use ingestia_sources::split::folders_of;

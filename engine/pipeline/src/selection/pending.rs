@@ -3,9 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use ingestia_common::error::{Error, ErrorKind, Result};
-use ingestia_common::outcome::Moved;
 use ingestia_core::diagnostic::{Code, Diagnostic};
-use ingestia_core::outcome::FileResult;
+use ingestia_core::outcome::{FileResult, Moved};
 use ingestia_core::plan::{OnDuplicateFile, WriteMode};
 use ingestia_table::run_log::{ContentHash, LoadOrder, LoadedFile, QuarantineDelete, Removal, UpstreamMark};
 

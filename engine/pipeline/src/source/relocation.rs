@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Component, Path, PathBuf};
 
 use ingestia_common::error::Result;
-use ingestia_common::outcome::Moved;
+use ingestia_core::outcome::Moved;
 use ingestia_project::project::Table;
 use ingestia_sources::files::{self, GLOB_MARKS};
 use ingestia_storage::location::Location;

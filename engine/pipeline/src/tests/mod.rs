@@ -12,7 +12,7 @@ use deltalake::protocol::{DeltaOperation, SaveMode};
 use futures::TryStreamExt;
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::Result;
-use ingestia_common::outcome::Outcome;
+use ingestia_core::outcome::Outcome;
 use ingestia_project::project::{LoadOptions, Project, Table};
 use ingestia_sources::split::SourceFile;
 use ingestia_table::delta::{Commit, CommitResult, Snapshot, Storage};

@@ -11,11 +11,9 @@ use ingestia_common::error::{Error, Result};
 use ingestia_common::util::slashed;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::dictionary::Secret;
-use ingestia_core::paths::expand;
-use ingestia_core::paths::{is_name, unknown_url};
+use ingestia_core::paths::{expand, is_name, unknown_url};
 use ingestia_core::suggest::{code, hint};
-use ingestia_core::url::Engine;
-use ingestia_core::url::UrlParts;
+use ingestia_core::url::{Engine, UrlParts};
 use percent_encoding::percent_decode_str;
 
 use super::tls::{Mode, Tls};

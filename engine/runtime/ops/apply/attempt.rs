@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ingestia_common::error::Result;
-use ingestia_common::outcome::Outcome;
-use ingestia_core::outcome::Rows;
+use ingestia_core::outcome::{Outcome, Rows};
 use ingestia_core::plan::{Severity, TableRef};
 use ingestia_pipeline::context::{LoadContext, RunContext};
 use ingestia_pipeline::exec::StagedChanges;

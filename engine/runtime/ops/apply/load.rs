@@ -2,8 +2,8 @@
 
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::{Error, ErrorKind, Result};
-use ingestia_common::outcome::Outcome;
 use ingestia_core::diagnostic::{Code, Diagnostic};
+use ingestia_core::outcome::Outcome;
 use ingestia_pipeline::context::RunContext;
 use ingestia_pipeline::source::{Listing, SuppliedRows, source_of};
 use ingestia_pipeline::table_state::TableState;

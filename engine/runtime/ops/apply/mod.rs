@@ -12,9 +12,8 @@ mod retry;
 
 use arrow::array::RecordBatchReader;
 use ingestia_common::error::{Error, Result};
-use ingestia_common::outcome::Outcome;
 use ingestia_core::diagnostic::{Code, Diagnostic};
-use ingestia_core::outcome::Status;
+use ingestia_core::outcome::{Outcome, Status};
 use ingestia_pipeline::session::Session;
 use ingestia_project::project::{Project, Table};
 use ingestia_sources::split::SourceFile;

@@ -4,9 +4,8 @@
 //! table has changed.
 
 use ingestia_common::error::Result;
-use ingestia_common::outcome::Outcome;
 use ingestia_core::diagnostic::{Code, Diagnostic};
-use ingestia_core::outcome::Status;
+use ingestia_core::outcome::{Outcome, Status};
 use ingestia_pipeline::session::Session;
 use ingestia_project::project::Table;
 

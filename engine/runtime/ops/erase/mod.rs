@@ -24,10 +24,9 @@ use std::sync::Arc;
 
 use ingestia_common::config::Placement;
 use ingestia_common::error::{Error, Result};
-use ingestia_common::outcome::Outcome;
 use ingestia_common::workers::off_runtime;
 use ingestia_core::diagnostic::{Code, Diagnostic};
-use ingestia_core::outcome::Status;
+use ingestia_core::outcome::{Outcome, Status};
 use ingestia_core::plan::{OnChangedFile, WriteMode};
 use ingestia_core::words::listed;
 use ingestia_pipeline::erased;

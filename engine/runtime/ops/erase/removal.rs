@@ -4,9 +4,9 @@
 use std::sync::Arc;
 
 use ingestia_common::error::Result;
-use ingestia_common::outcome::Outcome;
 use ingestia_common::resources::ExecResources;
 use ingestia_core::diagnostic::{Code, Diagnostic};
+use ingestia_core::outcome::Outcome;
 use ingestia_core::plan::Test;
 use ingestia_core::words::listed;
 use ingestia_pipeline::context::RunContext;

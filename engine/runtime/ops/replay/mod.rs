@@ -9,7 +9,7 @@ mod step;
 mod stored_already;
 
 use ingestia_common::error::Result;
-use ingestia_common::outcome::Outcome;
+use ingestia_core::outcome::Outcome;
 use ingestia_pipeline::quarantine::is_out_of_step;
 use ingestia_pipeline::session::Session;
 use ingestia_project::project::{Project, Table};

@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use ingestia_common::error::{Error, Result};
-use ingestia_common::outcome::Outcome;
 use ingestia_core::diagnostic::{Code, Diagnostic};
-use ingestia_core::outcome::FileResult;
+use ingestia_core::outcome::{FileResult, Outcome};
 use ingestia_core::plan::{Plan, Test, WriteMode};
 use ingestia_pipeline::context::{Input, LoadContext, Novelty, RunContext};
 use ingestia_pipeline::exec::StagedChanges;

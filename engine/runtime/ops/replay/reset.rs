@@ -3,7 +3,7 @@
 //! The open rows may not belong to the table, so they are deleted instead of closed.
 
 use ingestia_common::error::Result;
-use ingestia_common::outcome::Outcome;
+use ingestia_core::outcome::Outcome;
 use ingestia_pipeline::context::RunContext;
 use ingestia_pipeline::exec::StagedChanges;
 use ingestia_pipeline::quarantine::{StatusFilter, open, scan};

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use ingestia_common::cast;
 use ingestia_common::error::Result;
 use ingestia_common::keys::Keys;
-use ingestia_common::outcome::Reverted;
+use ingestia_core::outcome::Reverted;
 use ingestia_core::plan::WriteMode;
 use ingestia_core::redact::MASK;
 use ingestia_pipeline::key_log::{KeyEvent, KeyEventKind};

@@ -23,8 +23,8 @@ mod watermark;
 use std::collections::BTreeMap;
 
 use ingestia_common::error::Result;
-use ingestia_common::outcome::{Outcome, Reverted};
 use ingestia_core::diagnostic::{Code, Diagnostic};
+use ingestia_core::outcome::{Outcome, Reverted};
 use ingestia_pipeline::context::{LoadContext, RunContext};
 use ingestia_pipeline::key_log::KeyLog;
 use ingestia_pipeline::table_state::TableState;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use ingestia_common::error::Result;
-use ingestia_common::outcome::Reverted;
+use ingestia_core::outcome::Reverted;
 use ingestia_pipeline::quarantine::{self, Reopening};
 use ingestia_table::delta::{Entry, SnapshotReader};
 use ingestia_table::run_log::{QuarantineDelete, QuarantineStep, REBUILD, REVERT, RunRecord};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int32Array, RecordBatch, RecordBatchIterator};
 use chrono::DateTime;
-use ingestia_common::outcome::Outcome;
+use ingestia_core::outcome::Outcome;
 use ingestia_pipeline::context::RunContext;
 use ingestia_pipeline::table_state::TableState;
 use ingestia_table::delta::{Storage, rows_in};

@@ -7,10 +7,9 @@ mod differences;
 
 use chrono::{DateTime, Utc};
 use ingestia_common::error::{Error, ErrorKind, Result};
-use ingestia_common::outcome::Outcome;
 use ingestia_common::workers::off_runtime;
 use ingestia_core::check::cases::{Case, parent_plan};
-use ingestia_core::outcome::{Rows, RuleResult};
+use ingestia_core::outcome::{Outcome, Rows, RuleResult};
 use ingestia_core::plan::Plan;
 use ingestia_pipeline::session::Session;
 use ingestia_pipeline::table_state::TableState;

@@ -13,7 +13,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use deltalake::protocol::DeltaOperation;
 use futures::StreamExt;
 use ingestia_common::error::{Error, Result};
-use ingestia_common::outcome::MaintenanceResult;
+use ingestia_common::maintenance::MaintenanceResult;
 use ingestia_common::workers::off_runtime;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::Status;

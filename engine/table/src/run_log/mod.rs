@@ -26,6 +26,7 @@ mod wording;
 use futures::TryStreamExt;
 use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
+use ingestia_core::envelope::DecodeError;
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use serde::Serialize;
@@ -288,7 +289,7 @@ pub async fn read_listed<T: DeserializeOwned>(store: &TableStore, path: &Path) -
 
 /// Writes `content` in an envelope with a format version and a checksum, as [`read_listed`] expects.
 pub async fn write(store: &TableStore, path: &Path, content: &impl Serialize) -> Result<()> {
-    store.object_store.put(path, record::encode(content)?.into()).await?;
+    store.object_store.put(path, record::ENVELOPE.encode(content).map_err(Error::internal)?.into()).await?;
     Ok(())
 }
 
@@ -310,9 +311,11 @@ fn name(id: i64) -> String {
 
 async fn read<T: DeserializeOwned>(store: &TableStore, path: &Path) -> Result<T> {
     let bytes = fetch(store, path).await?;
-    record::decode(&bytes).map_err(|error| match error {
-        record::Unreadable::Damaged(cause) => damaged(store, path, &cause),
-        record::Unreadable::Newer(version) => {
+    record::ENVELOPE.decode(&bytes).map_err(|error| match error {
+        DecodeError::Syntax(cause) | DecodeError::Content(cause) => damaged(store, path, &cause),
+        DecodeError::OtherKind => damaged(store, path, &"it lacks `format_version` or `record`"),
+        DecodeError::Checksum => damaged(store, path, &"its checksum is wrong"),
+        DecodeError::NewerVersion(version) => {
             let message =
                 format!("this run record has format version {version}, which a newer Ingestia wrote");
             let file = store.folder.join([path.as_ref()]).to_string();

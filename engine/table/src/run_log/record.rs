@@ -5,14 +5,11 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
-use ingestia_common::error::{Error, Result};
-use ingestia_common::outcome::Reverted;
 use ingestia_core::diagnostic::Diagnostic;
-use ingestia_core::outcome::{Change, FileResult, Rows, RuleResult, Status};
+use ingestia_core::envelope::Envelope;
+use ingestia_core::outcome::{Change, FileResult, Reverted, Rows, RuleResult, Status};
 use ingestia_core::plan::WriteMode;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::content_hash::{ContentHash, Unpacked};
@@ -20,7 +17,11 @@ use super::declared::DictionarySummary;
 use super::quarantine_step::QuarantineStep;
 use super::watermark::Watermark;
 
-const FORMAT_VERSION: u64 = 2;
+pub(super) const ENVELOPE: Envelope = Envelope {
+    key: "record",
+    version: 2,
+    checksum: |record| format!("{:016x}", xxh3_64(record.get().as_bytes())),
+};
 
 /// The values of `RunSummary::operation` that are not write modes.
 pub const REVERT: &str = "revert";
@@ -282,47 +283,6 @@ impl LoadedFile {
     pub fn id(file: &str, revision: u32) -> String {
         ingestia_core::hash::short(format!("{file}\0{revision}"))
     }
-}
-
-/// The outer JSON object of a stored record. The checksum detects damage that leaves the JSON valid.
-#[derive(Serialize, Deserialize)]
-struct Envelope<'a> {
-    format_version: u64,
-    checksum: String,
-    #[serde(borrow)]
-    record: &'a RawValue,
-}
-
-pub(super) enum Unreadable {
-    Damaged(String),
-    Newer(u64),
-}
-
-pub(super) fn encode(record: &impl Serialize) -> Result<Vec<u8>> {
-    let record = serde_json::value::to_raw_value(record).map_err(Error::internal)?;
-    let envelope = Envelope { format_version: FORMAT_VERSION, checksum: checksum(&record), record: &record };
-    serde_json::to_vec(&envelope).map_err(Error::internal)
-}
-
-pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Unreadable> {
-    #[derive(Deserialize)]
-    struct Version {
-        format_version: u64,
-    }
-    let damaged = |error: serde_json::Error| Unreadable::Damaged(error.to_string());
-    let Version { format_version } = serde_json::from_slice(bytes).map_err(damaged)?;
-    if format_version > FORMAT_VERSION {
-        return Err(Unreadable::Newer(format_version));
-    }
-    let envelope: Envelope = serde_json::from_slice(bytes).map_err(damaged)?;
-    if envelope.checksum != checksum(envelope.record) {
-        return Err(Unreadable::Damaged("its checksum is wrong".to_owned()));
-    }
-    serde_json::from_str(envelope.record.get()).map_err(damaged)
-}
-
-fn checksum(record: &RawValue) -> String {
-    format!("{:016x}", xxh3_64(record.get().as_bytes()))
 }
 
 /// The prefix of `content_hash` in the entry of a database extract.

@@ -4,8 +4,7 @@ use super::coerce::{self, cast};
 use super::{CallSite, Type, TypedNode};
 use crate::expr::error::{Result, quote_user_text};
 use crate::expr::op::{Nested, Op};
-use crate::types::DataType;
-use crate::types::backticked;
+use crate::types::{DataType, backticked};
 
 pub fn field(site: &CallSite, name: &str, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [parent] = site.exactly(args)?;

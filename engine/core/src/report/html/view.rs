@@ -39,24 +39,27 @@ pub(super) fn report(report: &Report, detail: Detail) -> Value {
 fn table(table: &TableReport, subject: Subject, detail: Detail) -> Value {
     let failed = table.failed_rules();
     let (explained, named) = failed.split_at(failed.len().min(detail.explained));
-    let passed: Vec<_> = table.rules.iter().filter(|rule| rule.failed == 0).collect();
+    let passed: Vec<_> = table.outcome.rules.iter().filter(|rule| rule.failed == 0).collect();
     let lines = |rules: &[&RuleResult], room: usize| {
         let shown = rules.iter().take(room).enumerate();
         let shown: Vec<_> = shown.map(|(at, one)| rule::line(table, one, at < detail.explained)).collect();
         json!({"all": number(rules.len() as u64), "more": more(rules.len(), shown.len(), "rule"), "shown": shown})
     };
-    let changes =
-        table.changes.iter().filter(|_| table.status == Status::Applied && table.version != Some(0));
+    let changes = table
+        .outcome
+        .changes
+        .iter()
+        .filter(|_| table.outcome.status == Status::Applied && table.outcome.version != Some(0));
     let changes: Vec<_> = changes.map(|change| prose(&change.description)).collect();
     json!({
-        "name": text(&table.table),
+        "name": text(&table.outcome.table),
         "description": table.description.as_deref().map(text),
         "verdict": table.verdict(subject),
-        "eventful": table.verdict(subject).tone != Tone::Quiet || !table.diagnostics.is_empty(),
+        "eventful": table.verdict(subject).tone != Tone::Quiet || !table.outcome.diagnostics.is_empty(),
         "facts": facts(table),
-        "read": number(table.rows.read),
+        "read": number(table.outcome.rows.read),
         "fates": row_outcomes(table, subject),
-        "removed": (table.rows.removed > 0).then(|| number(table.rows.removed)),
+        "removed": (table.outcome.rows.removed > 0).then(|| number(table.outcome.rows.removed)),
         "problems": problems(&table.problems(), detail),
         "explained": Vec::from_iter(explained.iter().map(|one| rule::card(table, one, subject, detail))),
         "named": lines(named, detail.rules),
@@ -74,15 +77,18 @@ fn facts(table: &TableReport) -> Vec<[String; 2]> {
     let facts = [
         ("Started", Some(time(table.started))),
         ("Operation", table.operation.as_deref().map(text)),
-        ("Version", table.version.filter(|_| !table.dry_run).map(|version| version.to_string())),
-        ("Run", table.run_id.as_deref().filter(|_| !table.dry_run).map(text)),
+        (
+            "Version",
+            table.outcome.version.filter(|_| !table.outcome.dry_run).map(|version| version.to_string()),
+        ),
+        ("Run", table.outcome.run_id.as_deref().filter(|_| !table.outcome.dry_run).map(text)),
     ];
     facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?])).collect()
 }
 
 fn row_outcomes(table: &TableReport, subject: Subject) -> Vec<Value> {
     let row_outcomes = table.row_outcomes(subject);
-    let read = table.rows.read;
+    let read = table.outcome.rows.read;
     let width = |rows: u64| (100.0 * rows as f64 / read.max(1) as f64).max(MIN_SEGMENT_WIDTH);
     let whole = row_outcomes.iter().map(|outcome| width(outcome.rows)).sum::<f64>();
     let mut end = 0.0;
@@ -115,15 +121,15 @@ fn files(table: &TableReport, detail: Detail) -> Value {
             "rules": Vec::from_iter(rules),
         })
     };
-    let is_applied = table.status == Status::Applied;
+    let is_applied = table.outcome.status == Status::Applied;
     json!({
-        "all": number(table.files.len() as u64),
+        "all": number(table.outcome.files.len() as u64),
         "counted": table.has_file_counts(),
-        "quarantined": is_applied && table.rows.quarantined > 0 && table.has_file_counts(),
-        "skipped": is_applied && table.rows.skipped > 0 && table.has_file_counts(),
-        "open": table.files.len() <= 20,
+        "quarantined": is_applied && table.outcome.rows.quarantined > 0 && table.has_file_counts(),
+        "skipped": is_applied && table.outcome.rows.skipped > 0 && table.has_file_counts(),
+        "open": table.outcome.files.len() <= 20,
         "shown": Vec::from_iter(table.worst_files().into_iter().take(detail.listed).map(file)),
-        "more": more(table.files.len(), detail.listed, "file"),
+        "more": more(table.outcome.files.len(), detail.listed, "file"),
     })
 }
 

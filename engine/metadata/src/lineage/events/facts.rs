@@ -1,10 +1,9 @@
 //! The facts about a run that go into its events.
 
 use chrono::{DateTime, Utc};
-use ingestia_common::outcome::Outcome;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::lineage::Flow;
-use ingestia_core::outcome::{Change, ChangeClass, Rows, RuleResult, Status};
+use ingestia_core::outcome::{Change, ChangeClass, Outcome, Rows, RuleResult, Status};
 use ingestia_core::plan::Severity;
 use ingestia_core::words::{clipped, counted};
 use serde_json::{Value, json};
@@ -121,22 +120,22 @@ impl RunEnd {
 /// Rebuilds the facts of a recorded run. A run record has no end time, so the end is put 1 ms after the start.
 pub(super) fn of_past(run: &Run) -> (RunStart, RunEnd) {
     let start = RunStart {
-        id: run.run_id.clone(),
-        at: run.started,
-        operation: Some(run.operation.clone()),
+        id: run.summary.run_id.clone(),
+        at: run.summary.started,
+        operation: Some(run.summary.operation.clone()),
         clock: None,
         is_streamed: false,
         parent: None,
     };
     let end = RunEnd {
-        at: run.started + chrono::Duration::milliseconds(1),
-        status: run.status,
-        version: run.version,
-        rows: run.rows,
-        rules: counts(&run.rules),
-        files: run.files.len(),
-        migrates: migrates(&run.changes),
-        errors: errors(&run.diagnostics),
+        at: run.summary.started + chrono::Duration::milliseconds(1),
+        status: run.summary.status,
+        version: run.summary.version,
+        rows: run.summary.rows,
+        rules: counts(&run.summary.rules),
+        files: run.summary.files.len(),
+        migrates: migrates(&run.summary.changes),
+        errors: errors(&run.summary.diagnostics),
         written: None,
     };
     (start, end)

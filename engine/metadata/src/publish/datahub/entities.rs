@@ -134,11 +134,11 @@ fn run(table: DeclaredTable<'_>, dataset: &str, tests: &[Rule], run: &Run) -> Op
     let needs = Vec::from_iter(
         [dataset].into_iter().chain(proposals.iter().map(|event| &*event.urn)).map(String::from),
     );
-    if run.status == Status::Applied {
+    if run.summary.status == Status::Applied {
         proposals.push(Proposal::new(dataset, "operation", operation(run)));
     }
-    let key = format!("{dataset} {}", run.run_id);
-    let name = format!("{} of {}", run.run_id, table.name);
+    let key = format!("{dataset} {}", run.summary.run_id);
+    let name = format!("{} of {}", run.summary.run_id, table.name);
     // The hash is empty: a recorded run never changes, even if the dictionary does.
     Some(
         Entity::new(Kind::Run, key, name, non_empty(proposals)?).of(table.name, String::new()).needing(needs),
@@ -147,8 +147,8 @@ fn run(table: DeclaredTable<'_>, dataset: &str, tests: &[Rule], run: &Run) -> Op
 
 fn run_event(assertion: &str, dataset: &str, run: &Run, outcome: &TestOutcome) -> Value {
     json!({
-        "timestampMillis": run.started.timestamp_millis(),
-        "runId": run.run_id,
+        "timestampMillis": run.summary.started.timestamp_millis(),
+        "runId": run.summary.run_id,
         "status": "COMPLETE",
         "assertionUrn": assertion,
         "asserteeUrn": dataset,
@@ -166,20 +166,20 @@ fn run_event(assertion: &str, dataset: &str, run: &Run, outcome: &TestOutcome) -
 }
 
 fn operation(run: &Run) -> Value {
-    let (kind, custom) = match run.operation.as_str() {
+    let (kind, custom) = match run.summary.operation.as_str() {
         "append" => ("INSERT", None),
         "migrate" => ("ALTER", None),
         other => ("CUSTOM", Some(other.to_uppercase())),
     };
-    let at = run.started.timestamp_millis();
-    let rows = &run.rows;
-    let version = run.version.map(|version| ("delta_version", version.to_string()));
+    let at = run.summary.started.timestamp_millis();
+    let rows = &run.summary.rows;
+    let version = run.summary.version.map(|version| ("delta_version", version.to_string()));
     json!({
         "timestampMillis": at,
         "lastUpdatedTimestamp": at,
         "operationType": kind,
         "customOperationType": custom,
         "numAffectedRows": rows.inserted + rows.updated + rows.deleted,
-        "customProperties": BTreeMap::from_iter(version.into_iter().chain([("run_id", run.run_id.clone())])),
+        "customProperties": BTreeMap::from_iter(version.into_iter().chain([("run_id", run.summary.run_id.clone())])),
     })
 }

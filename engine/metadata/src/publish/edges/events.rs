@@ -16,7 +16,7 @@ pub(super) fn events(input: &PublishInput, namespace: Option<&str>) -> Vec<Entit
     let namespace = namespace.unwrap_or(lineage::NAMESPACE);
     let event = |table: DeclaredTable<'_>| {
         let static_event = |at| lineage::job_event(&input.graph, table.flow, namespace, at);
-        let latest = table.runs.iter().rfind(|run| run.status == Status::Applied);
+        let latest = table.runs.iter().rfind(|run| run.summary.status == Status::Applied);
         let events =
             latest.into_iter().flat_map(|run| lineage::past_run(&input.graph, table.flow, namespace, run));
         let mut ended =

@@ -207,10 +207,10 @@ impl EntityList<'_> {
         // The server returns only its latest result, so each result depends on the one before and they are sent in
         // order.
         let mut runs = Vec::from_iter(table.runs);
-        runs.sort_by_key(|run| run.started);
+        runs.sort_by_key(|run| run.summary.started);
         for run in runs {
             let Some(outcome) = quality::test_outcome(&table.flow.plan, test, run) else { continue };
-            let named = format!("{fqn} in run {}", run.run_id);
+            let named = format!("{fqn} in run {}", run.summary.run_id);
             let call =
                 EntityRequest { collection: TEST_CASES, fqn: fqn.clone(), body: result(run, &outcome) };
             let entity = Entity::new(Kind::Result, key("results", &named), named, Body::Result(call));
@@ -221,13 +221,13 @@ impl EntityList<'_> {
 
 fn result(run: &Run, outcome: &TestOutcome) -> Value {
     without_nulls(json!({
-        "timestamp": run.started.timestamp_millis(),
+        "timestamp": run.summary.started.timestamp_millis(),
         "testCaseStatus": match outcome.status {
             TestStatus::Passed => "Success",
             TestStatus::Failed => "Failed",
             TestStatus::Aborted => "Aborted",
         },
-        "result": format!("{} (run {})", outcome.summary, run.run_id),
+        "result": format!("{} (run {})", outcome.summary, run.summary.run_id),
         "testResultValue": [{"name": "failures", "value": outcome.failures.to_string()}],
         "passedRows": outcome.rows.map(|rows| rows - outcome.failures),
         "failedRows": outcome.rows.map(|_| outcome.failures),

@@ -1,11 +1,10 @@
-//! What the library's calls return.
+//! The outcome of one run of one table.
 
 use indexmap::IndexMap;
-use ingestia_core::diagnostic::Diagnostic;
-use ingestia_core::outcome::{Change, FileResult, Rows, RuleResult, Status};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, ErrorKind};
+use super::{Change, FileResult, Rows, RuleResult, Status};
+use crate::diagnostic::Diagnostic;
 
 /// What one run did to one table.
 #[derive(Debug, Clone, Serialize)]
@@ -82,11 +81,11 @@ impl Outcome {
     }
 
     #[doc(hidden)]
-    pub fn stopped_by(mut self, error: &Error) -> Self {
-        self.status = if error.kind() == ErrorKind::Rejected { Status::Rejected } else { Status::Failed };
-        (self.error, self.reverted) = (Some(error.kind()), None);
+    pub fn stopped_by(mut self, kind: ErrorKind, diagnostics: &[Diagnostic]) -> Self {
+        self.status = if kind == ErrorKind::Rejected { Status::Rejected } else { Status::Failed };
+        (self.error, self.reverted) = (Some(kind), None);
         self.moved.clear();
-        self.diagnostics.extend_from_slice(error.diagnostics());
+        self.diagnostics.extend_from_slice(diagnostics);
         let read = std::mem::take(&mut self.rows).read;
         self.rows.read = read;
         self
@@ -127,37 +126,17 @@ pub struct Reverted {
     pub left_keys: Vec<IndexMap<String, Option<String>>>,
 }
 
-/// What `optimize` or `vacuum` did to one Delta table.
-#[derive(Debug, Clone, Serialize)]
+/// What has to be fixed after an error.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct MaintenanceResult {
-    /// The table, as `catalog.schema.name`.
-    pub table: String,
-    /// Applied, or unchanged when nothing needed doing.
-    pub status: Status,
-    /// The table's Delta version afterwards. None while there is no table.
-    pub version: Option<u64>,
-    /// Whether this was a dry run, which touched nothing.
-    pub dry_run: bool,
-    /// The files that were compacted away or deleted, by their path in the table's folder.
-    pub files_removed: Vec<String>,
-    /// The total size of the removed files.
-    pub bytes_removed: u64,
-    /// How many files took their place.
-    pub files_added: u64,
-}
-
-impl MaintenanceResult {
-    #[doc(hidden)]
-    pub fn new(table: String, version: Option<u64>, dry_run: bool) -> Self {
-        let status = Status::Unchanged;
-        Self { table, status, version, dry_run, files_removed: Vec::new(), bytes_removed: 0, files_added: 0 }
-    }
-
-    #[doc(hidden)]
-    pub fn remove(&mut self, path: String, bytes: u64) {
-        self.status = Status::Applied;
-        self.files_removed.push(path);
-        self.bytes_removed += bytes;
-    }
+pub enum ErrorKind {
+    /// The data: it broke a rule, or cannot be read as declared.
+    Rejected,
+    /// The request: a bad dictionary or option, or a change that needs consent.
+    Usage,
+    /// The environment: storage, a path that matches no file, too many commit conflicts, or a
+    /// `Stop`.
+    Environment,
+    /// Ingestia itself: this is a bug.
+    Internal,
 }
