@@ -22,6 +22,9 @@ pub struct Args {
     /// Erase permanently. Without this flag, the counts are shown and nothing changes
     #[arg(long)]
     yes: bool,
+    /// Also erase the rows that refer to an erased row of their own table, such as the replies to a comment
+    #[arg(long)]
+    cascade: bool,
     /// Allow a table that is reloaded to drop rows that cannot be read from its source again
     #[arg(long)]
     migrate: bool,
@@ -34,6 +37,7 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
     let mut request = EraseOptions::default();
     request.table = args.table.clone();
     request.skips_sources = args.skip_sources;
+    request.cascades = args.cascade;
     request.matches = args.matches.iter().map(|argument| parse_match(argument)).collect::<Result<_, _>>()?;
     let project = args.paths.load(common, console)?;
     super::warn_if_not_on_cluster(&project, console);

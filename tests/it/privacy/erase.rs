@@ -192,7 +192,7 @@ fn a_broken_line_is_known_by_its_text_also_in_a_snapshot() {
 }
 
 #[test]
-fn rows_that_refer_to_the_erased_ones_go_at_any_depth_but_not_in_their_own_table() {
+fn rows_that_refer_to_the_erased_ones_go_at_any_depth() {
     let sandbox = Sandbox::new();
     let own = columns(&["id: int key", "mail: string", "boss: int"]);
     sandbox.define(
@@ -208,7 +208,12 @@ fn rows_that_refer_to_the_erased_ones_go_at_any_depth_but_not_in_their_own_table
     sandbox.write("in/lines/1.csv", "no,gift\n10,for quill\n20,y\n");
     apply(&sandbox);
     let words = ["erase", "d/people.yaml", "--table", "people", "--match", "mail=a@quill.example", "--yes"];
-    sandbox.run(&words).exits(0).says("references_stay").says("in/lines/1.csv");
+    let before = sandbox.lake();
+    sandbox.run(&words).exits(2).says("1 other row whose `boss` refers").says("--cascade");
+    assert!(sandbox.lake() == before);
+    sandbox.write("in/people/2.csv", "id,mail,boss\n2,b@x.example,\n");
+    apply(&sandbox);
+    sandbox.run(&words).exits(0).says("in/lines/1.csv");
     assert_eq!(
         [sandbox.select("people", "id"), sandbox.select("orders", "no"), sandbox.select("lines", "no")],
         [["2"], ["20"], ["20"]]
@@ -277,4 +282,44 @@ fn another_tools_predicate_leaves_the_log() {
     );
     erase(&sandbox, "t", "name=Zebedee");
     assert_eq!(files_containing(&sandbox, "zebedee"), [""; 0]);
+}
+
+#[test]
+fn a_cascade_takes_the_rows_of_the_same_table_that_refer_to_the_erased_ones() {
+    let sandbox = Sandbox::new();
+    sandbox.define("people", &json!({"columns": columns(&["id: int key"])}));
+    let mut constraints = foreign_key("author", "people", "id");
+    constraints["reply"] = foreign_key("parent", "posts", "no")["known"].clone();
+    let own = columns(&["no: string key", "author: int", "parent: string"]);
+    sandbox.define("posts", &json!({"columns": own, "constraints": constraints}));
+    sandbox.write("in/people/1.csv", "id\n1\n2\n");
+    sandbox.write("in/posts/1.csv", "no,author,parent\nroot,2,\nquill,1,root\nreply,2,quill\nlast,2,reply\n");
+    apply(&sandbox);
+    let words = ["erase", "d", "--table", "people", "--match", "id=1", "--yes"];
+    sandbox.run(&words).exits(2).says("main.s.posts has 1 other row");
+    assert_eq!(sandbox.select("people", "id"), ["1", "2"]);
+    sandbox.run(&[&words[..], &["--cascade"]].concat()).exits(0);
+    sandbox.run(&["apply", "d", "--rebuild"]).exits(0);
+    assert_eq!(sandbox.select("posts", "no"), ["root"]);
+    assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
+}
+
+#[test]
+fn the_files_of_a_first_load_that_crashed_are_erased() {
+    for write_mode in ["append", "overwrite", "merge"] {
+        let sandbox = Sandbox::new();
+        let settings = json!({"write_mode": write_mode, "on_invalid_row": "QUARANTINE"});
+        sandbox.define(
+            "t",
+            &json!({"table": settings, "columns": columns(&["id: int key", "name: string", "at: int"])}),
+        );
+        sandbox.write("in/t/1.csv", "id,name,at\n1,Quillfeather,1\n1,Quillfeather,soon\n2,Other,1\n");
+        apply(&sandbox);
+        sandbox.remove("lake/main/s/t/_delta_log");
+        sandbox.remove("lake/main/s/t_quarantine/_delta_log");
+        erase(&sandbox, "t", "id=1");
+        assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
+        apply(&sandbox);
+        assert_eq!(sandbox.select("t", "name"), ["Other"]);
+    }
 }

@@ -69,7 +69,7 @@ fn readers_end_as_if_the_rows_had_never_come_and_only_those_that_must_are_loaded
 }
 
 #[test]
-fn history_that_no_source_has_loses_the_persons_text_and_keeps_its_numbers() {
+fn history_that_no_source_has_loses_the_versions_with_the_persons_values() {
     let sandbox = orders();
     let all = "(SELECT max(at) FROM s.raw) AS at FROM s.raw GROUP BY product";
     let sums = query(&format!("SELECT product, sum(amount) AS total, {all}"));
@@ -79,7 +79,7 @@ fn history_that_no_source_has_loses_the_persons_text_and_keeps_its_numbers() {
     load(&sandbox);
     erase(&sandbox, "raw", "buyer=1");
     assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
-    assert_eq!(sandbox.select("sums", "product, total, at"), ["cup | 2 | 4", "pen | 12 | 2", "pen | 5 | 4"]);
+    assert_eq!(sandbox.select("sums", "product, total, at"), ["cup | 2 | 4", "pen | 5 | 4"]);
     assert_eq!(sandbox.select("best", "product, best, at"), ["cup | Abel | 4", "pen | Other | 4"]);
 }
 
@@ -196,9 +196,7 @@ fn a_person_who_has_left_the_table_is_found_in_its_readers() {
         );
         reader(&sandbox, "past", "scd2", table("now"), &own);
         reader(&sandbox, "by_path", "merge", json!({"path": "../lake/main/s/now"}), &own);
-        if !is_vacuumed {
-            sandbox.define("past", &json!({"columns": {"mail": {"transform_expr": "upper(mail)"}}}));
-        }
+        sandbox.define("past", &json!({"columns": {"mail": {"transform_expr": "upper(mail)"}}}));
         for rows in ["1,old@quill.example,1\n2,b,1\n", "1,new@quill.example,2\n2,b,1\n", "2,b,3\n"] {
             sandbox.write("in/now/1.csv", format!("id,mail,at\n{rows}"));
             sandbox.run(&["apply", "d/now.yaml"]).exits(0);
@@ -227,4 +225,25 @@ fn a_key_that_comes_back_from_rows_which_did_not_match_is_reported() {
     load(&sandbox);
     erase(&sandbox, "raw", "product=ink").says("may_remain").says("erase by `buyer` too");
     assert_eq!(sandbox.select("buyers", "buyer, product"), ["1 | pen", "2 | pen", "3 | cup"]);
+}
+
+#[test]
+fn a_value_of_the_person_that_was_overtaken_leaves_the_history() {
+    let sandbox = orders();
+    let select = |what| query(&format!("SELECT product, {what}, max(at) AS at FROM s.raw GROUP BY product"));
+    let own = |column| ["product: string key", column, "at: int delta_column"];
+    reader(&sandbox, "names", "scd2", select("max(name) AS best"), &own("best: string"));
+    reader(&sandbox, "peaks", "scd2", select("max(amount) AS peak"), &own("peak: int"));
+    reader(&sandbox, "spent", "scd2", select("sum(amount) AS total"), &own("total: int sensitive"));
+    load(&sandbox);
+    sandbox.write("in/raw/2.csv", format!("{HEADER}\n4,Zed,pen,9,5\n4,Zed,cup,3,5\n"));
+    apply(&sandbox);
+    sandbox.write("in/raw/3.csv", format!("{HEADER}\n1,Quillfeather,pen,1,8\n"));
+    apply(&sandbox);
+    erase(&sandbox, "raw", "buyer=1");
+    assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
+    assert_eq!(sandbox.select("names", "product, best"), ["cup | Abel", "cup | Zed", "pen | Zed"]);
+    let peaks = sandbox.select("peaks", "product, peak, _is_current");
+    assert_eq!(peaks, ["cup | 2 | false", "cup | 3 | true", "pen | 9 | true"]);
+    assert_eq!(sandbox.select("spent", "product, total"), ["cup | 2", "cup | 5", "pen | 14"]);
 }

@@ -83,3 +83,29 @@ fn also_under_an_earlier_name_and_as_a_partition() {
     assert_eq!(metadata_containing(&sandbox, MARK), [""; 0]);
     assert_eq!(sandbox.select("t", "code").len(), 3);
 }
+
+#[test]
+fn a_message_that_quoted_its_value_is_masked_and_passes_the_mark_on() {
+    let sandbox = Sandbox::new();
+    let settings = json!({"on_invalid_row": "QUARANTINE"});
+    sandbox.define("t", &json!({"table": settings, "columns": columns(&["pin: int"])}));
+    sandbox.write("in/t/1.csv", format!("pin\n{}\n", MARK.repeat(40)));
+    apply(&sandbox);
+    sandbox.run(&["quarantine", "list", "d/t.yaml", "--format", "json"]).exits(0).says(MARK);
+    sandbox.define("t", &json!({"columns": {"pin": {"sensitive": true}}}));
+    let source = super::query("SELECT _messages[1] AS why FROM s.t_quarantine");
+    sandbox.define("u", &json!({"table": mode("overwrite"), "source": source, "columns": columns(&["why: string"]), "quality_rules": rule("why = ''", "WARN")}));
+    assert!(!apply(&sandbox).to_string().contains(MARK));
+    assert!(!sandbox.json(&["quarantine", "list", "d/t.yaml"], 0).to_string().contains(MARK));
+}
+
+#[test]
+fn a_reader_does_not_take_a_damaged_record_for_one_without_marks() {
+    let sandbox = exposed("pin: string");
+    sandbox.lake().into_keys().filter(|path| path.to_string_lossy().contains("s/t/_ingestia/runs")).for_each(
+        |path| {
+            sandbox.write(std::path::Path::new("lake").join(path), "{");
+        },
+    );
+    sandbox.run(&["apply", "d/u.yaml"]).exits(3).says("damaged_record");
+}

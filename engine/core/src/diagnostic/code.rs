@@ -211,8 +211,6 @@ codes! {
         "The quarantine was taken back to the run to which its table was restored.",
     QueryFailed = "query_failed": "A query failed on a value that it read.",
     RebuiltSince = "rebuilt_since": "A run cannot be reverted, because the table was rebuilt afterwards.",
-    ReferencesStay = "references_stay":
-        "`erase` keeps the rows of the same table that refer to the erased ones.",
     RepeatsRows = "repeats_rows":
         "Without a `delta_column`, each run appends all of the database's rows again.",
     ReportFile = "report_file": "A report cannot be written to that path.",
@@ -243,6 +241,8 @@ codes! {
         "A space follows each delimiter, and string values keep it.",
     StalePlan = "stale_plan": "The saved plan no longer describes what the run would do.",
     StaleRows = "stale_rows": "Some rows of an export are no longer open.",
+    StillReferenced = "still_referenced":
+        "Other rows of the same table refer to the rows that `erase` would remove.",
     Storage = "storage": "The lake cannot be read or written.",
     StorageDenied = "storage_denied": "The object store or web server refused access.",
     StorageOptions = "storage_options": "The options of an object store cannot be used.",

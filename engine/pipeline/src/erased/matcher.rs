@@ -21,9 +21,9 @@ pub type Hash = u128;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HashKey(u128);
 
-/// Whether a match in another field of a malformed record is unlikely to be a coincidence. Serial numbers often match
-/// by chance, so digits need a greater length.
-fn is_distinctive(text: &str) -> bool {
+/// Whether a match outside the value's own column is unlikely to be a coincidence. Serial numbers often match by
+/// chance, so digits need a greater length.
+pub fn is_distinctive(text: &str) -> bool {
     text.chars().count() >= if text.bytes().all(|byte| byte.is_ascii_digit()) { 9 } else { 6 }
 }
 
@@ -57,7 +57,8 @@ impl HashKey {
         }
     }
 
-    fn of_texts<'a>(self, texts: impl IntoIterator<Item = &'a str>) -> Hash {
+    /// Hashes values that are given as their canonical text.
+    pub fn of_texts<'a>(self, texts: impl IntoIterator<Item = &'a str>) -> Hash {
         let parts = texts.into_iter().flat_map(|text| text.bytes().chain((text.len() as u64).to_le_bytes()));
         self.hash(&Vec::from_iter(parts))
     }

@@ -19,7 +19,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::fields::Fields;
-pub use self::matcher::{BoundMatcher, Hash, HashKey, Matcher};
+pub use self::matcher::{BoundMatcher, Hash, HashKey, Matcher, is_distinctive};
 use crate::table_state::TableState;
 
 /// A table's erased values, bound to the columns of the current dictionary.

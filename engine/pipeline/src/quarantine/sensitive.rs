@@ -1,12 +1,14 @@
 //! Finds and masks the sensitive values of a quarantined row.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::LazyLock;
 
 use ingestia_core::plan::{ANY_COLUMN, Plan, Value};
 use ingestia_core::redact::MASK;
-use ingestia_core::text::{Cell, below, fold, json};
+use ingestia_core::text::{below, fold};
 use ingestia_sources::reader::Members;
 use ingestia_table::run_log::SourceFormatInfo;
+use regex::Regex;
 
 use super::row::Row;
 
@@ -50,35 +52,39 @@ pub fn is_among(member: &str, names: &[String]) -> bool {
 }
 
 /// The sensitive source columns of one file, under both the current dictionary and the one that quarantined its rows.
-pub struct SensitiveColumns(Vec<String>);
+pub struct SensitiveColumns {
+    names: Vec<String>,
+    /// Whether a column was marked after the rows were quarantined, so that their messages may quote its values.
+    has_later_marks: bool,
+}
 
 impl SensitiveColumns {
     pub fn new(today: &[String], form: &SourceFormatInfo, renames: &HashMap<String, String>) -> Self {
         let renamed = renames.iter().filter(|(_, new)| is_among(new, today)).map(|(old, _)| fold(old));
-        Self(today.iter().chain(&form.sensitive).cloned().chain(renamed).collect())
+        Self {
+            names: today.iter().chain(&form.sensitive).cloned().chain(renamed).collect(),
+            has_later_marks: today.iter().any(|name| !form.sensitive.contains(name)),
+        }
     }
 
     /// Whether a member must be masked. In a malformed record, any field may be the sensitive one.
     pub fn hide(&self, row: &Row, member: &str) -> bool {
-        !self.0.is_empty() && (row.malformed_reason().is_some() || is_among(member, &self.0))
+        !self.names.is_empty() && (row.malformed_reason().is_some() || is_among(member, &self.names))
     }
 
     /// Replaces each sensitive value of the row by the JSON text `with`.
     pub fn cover(&self, mut row: Row, with: &str) -> Row {
-        if self.0.is_empty() {
+        if self.names.is_empty() {
             return row;
         }
         let mut members = Members::of(&row.json);
-        for (name, value) in members.0.iter_mut().filter(|(_, value)| value != "null") {
-            if !self.hide(&row, name) {
-                continue;
-            }
-            // A message quotes the value if its column was not yet sensitive when the row failed.
-            if let Some(text) = json::value(value).ok().and_then(Cell::show) {
-                let quoted = format!("{text:?}");
-                row.messages.iter_mut().for_each(|message| *message = message.replace(&quoted, MASK));
-            }
-            with.clone_into(value);
+        let hidden = members.0.iter_mut().filter(|(name, value)| value != "null" && self.hide(&row, name));
+        hidden.for_each(|(_, value)| with.clone_into(value));
+        // A quoted value may be cut short, nested or computed, so it cannot be recognized by its text.
+        static QUOTED: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r#": "(?:[^"\\]|\\.)*""#).expect("a valid pattern"));
+        for message in row.messages.iter_mut().filter(|_| self.has_later_marks) {
+            *message = QUOTED.replace_all(message, format!(": {MASK}")).into_owned();
         }
         Row { json: members.to_string(), ..row }
     }

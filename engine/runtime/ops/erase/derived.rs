@@ -33,16 +33,24 @@ use super::search::{columns_of, matching};
 pub(super) struct ComparedColumns {
     /// The table's key or, without one, all the columns that identify a row.
     pub identity: Vec<usize>,
-    /// For a table with a key: the other columns that may hold personal text, and whether each aggregates many rows.
-    pub texts: Vec<(usize, bool)>,
+    /// For a table with a key: the other columns whose values come from the upstream table.
+    pub values: Vec<ComparedValue>,
+}
+
+/// A column in which a key that stays may have held a value of the erased rows.
+pub(super) struct ComparedValue {
+    pub column: usize,
+    /// A text that some other key still has is not the person's. Numbers and times coincide too often for that.
+    pub is_text: bool,
+    /// Whether the column aggregates text or sensitive values, so that any version of a key may include the person's.
+    pub is_cumulative: bool,
 }
 
 /// How a downstream table's source changes without the erased rows.
 pub(super) struct SourceDiff {
     /// The rows that the source no longer returns.
     pub gone: Matcher,
-    /// For the keys that remain, the versions with a text that the source no longer returns. For aggregated text this
-    /// matches all versions, since an earlier list may contain the text too.
+    /// For the keys that remain, the versions with a value that the erased rows gave or changed.
     pub altered: Vec<Matcher>,
 }
 
@@ -50,34 +58,39 @@ pub(super) async fn changes(
     table_state: &TableState,
     removed: &RemovalState,
     downstream: &TableState,
-    ComparedColumns { identity, texts }: &ComparedColumns,
+    ComparedColumns { identity, values }: &ComparedColumns,
     resources: &Arc<ExecResources>,
     config: &ExecConfig,
 ) -> Result<SourceDiff> {
     let plan = downstream.table.plan();
     let key = removed.journal.key();
-    let version = |&(text, is_gathered): &(usize, bool)| {
-        [identity.clone(), Vec::from_iter((!is_gathered).then_some(text))].concat()
+    let with = |column: Option<usize>| [identity.clone(), Vec::from_iter(column)].concat();
+    let test = |value: &ComparedValue| {
+        let tested = [vec![value.column], if value.is_text { Vec::new() } else { identity.clone() }].concat();
+        (tested, with((!value.is_cumulative).then_some(value.column)))
     };
-    // The identity comes first, then each text column. Each is paired with the columns that identify a row to erase.
-    let tests: Vec<_> = [(identity.clone(), identity.clone())]
-        .into_iter()
-        .chain(texts.iter().map(|text| (vec![text.0], version(text))))
-        .collect();
+    // The identity comes first, then each value. Each is paired with the columns that identify a row to erase.
+    let tests =
+        Vec::from_iter([(identity.clone(), identity.clone())].into_iter().chain(values.iter().map(test)));
     let environment = Environment { now: config.as_of.unwrap_or_else(chrono::Utc::now) };
-    let [before, after] = source_rows(table_state, removed, downstream, environment, config).await?;
+    let [after, empty, before, alone] =
+        source_rows(table_state, removed, downstream, environment, config).await?;
+    // The erased rows alone give the values that they may have had in an earlier version, such as a maximum that has
+    // been overtaken since. What the source gives for an empty table is not theirs.
+    let mut readings = vec![(after, false, 0), (empty, false, 1), (before, true, 0), (alone, true, 1)];
+    readings.retain(|&(_, _, first_test)| !identity.is_empty() && first_test < tests.len());
     let mut staying = resources.key_set(resources.keys());
     let mut matches = vec![Vec::new(); tests.len()];
-    for (file, is_before) in [(after, false), (before, true)].into_iter().filter(|_| !identity.is_empty()) {
+    for (file, has_erased_rows, first_test) in readings {
         for chunk in Scan::chunks(plan.clone(), file, environment)? {
             let chunk = resources.workers.check().and(chunk)?;
             let mut is_gone = vec![false; chunk.len()];
-            for (position, (tested, known_by)) in tests.iter().enumerate() {
+            for (position, (tested, known_by)) in tests.iter().enumerate().skip(first_test) {
                 let mut value = key.of_rows(&chunk.columns, tested);
                 let mut name = key.of_rows(&chunk.columns, known_by);
                 for (row, is_gone) in is_gone.iter_mut().enumerate().filter(|(_, is_gone)| !**is_gone) {
                     let hash = value(row)?.wrapping_add(position as u128).to_le_bytes();
-                    if !is_before {
+                    if !has_erased_rows {
                         staying.insert(&hash)?;
                     } else if !staying.contains(&hash)?
                         && (position == 0 || chunk.columns[tested[0]].is_valid(row))
@@ -97,16 +110,16 @@ pub(super) async fn changes(
     Ok(SourceDiff { gone, altered: matchers })
 }
 
-/// Returns the downstream table's source twice: with all the erased rows, including those in old files, and without
-/// any.
+/// Returns the downstream table's source for four states of the upstream table: without the erased rows, empty, with
+/// all the erased rows including those in old files, and with the erased rows alone.
 async fn source_rows(
     table_state: &TableState,
     removed: &RemovalState,
     downstream: &TableState,
     environment: Environment,
     config: &ExecConfig,
-) -> Result<[SourceFile; 2]> {
-    // With a single partition, both evaluations sum floats and break ties in the same order.
+) -> Result<[SourceFile; 4]> {
+    // With a single partition, all evaluations sum floats and break ties in the same order.
     let config = ExecConfig { threads: Some(NonZeroUsize::MIN), ..config.clone() };
     let table = &table_state.plan().table;
     let source = &downstream.plan().source;
@@ -125,7 +138,10 @@ async fn source_rows(
         }
     };
     let old: Vec<_> = removed.matches.old_rows.iter().map(|rows| (table.clone(), rows.clone())).collect();
-    let without = |table: &TableRef, rows| without_erased(table_state.plan(), removed, table, rows);
+    let fewer = async |erased: bool, others: bool| {
+        let keep = |table: &TableRef, rows| keeping(erased, others, table_state.plan(), removed, table, rows);
+        PlannedQuery::with_fewer_rows(&downstream.storage, &tables, &sql, &config, keep).await
+    };
     let file = |planned: PlannedQuery| {
         let (rows, _) = planned.at(environment.now)?;
         Result::<_>::Ok(
@@ -133,22 +149,30 @@ async fn source_rows(
         )
     };
     Ok([
+        file(fewer(false, true).await?)?,
+        file(fewer(false, false).await?)?,
         file(PlannedQuery::with_extra_rows(&downstream.storage, &tables, &sql, &config, &old).await?)?,
-        file(PlannedQuery::with_fewer_rows(&downstream.storage, &tables, &sql, &config, without).await?)?,
+        file(fewer(true, false).await?)?,
     ])
 }
 
-fn without_erased(
+/// Keeps the `erased` rows of the upstream table or its quarantine, the `others`, or neither.
+fn keeping(
+    erased: bool,
+    others: bool,
     plan: &Plan,
     removed: &RemovalState,
     table: &TableRef,
     rows: DataFrame,
 ) -> Result<DataFrame> {
+    let keeps = move |matched: BooleanBuffer| {
+        matched.iter().map(|is_erased| if is_erased { erased } else { others }).collect()
+    };
     if table.matches(&plan.table.quarantine()) {
-        let erased = removed.quarantined.rows.clone();
-        return without(rows, vec![(schema::ROW.to_owned(), DataType::String)], move |arrays| {
+        let hashes = removed.quarantined.rows.clone();
+        return filtered(rows, vec![(schema::ROW.to_owned(), DataType::String)], move |arrays| {
             let texts = arrays[0].as_string_view().iter();
-            Ok(texts.map(|json| json.is_some_and(|json| erased.contains(&row_hash(json)))).collect())
+            Ok(keeps(texts.map(|json| json.is_some_and(|json| hashes.contains(&row_hash(json)))).collect()))
         });
     }
     let bounds = Vec::from_iter(removed.targets.iter().map(|target| target.bound.clone()));
@@ -161,18 +185,18 @@ fn without_erased(
         .iter()
         .map(|&at| (plan.columns[at].name.clone(), plan.columns[at].data_type.clone()))
         .collect();
-    without(rows, typed, move |given| {
+    filtered(rows, typed, move |given| {
         let mut arrays = vec![given[0].clone(); width];
         columns.iter().zip(given).for_each(|(&at, values)| arrays[at] = values.clone());
-        matching(&bounds, &arrays)
+        matching(&bounds, &arrays).map(keeps)
     })
 }
 
-/// Filters out the rows that `exclude` selects from the values of `columns`.
-fn without(
+/// Keeps the rows that `select` selects from the values of `columns`.
+fn filtered(
     rows: DataFrame,
     columns: Vec<(String, DataType)>,
-    exclude: impl Fn(&[ArrayRef]) -> Result<BooleanBuffer> + Send + Sync + 'static,
+    select: impl Fn(&[ArrayRef]) -> Result<BooleanBuffer> + Send + Sync + 'static,
 ) -> Result<DataFrame> {
     let stored_type =
         |(name, _): &(String, _)| Ok(rows.schema().field_with_unqualified_name(name)?.data_type().clone());
@@ -181,9 +205,9 @@ fn without(
     let stays = move |values: &[ColumnarValue]| {
         let arrays = ColumnarValue::values_to_arrays(values)?;
         let typed = arrays.iter().zip(&columns).map(|(values, (_, kind))| Ok(cast::array(values, kind)?.0));
-        let excluded = typed.collect::<Result<Vec<_>>>().and_then(|arrays| exclude(&arrays));
-        let excluded = excluded.map_err(|error| DataFusionError::External(Box::new(error)))?;
-        Ok(ColumnarValue::Array(Arc::new(BooleanArray::new(!&excluded, None))))
+        let selected = typed.collect::<Result<Vec<_>>>().and_then(|arrays| select(&arrays));
+        let selected = selected.map_err(|error| DataFusionError::External(Box::new(error)))?;
+        Ok(ColumnarValue::Array(Arc::new(BooleanArray::new(selected, None))))
     };
     let stays = create_udf(
         "stays",

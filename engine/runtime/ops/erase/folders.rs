@@ -19,6 +19,7 @@ use super::last_rows::{LastRow, last_rows};
 use super::quarantined::QuarantineMatches;
 use super::removal::RemovalState;
 use super::search::{Search, SearchResult, other_files};
+use super::self_references::SelfReference;
 use crate::compaction::copy_rows;
 
 /// The files of a table and its quarantine, as listed at the start of an attempt.
@@ -54,19 +55,19 @@ impl<'a> Folders<'a> {
     ///
     /// # Errors
     ///
-    /// Fails if the run log or a live file cannot be read.
+    /// Fails if the run log or a live file cannot be read. Unless `cascades`, also fails if other current rows of the
+    /// table refer to the matching ones.
     pub async fn search(
         &self,
         journal: &mut Journal,
         dependents: &Dependents<'_>,
+        cascades: bool,
     ) -> Result<(Vec<Target>, SearchResult, QuarantineMatches)> {
         let plan = self.table_state.plan();
         let renames = self.table_state.renames().await?;
-        for role in [Role::Own, Role::Copy] {
-            let keys = self.keys_of(&journal.bind(plan, &renames), &role, journal.key()).await?;
-            // Only in merge and scd2 is a key sure to identify the same entity in every later file.
-            let role = if plan.write_mode.upserts() { role } else { Role::Copy };
-            journal.targets.extend(keys.filter(|keys| !keys.hashes.is_empty()).map(|keys| (role, keys)));
+        self.add_keys(journal, &renames).await?;
+        while self.add_references(journal, &renames, cascades).await? {
+            self.add_keys(journal, &renames).await?;
         }
         let targets = journal.bind(plan, &renames);
         let key = journal.key();
@@ -75,6 +76,35 @@ impl<'a> Folders<'a> {
         let (matches, quarantined) =
             self.find(&Search { targets: &targets, gathers, keeps_old_rows, key }).await?;
         Ok((targets, matches, quarantined))
+    }
+
+    async fn add_keys(&self, journal: &mut Journal, renames: &Renames) -> Result<()> {
+        let plan = self.table_state.plan();
+        for role in [Role::Own, Role::Copy] {
+            let keys = self.keys_of(&journal.bind(plan, renames), &role, journal.key()).await?;
+            // Only in merge and scd2 is a key sure to identify the same entity in every later file.
+            let role = if plan.write_mode.upserts() { role } else { Role::Copy };
+            keys.into_iter().for_each(|keys| _ = journal.add(role.clone(), keys));
+        }
+        Ok(())
+    }
+
+    /// Adds the rows that refer to the person's rows by a foreign key to their own table. Returns whether any is new.
+    async fn add_references(&self, journal: &mut Journal, renames: &Renames, cascades: bool) -> Result<bool> {
+        let plan = self.table_state.plan();
+        let mut has_added = false;
+        for reference in SelfReference::all(plan) {
+            let targets = journal.bind(plan, renames);
+            let gathers = std::slice::from_ref(&reference.referenced);
+            let search = Search { targets: &targets, gathers, keeps_old_rows: false, key: journal.key() };
+            let values = self.find(&search).await?.0.values.remove(&0).unwrap_or_default();
+            let referring = reference.referring(self.table_state, &search, values, self.resources)?;
+            if !cascades {
+                reference.check_unused(self.table_state, &search, &referring, self.resources)?;
+            }
+            has_added |= journal.add(if cascades { Role::Own } else { Role::Referring }, referring);
+        }
+        Ok(has_added)
     }
 
     /// Returns the keys whose latest row matches a target of this role. A key whose latest row differs may belong to

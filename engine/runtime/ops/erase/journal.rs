@@ -15,6 +15,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Journal {
     pub targets: Vec<(Role, Matcher)>,
+    /// The matched values of one column, trimmed and in lower and upper case. They find the person in a downstream
+    /// column that is computed from this one, when no row is left from which to compute it again.
+    pub normalized: Vec<Matcher>,
     /// Whether removing rows is not enough, so that the table is reloaded and keeps no earlier version.
     pub reloads: bool,
     /// For a table that reads an append table and is not reloaded: the number of rows that each loaded file lost
@@ -39,6 +42,9 @@ pub(super) enum Role {
     Derived,
     /// They reference erased rows of another table, and become `Own` unless that table still has the values.
     Reference { table: TableRef, columns: Vec<String> },
+    /// They are other people's earlier rows, which reference erased rows of the same table. Their values are remembered,
+    /// and rows that reference them stay.
+    Referring,
     /// The matcher names columns of the source, which only quarantined rows have.
     Source,
 }
@@ -76,6 +82,7 @@ impl Journal {
         for (path, part) in erased::read_all::<Self>(store, ERASING).await? {
             files.push(path);
             all.targets.extend(part.targets);
+            all.normalized.extend(part.normalized);
             all.reloads |= part.reloads;
             all.keys_return |= part.keys_return;
             part.upstream_rows
@@ -94,8 +101,24 @@ impl Journal {
         erased::write_new(store, ERASING, self).await
     }
 
+    /// Adds the hashes of `matcher` that the journal does not have in this role yet. Returns whether there were any.
+    pub fn add(&mut self, role: Role, mut matcher: Matcher) -> bool {
+        let alike = self.matchers(role.clone());
+        let alike =
+            Vec::from_iter(alike.filter(|own| (own.key, &own.columns) == (matcher.key, &matcher.columns)));
+        matcher.hashes.retain(|hash| !alike.iter().any(|own| own.hashes.contains(hash)));
+        let is_new = !matcher.hashes.is_empty();
+        self.targets.extend(is_new.then_some((role, matcher)));
+        is_new
+    }
+
     pub fn matchers(&self, role: Role) -> impl Iterator<Item = &Matcher> {
         self.targets.iter().filter(move |(own, _)| *own == role).map(|(_, matcher)| matcher)
+    }
+
+    /// Returns the matchers whose rows later loads must skip.
+    pub fn remembered(&self) -> impl Iterator<Item = &Matcher> {
+        self.matchers(Role::Own).chain(self.matchers(Role::Referring))
     }
 
     /// Returns the hash key for matchers that are derived from this journal's.

@@ -17,6 +17,7 @@ mod receipt;
 mod removal;
 mod request;
 mod search;
+mod self_references;
 mod sources;
 
 use std::collections::BTreeSet;
@@ -37,9 +38,10 @@ use ingestia_table::run_log::{Concealment, scrub};
 use parking_lot::Mutex;
 
 use self::dependents::depends_on;
-use self::journal::{Journal, Role};
+use self::journal::Journal;
 pub use self::receipt::Erasure;
 use self::removal::{Removal, RemovalState};
+use self::self_references::SelfReference;
 use crate::compaction;
 use crate::ops::apply;
 use crate::options::Options;
@@ -56,6 +58,9 @@ pub struct EraseOptions {
     pub matches: Vec<(String, String)>,
     /// List only the source files that stored rows name, and do not search the other source files.
     pub skips_sources: bool,
+    /// Also erase the current rows that refer to an erased row of their own table, at any depth. Without this, such rows
+    /// refuse the erasure.
+    pub cascades: bool,
 }
 
 /// Erases the matching rows from a table, and from all the project's tables that derive from it or reference it. Their
@@ -67,7 +72,8 @@ pub struct EraseOptions {
 /// # Errors
 ///
 /// Fails before erasing anything if the table, a column or a value is invalid, or if an affected table cannot be opened
-/// or has unapplied changes. A later failure is reported in [`Erasure::error`].
+/// or has unapplied changes, or if rows of a table refer to its erased rows and [`EraseOptions::cascades`] is not set. A
+/// later failure is reported in [`Erasure::error`].
 pub async fn erase(project: &Project, request: &EraseOptions, options: &Options) -> Result<Vec<Erasure>> {
     options.stop.check_start()?;
     let project = project.clone();
@@ -76,35 +82,18 @@ pub async fn erase(project: &Project, request: &EraseOptions, options: &Options)
         Options { placement: Placement::Local, tasks: None, source: None, lineage: None, ..options.clone() };
     off_runtime(async move || {
         let (tables, warnings) = request::reached_tables(&project, &request.table)?;
-        let session = options.session()?;
-        let storage = &session.storage;
-        let root = storage.table_store(&tables[0].location()?)?;
-        let key = erased::key_of(&root).await?.unwrap_or_else(erased::HashKey::random);
-        let matcher = request::matcher(tables[0].plan(), &request.matches, key)?;
-        // Finds the problems that would stop the erasure halfway, before anything is written.
-        for table in &tables {
-            check_shape(&TableState::open(table, storage).await?)?;
-        }
-        Journal::of([(Role::Own, matcher)]).write(&root).await?;
-        let eraser = Eraser { tables: tables.into(), session, options, request };
-        let mut receipts = Vec::new();
-        for table in eraser.tables.iter() {
-            let mut receipt = Erasure::new(table, &eraser.options);
-            match eraser.erase_table(table, &mut receipt).await {
-                Ok(false) => continue,
-                Ok(true) => {}
-                Err(error) => receipt.stop(&error),
-            }
-            receipt
-                .diagnostics
-                .iter_mut()
-                .for_each(|diagnostic| _ = diagnostic.table.get_or_insert_with(|| table.name()));
-            let has_stopped = receipt.error.is_some();
-            receipts.push(receipt);
-            if has_stopped {
-                break;
+        let tables: Arc<[Table]> = tables.into();
+        // A trial finds the rows that would refuse the erasure halfway, before anything is written.
+        if !request.cascades && tables.iter().any(|table| !SelfReference::all(table.plan()).is_empty()) {
+            let trial = Eraser::new(&tables, &request, Options { dry_run: true, ..options.clone() })?;
+            let diagnostics = trial.run().await?.into_iter().flat_map(|receipt| receipt.diagnostics);
+            if let Some(refusal) =
+                diagnostics.into_iter().find(|found| found.is_any(&[Code::StillReferenced]))
+            {
+                return Err(Error::usage(refusal));
             }
         }
+        let mut receipts = Eraser::new(&tables, &request, options)?.run().await?;
         receipts.iter_mut().take(1).for_each(|first| first.diagnostics.extend(warnings.clone()));
         Ok(receipts)
     })
@@ -128,6 +117,41 @@ struct Eraser {
 }
 
 impl Eraser {
+    fn new(tables: &Arc<[Table]>, request: &EraseOptions, options: Options) -> Result<Self> {
+        Ok(Self { tables: tables.clone(), session: options.session()?, options, request: request.clone() })
+    }
+
+    /// Writes the first journal, and works through the tables until one fails.
+    async fn run(&self) -> Result<Vec<Erasure>> {
+        let storage = &self.session.storage;
+        let root = storage.table_store(&self.tables[0].location()?)?;
+        let key = erased::key_of(&root).await?.unwrap_or_else(erased::HashKey::random);
+        let journal = request::journal(self.tables[0].plan(), &self.request.matches, key)?;
+        // Finds the problems that would stop the erasure halfway, before anything is written.
+        for table in self.tables.iter() {
+            check_shape(&TableState::open(table, storage).await?)?;
+        }
+        journal.write(&root).await?;
+        let mut receipts = Vec::new();
+        for table in self.tables.iter() {
+            let mut receipt = Erasure::new(table, &self.options);
+            match self.erase_table(table, &mut receipt).await {
+                Ok(false) => continue,
+                Ok(true) => {}
+                Err(error) => receipt.stop(&error),
+            }
+            for diagnostic in &mut receipt.diagnostics {
+                diagnostic.table.get_or_insert_with(|| table.name());
+            }
+            let has_stopped = receipt.error.is_some();
+            receipts.push(receipt);
+            if has_stopped {
+                break;
+            }
+        }
+        Ok(receipts)
+    }
+
     /// Erases the rows in one table's journal. Returns false if the table has no journal, and so is not affected.
     async fn erase_table(&self, table: &Table, receipt: &mut Erasure) -> Result<bool> {
         let store = self.session.storage.table_store(&table.location()?)?;
@@ -135,13 +159,17 @@ impl Eraser {
             return Ok(false);
         }
         let removed = Arc::new(Mutex::new(RemovalState::default()));
-        let removal = Removal { tables: self.tables.clone(), removed: removed.clone() };
+        let removal = Removal {
+            tables: self.tables.clone(),
+            cascades: self.request.cascades,
+            removed: removed.clone(),
+        };
         let outcome = run_with_retry(table, Ok(self.session.clone()), &self.options, removal).await;
         let removed = std::mem::take(&mut *removed.lock());
         (receipt.erased_rows, receipt.quarantined_rows) = (outcome.rows.removed, removed.quarantined_rows);
         receipt.diagnostics.extend(succeeded(outcome)?);
         receipt.files_rewritten = removed.files_rewritten;
-        let own = removed.journal.matchers(Role::Own);
+        let own = removed.journal.remembered();
         receipt.remembered = Vec::from_iter(BTreeSet::from_iter(own.map(|matcher| matcher.columns.clone())));
         if removed.journal.reloads {
             receipt.recomputed = self.reload(table).await?;

@@ -20,7 +20,7 @@ use object_store::path::Path;
 
 use super::quarantined::QuarantineMatches;
 use super::removal::RemovalState;
-use super::search::{Search, SearchResult, other_files};
+use super::search::{Search, SearchResult, other_files, staged_files};
 
 /// What a purge deleted.
 #[derive(Default)]
@@ -66,7 +66,8 @@ async fn delete_files(
         matches = search.in_others(table_state, &unread, matches, resources)?;
         old.retain(|file| holds(file, [&removed.matches.files, &matches.files]));
     }
-    to_delete.push((reader.snapshot.clone(), old));
+    to_delete.push((&table_state.store, old));
+    let mut snapshots = vec![reader.snapshot.clone()];
     if let Some(quarantine) = quarantine::open(&table_state.quarantine).await? {
         let mut old = old_files(&quarantine.snapshot).await?;
         let known = &removed.quarantined.files;
@@ -83,21 +84,21 @@ async fn delete_files(
             .await?;
             old.retain(|file| holds(file, [known, &more.files]));
         }
-        to_delete.push((quarantine.snapshot, old));
+        to_delete.push((&table_state.quarantine, old));
+        snapshots.push(quarantine.snapshot);
+    } else {
+        to_delete.push((&table_state.quarantine, staged_files(&table_state.quarantine).await?));
     }
     if to_delete.iter().all(|(_, files)| files.is_empty()) {
         return Ok(Some(0));
     }
     // Some of these files may be staged by a run in progress. These empty commits make that run conflict and retry.
-    for (stored, _) in &to_delete {
+    for stored in &snapshots {
         let CommitResult::Committed(_) = stored.restate(Vec::new()).await? else { return Ok(None) };
     }
-    for (stored, files) in &to_delete {
-        let deletes = futures::stream::iter(files).map(|file| stored.store.delete(&file.location));
-        deletes
-            .buffer_unordered(if stored.store.is_remote() { REQUESTS } else { 1 })
-            .try_collect::<()>()
-            .await?;
+    for (store, files) in &to_delete {
+        let deletes = futures::stream::iter(files).map(|file| store.delete(&file.location));
+        deletes.buffer_unordered(if store.is_remote() { REQUESTS } else { 1 }).try_collect::<()>().await?;
     }
     Ok(Some(to_delete.iter().map(|(_, files)| files.len() as u64).sum()))
 }

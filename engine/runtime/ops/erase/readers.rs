@@ -16,8 +16,9 @@ use ingestia_project::project::Table;
 use ingestia_sql::lineage::{ColumnOrigin, LakeSource, SourceColumn};
 use ingestia_storage::location::Location;
 use ingestia_table::delta::Snapshot;
+use ingestia_table::run_log::Renames;
 
-use super::derived::{self, ComparedColumns};
+use super::derived::{self, ComparedColumns, ComparedValue};
 use super::journal::{Journal, Role, Target};
 use super::removal::RemovalState;
 
@@ -72,6 +73,11 @@ pub(super) async fn journal(
                 .push((Role::Source, Matcher { columns: names, ..Matcher::clone(&bound.matcher) }));
         }
     }
+    if let Some(source) = source.as_ref().filter(|_| !matches.has_any_match) {
+        journal.normalized = normalized_copies(source, plan, upstream, &removed.journal.normalized);
+        let role = if is_row_wise { Role::Copy } else { Role::Mention };
+        journal.targets.extend(journal.normalized.clone().into_iter().map(|matcher| (role.clone(), matcher)));
+    }
     if is_exact && plan.source.table.as_ref() == Some(&upstream.table) && !removed.journal.reloads {
         journal.upstream_rows.clone_from(&matches.rows_by_batch);
         return Ok(journal);
@@ -120,10 +126,36 @@ fn inputs<'a>(
         .collect()
 }
 
-/// Chooses the columns by which rows are compared. One person changes everybody's rank or share, so numbers that depend
-/// on other rows are left out.
+/// Moves matchers of one upstream column to each text column that is computed from that column alone, row by row.
+fn normalized_copies(
+    source: &LakeSource,
+    plan: &Plan,
+    upstream: &Plan,
+    matchers: &[Matcher],
+) -> Vec<Matcher> {
+    let mut copies = Vec::new();
+    for matcher in matchers {
+        let Some(bound) = matcher.bind(upstream, &Renames::default()) else { continue };
+        let is_copy = |origin: &&ColumnOrigin| {
+            origin.effect != Effect::Aggregation && is_of(origin, upstream, bound.columns[0])
+        };
+        for at in (0..plan.columns.len()).filter(|&at| plan.columns[at].data_type == DataType::String) {
+            let inputs = inputs(source, plan, [at]);
+            let origins = inputs.iter().flat_map(|input| &input.origins);
+            let origins = Vec::from_iter(origins.filter(|origin| origin.effect.is_direct()));
+            if !origins.is_empty() && origins.iter().all(is_copy) {
+                copies.push(Matcher::new(matcher.key, plan, &[at], matcher.hashes.iter().copied()));
+            }
+        }
+    }
+    copies
+}
+
+/// Chooses the columns by which rows are compared. One person changes everybody's rank or share, so a number that depends
+/// on other rows does not identify a row, unless it is sensitive.
 fn compared(source: Option<&LakeSource>, plan: &Plan, upstream: &Plan) -> ComparedColumns {
-    let mut compared = ComparedColumns { identity: plan.key().to_vec(), texts: Vec::new() };
+    let mut compared = ComparedColumns { identity: plan.key().to_vec(), values: Vec::new() };
+    let masked = plan.masked();
     for (at, column) in plan.columns.iter().enumerate().filter(|(_, column)| !column.reads_clock()) {
         let inputs = source.map(|source| inputs(source, plan, [at]));
         let origins = || inputs.iter().flatten().flat_map(|input| &input.origins);
@@ -133,16 +165,21 @@ fn compared(source: Option<&LakeSource>, plan: &Plan, upstream: &Plan) -> Compar
         };
         let has_text =
             matches!(column.data_type, DataType::String | DataType::Binary) || column.data_type.is_nested();
-        let carries_text = has_text && (inputs.is_none() || origins().any(is_of_upstream));
+        let is_from_upstream = inputs.is_none() || origins().any(is_of_upstream);
+        let is_personal = is_from_upstream && (has_text || masked[at]);
         let is_of_one_row =
             inputs.as_ref().is_some_and(|inputs| inputs.iter().all(|input| !input.origins.is_empty()))
                 && origins().all(|origin| origin.effect < Effect::Aggregation);
         if plan.key().is_empty() {
-            compared.identity.extend((is_of_one_row || carries_text).then_some(at));
-        } else if carries_text && !plan.key().contains(&at) {
+            compared.identity.extend((is_of_one_row || is_personal).then_some(at));
+        } else if is_from_upstream && !plan.key().contains(&at) && !column.version {
             let is_gathered =
                 inputs.is_none() || origins().any(|origin| origin.effect == Effect::Aggregation);
-            compared.texts.push((at, is_gathered));
+            compared.values.push(ComparedValue {
+                column: at,
+                is_text: has_text,
+                is_cumulative: is_gathered && is_personal,
+            });
         }
     }
     compared

@@ -5,10 +5,7 @@ use std::sync::Arc;
 
 use ingestia_common::error::Result;
 use ingestia_common::resources::ExecResources;
-use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::Outcome;
-use ingestia_core::plan::Test;
-use ingestia_core::words::listed;
 use ingestia_pipeline::context::RunContext;
 use ingestia_pipeline::erased::{self, Matcher};
 use ingestia_pipeline::exec::StagedChanges;
@@ -26,7 +23,7 @@ use super::folders::{Folders, files_with_matches};
 use super::journal::{Journal, Role, Target};
 use super::last_rows::last_rows;
 use super::quarantined::QuarantineMatches;
-use super::search::{SearchResult, matching};
+use super::search::{SearchResult, matching, staged_files};
 use crate::compaction::{copy_rows, stored_layout};
 use crate::transaction::{Operation, Preparation, PreparedCommit, Run};
 
@@ -34,6 +31,8 @@ use crate::transaction::{Operation, Preparation, PreparedCommit, Run};
 pub(super) struct Removal {
     /// All the tables that the erasure reaches.
     pub tables: Arc<[Table]>,
+    /// See [`super::EraseOptions::cascades`].
+    pub cascades: bool,
     pub removed: Arc<Mutex<RemovalState>>,
 }
 
@@ -67,7 +66,8 @@ impl Operation for Removal {
         self.resolve_references(table_state, &mut journal, resources).await?;
         let folders = Folders::list(table_state, resources).await?;
         let dependents = Dependents::of(&table_state.table, &self.tables);
-        let (targets, matches, quarantined) = folders.search(&mut journal, &dependents).await?;
+        let (targets, matches, quarantined) =
+            folders.search(&mut journal, &dependents, self.cascades).await?;
         // A joined row that named the person may have to be recomputed without them.
         let reloads = matches.rows > 0
             && table_state.plan().source.query.is_some()
@@ -85,13 +85,12 @@ impl Operation for Removal {
             }
             journal_files = files;
         }
-        for matcher in journal.matchers(Role::Own) {
+        for matcher in journal.remembered() {
             erased::remember(&table_state.store, matcher).await?;
         }
         let mut removed =
             RemovalState { journal, journal_files, targets, matches, quarantined, ..RemovalState::default() };
         dependents.write_journals(table_state, &removed, resources, &run.session.config).await?;
-        outcome.diagnostics.extend(own_references(table_state, &removed));
 
         // The quarantine is committed first. A concurrent replay that would restore its rows must commit to the table,
         // so either that replay or this attempt conflicts.
@@ -142,7 +141,9 @@ async fn remove_rows(
     removed: &mut RemovalState,
     outcome: &mut Outcome,
 ) -> Result<Preparation> {
-    let Some(reader) = table_state.stored.as_deref() else { return Ok(Preparation::Nothing) };
+    let Some(reader) = table_state.stored.as_deref() else {
+        return create_empty(table_state, &removed.journal).await;
+    };
     let remove = files_with_matches(reader, |path| removed.matches.files.get(path));
     let sink = Sink::new(
         context.resources.clone(),
@@ -169,20 +170,22 @@ async fn remove_rows(
     .into())
 }
 
-/// Warns that rows with a self-referencing foreign key stay. They belong to other people, such as an employee who
-/// reports to the erased one.
-fn own_references(table_state: &TableState, removed: &RemovalState) -> Option<Diagnostic> {
-    let plan = table_state.plan();
-    let columns = plan.checks.iter().find_map(|check| match &check.test {
-        Test::ForeignKey { columns, table, .. } if *table == plan.table && removed.matches.rows > 0 => {
-            Some(columns)
-        }
-        _ => None,
-    })?;
-    let names = listed(&Vec::from_iter(columns.iter().map(|&column| &plan.columns[column].name)));
-    let message = format!("the rows of {} that refer to the erased ones by {names} stay", plan.table);
-    Some(
-        Diagnostic::warning(Code::ReferencesStay, message)
-            .with_help(format!("to erase them too, match {names}")),
-    )
+/// Creates a table that no load has committed to, if its first load may be running or has crashed. A running load then
+/// conflicts, and the files of a crashed one become old files of the table, which are searched like any other.
+async fn create_empty(table_state: &TableState, journal: &Journal) -> Result<Preparation> {
+    if journal.matchers(Role::Own).next().is_none()
+        && staged_files(&table_state.store).await?.is_empty()
+        && staged_files(&table_state.quarantine).await?.is_empty()
+    {
+        return Ok(Preparation::Nothing);
+    }
+    table_state.check_exposures()?;
+    Ok(PreparedCommit {
+        table: table_state.context(),
+        staged: StagedChanges::default(),
+        state: RunState::empty(table_state.evolution.declared.clone()),
+        replaces_metadata: true,
+        operation: None,
+    }
+    .into())
 }

@@ -11,10 +11,11 @@ use ingestia_core::plan::{Plan, TableRef};
 use ingestia_core::suggest::{code, hint};
 use ingestia_core::text::fold;
 use ingestia_core::words::listed;
-use ingestia_pipeline::erased::{HashKey, Matcher};
+use ingestia_pipeline::erased::{HashKey, Matcher, is_distinctive};
 use ingestia_project::project::{Project, Table, neighbours};
 
 use super::dependents::depends_on;
+use super::journal::{Journal, Role};
 
 /// How many combinations of values one command may name.
 const MAX_COMBINATIONS: usize = 1_000_000;
@@ -62,7 +63,21 @@ fn named<'a>(tables: &'a [Table], name: &str) -> Result<&'a Table> {
     Err(Error::usage(diagnostic))
 }
 
-pub(super) fn matcher(plan: &Plan, matches: &[(String, String)], key: HashKey) -> Result<Matcher> {
+/// Builds the journal of the named table.
+pub(super) fn journal(plan: &Plan, matches: &[(String, String)], key: HashKey) -> Result<Journal> {
+    let matcher = matcher(plan, matches, key)?;
+    let texts = matches.iter().map(|(_, value)| value.trim());
+    // A short value may equal what a function makes of somebody else's.
+    let texts = texts.filter(|text| is_distinctive(text));
+    let texts = texts.flat_map(|text| [text.to_owned(), text.to_lowercase(), text.to_uppercase()]);
+    let normalized = (matcher.columns.len() == 1).then(|| Matcher {
+        hashes: texts.map(|text| key.of_texts([text.as_str()])).collect(),
+        ..matcher.clone()
+    });
+    Ok(Journal { normalized: Vec::from_iter(normalized), ..Journal::of([(Role::Own, matcher)]) })
+}
+
+fn matcher(plan: &Plan, matches: &[(String, String)], key: HashKey) -> Result<Matcher> {
     let mut by_column = IndexMap::<usize, Vec<&str>>::new();
     for (name, value) in matches {
         by_column.entry(column_called(plan, name)?).or_default().push(value);

@@ -12,7 +12,7 @@ use ingestia_common::resources::ExecResources;
 use ingestia_core::diagnostic::Code;
 use ingestia_pipeline::erased::{BoundMatcher, Hash, HashKey};
 use ingestia_pipeline::table_state::TableState;
-use ingestia_table::delta::{DataFile, Snapshot, SnapshotReader, nested_tables};
+use ingestia_table::delta::{DataFile, Snapshot, SnapshotReader, TableStore, nested_tables};
 use ingestia_table::schema::{BATCH_ID, SOURCE_LINE};
 use object_store::ObjectMeta;
 use object_store::path::Path;
@@ -54,15 +54,25 @@ pub(super) struct SearchResult {
 /// Lists the data files in a table's folder that the snapshot does not reference, and the live files whose deletion
 /// vectors hide rows.
 pub(super) async fn other_files(stored: &Snapshot) -> Result<Vec<ObjectMeta>> {
-    let mut objects = stored.store.objects().await?;
     let plain = stored.files()?.into_iter().filter(|file| file.add.deletion_vector.is_none());
-    let (plain, nested): (HashSet<_>, Vec<_>) =
-        (plain.map(|file| file.path).collect(), nested_tables(&objects).collect());
+    let plain: HashSet<_> = plain.map(|file| file.path).collect();
+    let mut files = data_files(&stored.store, true).await?;
+    files.retain(|file| !plain.contains(&file.location));
+    Ok(files)
+}
+
+/// Lists the files that runs have staged in a folder which has no Delta log yet.
+pub(super) async fn staged_files(store: &TableStore) -> Result<Vec<ObjectMeta>> {
+    data_files(store, false).await
+}
+
+async fn data_files(store: &TableStore, has_table: bool) -> Result<Vec<ObjectMeta>> {
+    let mut objects = store.objects().await?;
+    let nested: Vec<_> = nested_tables(&objects).collect();
     objects.retain(|ObjectMeta { location, .. }| {
-        is_table_file(location.as_ref(), true, true)
+        is_table_file(location.as_ref(), has_table, true)
             && (location.extension() == Some("tmp")
                 || !location.as_ref().starts_with(ingestia_table::run_log::FOLDER))
-            && !plain.contains(location)
             && !nested.iter().any(|table| location.prefix_matches(table))
     });
     Ok(objects)

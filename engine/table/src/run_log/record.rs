@@ -116,6 +116,24 @@ pub struct RunState {
     pub upstream: Option<UpstreamMark>,
 }
 
+impl RunState {
+    /// The state of a table that has loaded nothing.
+    pub fn empty(declared: DictionarySummary) -> Self {
+        Self {
+            loaded_files: Vec::new(),
+            complete: false,
+            declared,
+            input_hash: String::new(),
+            tombstones: Vec::new(),
+            quarantine: QuarantineStep::default(),
+            undone: Vec::new(),
+            suspect_runs: None,
+            watermark: None,
+            upstream: None,
+        }
+    }
+}
+
 /// The state of an upstream table when a downstream table last read it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct UpstreamMark {

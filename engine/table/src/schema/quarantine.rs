@@ -6,6 +6,8 @@ use super::layout::{Layout, control_fields};
 use crate::delta::Field;
 
 pub const ROW: &str = "_row";
+/// The column that holds the message of each failed check.
+pub const MESSAGES: &str = "_messages";
 
 const STATUS: &str = "_status";
 
@@ -15,7 +17,7 @@ pub fn layout() -> Layout {
     let fields = vec![
         Field::new(ROW, DataType::String),
         Field::new("_violations", texts()),
-        Field::new("_messages", texts()),
+        Field::new(MESSAGES, texts()),
         source_file,
         source_line,
         batch_id,

@@ -63,7 +63,10 @@ fn declared_columns(plan: &Plan) -> Columns {
 
 pub(super) fn quarantine_columns(has_sensitive: bool) -> Columns {
     let names = schema::layout().fields.into_iter().map(|field| field.name);
-    names.map(|name| (name.clone(), has_sensitive && name == schema::ROW)).collect()
+    // A message quotes the value of a column that was marked only later.
+    names
+        .map(|name| (name.clone(), has_sensitive && [schema::ROW, schema::MESSAGES].contains(&&*name)))
+        .collect()
 }
 
 pub(super) fn marks_from(plan: &Plan, inputs: &Inputs) -> Inherited {

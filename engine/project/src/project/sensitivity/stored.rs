@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use ingestia_common::error::Result;
+use ingestia_core::diagnostic::Code;
 use ingestia_core::plan::{Inherited, Plan, TableRef};
 use ingestia_table::delta::{Snapshot, Storage};
 use ingestia_table::evolution::{MARK, ORIGIN};
@@ -91,5 +92,15 @@ async fn stored_columns(stored: &Snapshot) -> Result<Columns> {
 }
 
 async fn last_declared(stored: &Snapshot) -> Result<Option<DictionarySummary>> {
-    Ok(run_log::readable_chain(stored, |_| true).await?.pop().map(|record| record.state.declared))
+    // A quarantine or a clone has no run records. Any other table's marks must not be missed because one is damaged.
+    let mut records = match run_log::chain(stored, |_| true).await {
+        Err(error)
+            if error.has_code(Code::DamagedRecord)
+                && run_log::list_folder(&stored.store, "runs").await?.is_empty() =>
+        {
+            return Ok(None);
+        }
+        records => records?,
+    };
+    Ok(records.pop().map(|record| record.state.declared))
 }
