@@ -323,3 +323,26 @@ fn the_files_of_a_first_load_that_crashed_are_erased() {
         assert_eq!(sandbox.select("t", "name"), ["Other"]);
     }
 }
+
+#[test]
+fn a_colleagues_delete_still_counts_and_their_quarantined_row_needs_consent() {
+    let sandbox = Sandbox::new();
+    let settings = json!({"write_mode": "merge", "delete_when": "op = 'D'", "on_invalid_row": "QUARANTINE"});
+    let own = columns(&["id: int key", "boss: int", "at: int delta_column"]);
+    sandbox.define(
+        "t",
+        &json!({"table": settings, "columns": own, "constraints": foreign_key("boss", "t", "id")}),
+    );
+    for (file, rows) in ["9,,1,U\n1,9,1,U\n2,9,1,U", "2,1,2,U\n3,1,soon,U", "2,1,3,D"].iter().enumerate() {
+        sandbox.write(format!("in/t/{file}.csv"), format!("id,boss,at,op\n{rows}\n"));
+        apply(&sandbox);
+    }
+    sandbox
+        .run(&["erase", "d", "--table", "t", "--match", "id=1", "--yes"])
+        .exits(2)
+        .says("1 quarantined row");
+    sandbox.run(&["quarantine", "discard", "d/t.yaml", "--all"]).exits(0);
+    erase(&sandbox, "t", "id=1");
+    sandbox.run(&["apply", "d", "--rebuild"]).exits(0);
+    assert_eq!(sandbox.select("t", "id"), ["9"]);
+}

@@ -233,8 +233,9 @@ fn a_value_of_the_person_that_was_overtaken_leaves_the_history() {
     let select = |what| query(&format!("SELECT product, {what}, max(at) AS at FROM s.raw GROUP BY product"));
     let own = |column| ["product: string key", column, "at: int delta_column"];
     reader(&sandbox, "names", "scd2", select("max(name) AS best"), &own("best: string"));
+    sandbox.define("raw", &json!({"columns": {"amount": {"sensitive": true}}}));
     reader(&sandbox, "peaks", "scd2", select("max(amount) AS peak"), &own("peak: int"));
-    reader(&sandbox, "spent", "scd2", select("sum(amount) AS total"), &own("total: int sensitive"));
+    reader(&sandbox, "spent", "scd2", select("sum(amount) AS total"), &own("total: int"));
     load(&sandbox);
     sandbox.write("in/raw/2.csv", format!("{HEADER}\n4,Zed,pen,9,5\n4,Zed,cup,3,5\n"));
     apply(&sandbox);
@@ -246,4 +247,77 @@ fn a_value_of_the_person_that_was_overtaken_leaves_the_history() {
     let peaks = sandbox.select("peaks", "product, peak, _is_current");
     assert_eq!(peaks, ["cup | 2 | false", "cup | 3 | true", "pen | 9 | true"]);
     assert_eq!(sandbox.select("spent", "product, total"), ["cup | 2", "cup | 5", "pen | 14"]);
+}
+
+fn deliver(sandbox: &Sandbox, file: &str, header: &str, rows: &str) {
+    sandbox.write(format!("in/{file}.csv"), format!("{header}\n{}\n", rows.replace(' ', "\n")));
+    apply(sandbox);
+}
+
+#[test]
+fn a_name_leaves_the_history_of_a_key_that_no_longer_joins_the_person() {
+    let sandbox = Sandbox::new();
+    let own = columns(&["id: int key", "name: string", "team: string", "boss: int", "at: int delta_column"]);
+    sandbox.define("e", &json!({"table": mode("merge"), "columns": own}));
+    let joined = query("SELECT e.id, m.name AS boss, e.at FROM s.e e JOIN s.e m ON m.id = e.boss");
+    reader(&sandbox, "org", "scd2", joined, &["id: int key", "boss: string", "at: int delta_column"]);
+    let grouped = query(
+        "SELECT team, string_agg(name, '+') AS names, (SELECT max(at) FROM s.e) AS at FROM s.e GROUP BY team",
+    );
+    reader(
+        &sandbox,
+        "teams",
+        "scd2",
+        grouped,
+        &["team: string key", "names: string", "at: int delta_column"],
+    );
+    deliver(&sandbox, "e/1", "id,name,team,boss,at", "1,Quill,A,3,1 2,Bob,A,1,1 3,Cy,B,3,1");
+    deliver(&sandbox, "e/2", "id,name,team,boss,at", "1,Quill,B,3,2 2,Bob,A,3,2");
+    sandbox.run(&["vacuum", "d", "--retain", "0s", "--force"]).exits(0);
+    erase(&sandbox, "e", "id=1");
+    assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
+    assert_eq!(sandbox.select("org", "id, boss, _is_current"), ["2 | Cy | true", "3 | Cy | true"]);
+    assert_eq!(sandbox.select("teams", "team, names"), ["A | Bob", "B | Cy"]);
+}
+
+#[test]
+fn a_total_of_a_past_delivery_is_not_taken_for_the_persons_own() {
+    let sandbox = Sandbox::new();
+    sandbox.define(
+        "now",
+        &json!({"table": mode("overwrite"), "columns": columns(&["day: int", "buyer: int", "amount: int"])}),
+    );
+    reader(
+        &sandbox,
+        "daily",
+        "merge",
+        query("SELECT day, sum(amount) AS total FROM s.now GROUP BY day"),
+        &["day: int key", "total: int"],
+    );
+    sandbox.define("daily", &json!({"table": {"delete_missing": false}}));
+    deliver(&sandbox, "now/1", "day,buyer,amount", "1,1,5 1,2,100");
+    deliver(&sandbox, "now/1", "day,buyer,amount", "2,1,7 2,3,8");
+    erase(&sandbox, "now", "buyer=1");
+    assert_eq!(sandbox.select("daily", "day, total"), ["1 | 105", "2 | 8"]);
+}
+
+#[test]
+fn a_value_in_another_letter_case_is_somebody_elses_while_the_source_gives_it() {
+    let sandbox = Sandbox::new();
+    sandbox.define(
+        "c",
+        &json!({"table": mode("merge"), "columns": columns(&["id: string key", "name: string"])}),
+    );
+    reader(&sandbox, "copy", "merge", table("c"), &["id: string key", "name: string"]);
+    reader(
+        &sandbox,
+        "low",
+        "merge",
+        query("SELECT name, lower(id) AS id FROM s.c"),
+        &["name: string key", "id: string"],
+    );
+    deliver(&sandbox, "c/1", "id,name", "aBcDeF,Quill abcdef,Bob");
+    erase(&sandbox, "c", "id=aBcDeF");
+    erase(&sandbox, "c", "id=aBcDeF").says("Nothing matched").says("may_remain");
+    assert_eq!([sandbox.select("copy", "name"), sandbox.select("low", "name")], [["Bob"], ["Bob"]]);
 }

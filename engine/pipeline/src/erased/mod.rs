@@ -24,7 +24,12 @@ use crate::table_state::TableState;
 
 /// A table's erased values, bound to the columns of the current dictionary.
 #[derive(Default)]
-pub struct ErasedValues(Vec<BoundMatcher>);
+pub struct ErasedValues {
+    matchers: Vec<BoundMatcher>,
+    /// In a load, the table's key. A delete stores nothing else, so it is skipped only for an erased key: if it were
+    /// skipped for another value, somebody else's deleted row would return.
+    key: Option<Vec<usize>>,
+}
 
 impl ErasedValues {
     /// Loads the erased values. Fails if the dictionary lacks a column that identifies the erased rows.
@@ -38,32 +43,42 @@ impl ErasedValues {
             };
             bound.push(found.ok_or_else(|| column_gone(plan, &table_state.store, &path, &matcher))?);
         }
-        Ok(Self(bound))
+        Ok(Self { matchers: bound, key: Some(plan.key().to_vec()) })
     }
 
     pub fn new(matchers: Vec<BoundMatcher>) -> Self {
-        Self(matchers)
+        Self { matchers, key: None }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.matchers.is_empty()
     }
 
-    /// Returns the rows that hold an erased value. `invalid` yields each invalid row, and whether it is malformed.
+    /// Returns the rows that hold an erased value. `failed` lists the rows that failed any check, and `invalid`
+    /// yields each invalid row, and whether it is malformed.
     pub fn rows_in(
         &self,
         chunk: &Chunk,
+        failed: &[usize],
         invalid: impl Iterator<Item = (usize, bool)>,
     ) -> Result<BooleanBuffer> {
         let mut found = BooleanBuffer::new_unset(chunk.len());
-        for matcher in &self.0 {
-            found = &found | &matcher.rows_in(&chunk.columns)?;
+        for matcher in &self.matchers {
+            let mut rows = matcher.rows_in(&chunk.columns)?;
+            if let Some((deletes, key)) = chunk.deletes.as_ref().zip(self.key.as_ref())
+                && !matcher.columns.iter().all(|column| key.contains(column))
+            {
+                let mut applies = Vec::from_iter(deletes);
+                failed.iter().for_each(|&row| applies[row] = false);
+                rows &= &!&BooleanBuffer::from(applies);
+            }
+            found |= &rows;
         }
         let mut by_text: Option<Vec<bool>> = None;
         for (row, is_malformed) in invalid.filter(|(row, _)| !found.value(*row)) {
-            if self.0.iter().any(|matcher| matcher.lacks_value(&chunk.columns, row)) {
+            if self.matchers.iter().any(|matcher| matcher.lacks_value(&chunk.columns, row)) {
                 let fields = Fields::of(&chunk.original.json(row), is_malformed);
-                if self.0.iter().any(|matcher| matcher.is_in(&fields)) {
+                if self.matchers.iter().any(|matcher| matcher.is_in(&fields)) {
                     by_text.get_or_insert_with(|| found.iter().collect())[row] = true;
                 }
             }

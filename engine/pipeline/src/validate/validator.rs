@@ -122,7 +122,8 @@ impl<S: ChunkSource> Validator<S> {
             let invalid =
                 validated.failures.iter().filter(|failure| !self.registry.is_declared(failure.check));
             let invalid = invalid.map(|failure| (failure.row as usize, failure.check == malformed));
-            validated.skip_unseen(&self.state.erased.rows_in(&validated.chunk, invalid)?);
+            let failed = Vec::from_iter(validated.failures.iter().map(|failure| failure.row as usize));
+            validated.skip_unseen(&self.state.erased.rows_in(&validated.chunk, &failed, invalid)?);
         }
         if let Some(increment) = self.state.merge.increment.as_ref() {
             let known = increment.known_rows(&self.load, &validated.chunk, &validated.severities).await?;

@@ -12,7 +12,8 @@ use ingestia_pipeline::incremental::{is_retry_due, validation_hash};
 use ingestia_pipeline::selection::{self, PendingInputs};
 use ingestia_pipeline::table_state::TableState;
 use ingestia_table::delta::Snapshot;
-use ingestia_table::run_log::{REBUILD, RunState, Watermark};
+use ingestia_table::run_log::{self, ERASED, REBUILD, RunState, Watermark};
+use object_store::path::Path;
 
 use super::load::require_migrate;
 use super::removals;
@@ -45,6 +46,7 @@ impl LoadAttempt<'_> {
     /// Fails if staging fails, if the run exceeds `table.max_removed`, or if it would lose rows without `--migrate`.
     pub async fn load(&self, mut pending: PendingInputs, outcome: &mut Outcome) -> Result<Preparation> {
         let initial_outcome = outcome.clone();
+        let erasures = self.erasures_of_new_table().await?;
         loop {
             outcome.diagnostics.extend(pending.warnings.clone());
             let inputs = pending.inputs.clone();
@@ -66,11 +68,23 @@ impl LoadAttempt<'_> {
                     (&staged, &outcome.files),
                     knew_times,
                 )?;
+            if erasures != self.erasures_of_new_table().await? {
+                return Ok(Preparation::Conflict);
+            }
             if !is_reordered {
                 return self.prepare(&load, pending, staged, outcome).await;
             }
             self.context.staging.discard().await;
             outcome.clone_from(&initial_outcome);
+        }
+    }
+
+    /// Lists the files of erased values, if the table does not exist yet. An erasure has no commit there with which to
+    /// make a load conflict, unless it finds that load's staged files.
+    async fn erasures_of_new_table(&self) -> Result<Vec<Path>> {
+        match self.table_state.stored {
+            Some(_) => Ok(Vec::new()),
+            None => run_log::list_folder(&self.table_state.store, ERASED).await,
         }
     }
 

@@ -16,13 +16,14 @@ use ingestia_common::resources::ExecResources;
 use ingestia_core::plan::{Plan, TableRef};
 use ingestia_core::types::DataType;
 use ingestia_eval::Environment;
-use ingestia_pipeline::erased::Matcher;
+use ingestia_pipeline::erased::{Hash, Matcher};
 use ingestia_pipeline::source;
 use ingestia_pipeline::table_state::TableState;
 use ingestia_sources::lake::LakeRows;
-use ingestia_sources::scan::Scan;
+use ingestia_sources::scan::{Chunk, Scan};
 use ingestia_sources::split::SourceFile;
 use ingestia_sql::query::PlannedQuery;
+use ingestia_table::run_log::Renames;
 use ingestia_table::schema;
 
 use super::quarantined::row_hash;
@@ -35,6 +36,9 @@ pub(super) struct ComparedColumns {
     pub identity: Vec<usize>,
     /// For a table with a key: the other columns whose values come from the upstream table.
     pub values: Vec<ComparedValue>,
+    /// Whether a row may aggregate several people. A row that only the person's old rows give is then not theirs alone,
+    /// since other people's old rows may have given it too.
+    pub mixes_people: bool,
 }
 
 /// A column in which a key that stays may have held a value of the erased rows.
@@ -50,129 +54,146 @@ pub(super) struct ComparedValue {
 pub(super) struct SourceDiff {
     /// The rows that the source no longer returns.
     pub gone: Matcher,
-    /// For the keys that remain, the versions with a value that the erased rows gave or changed.
+    /// For the keys that remain, the versions with a value that the source no longer returns.
     pub altered: Vec<Matcher>,
 }
 
-pub(super) async fn changes(
-    table_state: &TableState,
-    removed: &RemovalState,
-    downstream: &TableState,
-    ComparedColumns { identity, values }: &ComparedColumns,
-    resources: &Arc<ExecResources>,
-    config: &ExecConfig,
-) -> Result<SourceDiff> {
-    let plan = downstream.table.plan();
-    let key = removed.journal.key();
-    let with = |column: Option<usize>| [identity.clone(), Vec::from_iter(column)].concat();
-    let test = |value: &ComparedValue| {
-        let tested = [vec![value.column], if value.is_text { Vec::new() } else { identity.clone() }].concat();
-        (tested, with((!value.is_cumulative).then_some(value.column)))
-    };
-    // The identity comes first, then each value. Each is paired with the columns that identify a row to erase.
-    let tests =
-        Vec::from_iter([(identity.clone(), identity.clone())].into_iter().chain(values.iter().map(test)));
-    let environment = Environment { now: config.as_of.unwrap_or_else(chrono::Utc::now) };
-    let [after, empty, before, alone] =
-        source_rows(table_state, removed, downstream, environment, config).await?;
-    // The erased rows alone give the values that they may have had in an earlier version, such as a maximum that has
-    // been overtaken since. What the source gives for an empty table is not theirs.
-    let mut readings = vec![(after, false, 0), (empty, false, 1), (before, true, 0), (alone, true, 1)];
-    readings.retain(|&(_, _, first_test)| !identity.is_empty() && first_test < tests.len());
-    let mut staying = resources.key_set(resources.keys());
-    let mut matches = vec![Vec::new(); tests.len()];
-    for (file, has_erased_rows, first_test) in readings {
-        for chunk in Scan::chunks(plan.clone(), file, environment)? {
-            let chunk = resources.workers.check().and(chunk)?;
-            let mut is_gone = vec![false; chunk.len()];
-            for (position, (tested, known_by)) in tests.iter().enumerate().skip(first_test) {
-                let mut value = key.of_rows(&chunk.columns, tested);
-                let mut name = key.of_rows(&chunk.columns, known_by);
-                for (row, is_gone) in is_gone.iter_mut().enumerate().filter(|(_, is_gone)| !**is_gone) {
-                    let hash = value(row)?.wrapping_add(position as u128).to_le_bytes();
-                    if !has_erased_rows {
-                        staying.insert(&hash)?;
-                    } else if !staying.contains(&hash)?
-                        && (position == 0 || chunk.columns[tested[0]].is_valid(row))
+/// The rows of the upstream table over which a source is evaluated.
+#[derive(Clone, Copy, PartialEq)]
+enum UpstreamRows {
+    WithoutErased,
+    Live,
+    /// The live rows, and the erased rows that only old files hold.
+    WithOld,
+}
+
+/// Evaluates the source of one downstream table.
+pub(super) struct Evaluator<'a> {
+    pub table_state: &'a TableState,
+    pub removed: &'a RemovalState,
+    pub downstream: &'a TableState,
+    pub resources: &'a ExecResources,
+    pub config: &'a ExecConfig,
+}
+
+impl Evaluator<'_> {
+    pub async fn changes(&self, compared: &ComparedColumns) -> Result<SourceDiff> {
+        let plan = self.downstream.plan();
+        let key = self.removed.journal.key();
+        let identity = &compared.identity;
+        let mut diff = SourceDiff { gone: Matcher::new(key, plan, identity, []), altered: Vec::new() };
+        if identity.is_empty() {
+            return Ok(diff);
+        }
+        let with = |column: Option<usize>| [identity.clone(), Vec::from_iter(column)].concat();
+        // For each value: the columns that are compared, and those that identify the versions to erase.
+        let tests = Vec::from_iter(compared.values.iter().map(|value| {
+            let tested = if value.is_text { vec![value.column] } else { with(Some(value.column)) };
+            (tested, with((!value.is_cumulative).then_some(value.column)))
+        }));
+        diff.altered.extend(tests.iter().map(|(_, versions)| Matcher::new(key, plan, versions, [])));
+        let entry = |hash: Hash, test: usize| hash.wrapping_add(test as u128).to_le_bytes();
+        let mut staying = self.resources.key_set(self.resources.keys());
+        self.each_chunk(UpstreamRows::WithoutErased, |chunk| {
+            for (test, columns) in tests.iter().map(|(tested, _)| tested).chain([identity]).enumerate() {
+                let mut hash = key.of_rows(&chunk.columns, columns);
+                (0..chunk.len()).try_for_each(|row| staying.insert(&entry(hash(row)?, test)))?;
+            }
+            Ok(())
+        })
+        .await?;
+        let mut readings = vec![UpstreamRows::WithOld];
+        readings.extend(compared.mixes_people.then_some(UpstreamRows::Live));
+        for rows in readings {
+            let drops_rows = rows == UpstreamRows::Live || !compared.mixes_people;
+            self.each_chunk(rows, |chunk| {
+                let hash = |columns: &[usize], row| key.of_rows(&chunk.columns, columns)(row);
+                for row in 0..chunk.len() {
+                    let own = hash(identity, row)?;
+                    if drops_rows && !staying.contains(&entry(own, tests.len()))? {
+                        diff.gone.hashes.insert(own);
+                        continue;
+                    }
+                    for (test, ((tested, versions), value)) in tests.iter().zip(&compared.values).enumerate()
                     {
-                        matches[position].push(name(row)?);
-                        *is_gone = position == 0;
+                        if chunk.columns[value.column].is_valid(row)
+                            && !staying.contains(&entry(hash(tested, row)?, test))?
+                        {
+                            diff.altered[test].hashes.insert(hash(versions, row)?);
+                        }
                     }
                 }
-            }
+                Ok(())
+            })
+            .await?;
         }
+        diff.altered.retain(|matcher| !matcher.hashes.is_empty());
+        Ok(diff)
     }
-    let mut matchers = Vec::from_iter(
-        tests.iter().zip(matches).map(|((_, columns), hashes)| Matcher::new(key, plan, columns, hashes)),
-    );
-    let gone = matchers.remove(0);
-    matchers.retain(|matcher| !matcher.hashes.is_empty());
-    Ok(SourceDiff { gone, altered: matchers })
+
+    /// Takes the values that the source still returns out of `matchers`, since they come from other people's rows.
+    pub async fn spare_others(&self, matchers: &mut [Matcher]) -> Result<()> {
+        let plan = self.downstream.plan();
+        let bound = Vec::from_iter(matchers.iter().map(|matcher| matcher.bind(plan, &Renames::default())));
+        self.each_chunk(UpstreamRows::WithoutErased, |chunk| {
+            for (matcher, bound) in matchers.iter_mut().zip(&bound) {
+                let Some(bound) = bound else { continue };
+                let mut hash = matcher.key.of_rows(&chunk.columns, &bound.columns);
+                (0..chunk.len())
+                    .try_for_each(|row| hash(row).map(|hash| _ = matcher.hashes.remove(&hash)))?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn each_chunk(&self, rows: UpstreamRows, mut visit: impl FnMut(Chunk) -> Result<()>) -> Result<()> {
+        let Self { table_state, removed, downstream, .. } = *self;
+        let environment = Environment { now: self.config.as_of.unwrap_or_else(chrono::Utc::now) };
+        // With a single partition, all evaluations sum floats and break ties in the same order.
+        let config = ExecConfig { threads: Some(NonZeroUsize::MIN), ..self.config.clone() };
+        let table = &table_state.plan().table;
+        let source = &downstream.plan().source;
+        let (name, sql, tables) = match &source.query {
+            Some(query) => {
+                (source::QUERY.to_owned(), query.sql.clone(), source::tables_of(downstream, query).await?)
+            }
+            None => {
+                let read = source.table.as_ref().unwrap_or(table);
+                let quoted = read.parts().map(|part| format!("\"{}\"", part.replace('"', "\"\""))).join(".");
+                (
+                    read.to_string(),
+                    format!("SELECT * FROM {quoted}"),
+                    vec![(read.clone(), downstream.table.locate(read)?)],
+                )
+            }
+        };
+        let planned = if rows == UpstreamRows::WithoutErased {
+            let without = |table: &TableRef, rows| without_erased(table_state.plan(), removed, table, rows);
+            PlannedQuery::with_fewer_rows(&downstream.storage, &tables, &sql, &config, without).await?
+        } else {
+            let old = removed.matches.old_rows.iter().filter(|_| rows == UpstreamRows::WithOld);
+            let old = Vec::from_iter(old.map(|rows| (table.clone(), rows.clone())));
+            PlannedQuery::with_extra_rows(&downstream.storage, &tables, &sql, &config, &old).await?
+        };
+        let (frame, _) = planned.at(environment.now)?;
+        let file = SourceFile::of_batches(name, LakeRows::new(move || Ok(frame.clone()))).until(&config.stop);
+        Scan::chunks(downstream.table.plan().clone(), file, environment)?
+            .try_for_each(|chunk| visit(self.resources.workers.check().and(chunk)?))
+    }
 }
 
-/// Returns the downstream table's source for four states of the upstream table: without the erased rows, empty, with
-/// all the erased rows including those in old files, and with the erased rows alone.
-async fn source_rows(
-    table_state: &TableState,
-    removed: &RemovalState,
-    downstream: &TableState,
-    environment: Environment,
-    config: &ExecConfig,
-) -> Result<[SourceFile; 4]> {
-    // With a single partition, all evaluations sum floats and break ties in the same order.
-    let config = ExecConfig { threads: Some(NonZeroUsize::MIN), ..config.clone() };
-    let table = &table_state.plan().table;
-    let source = &downstream.plan().source;
-    let (name, sql, tables) = match &source.query {
-        Some(query) => {
-            (source::QUERY.to_owned(), query.sql.clone(), source::tables_of(downstream, query).await?)
-        }
-        None => {
-            let read = source.table.as_ref().unwrap_or(table);
-            let quoted = read.parts().map(|part| format!("\"{}\"", part.replace('"', "\"\""))).join(".");
-            (
-                read.to_string(),
-                format!("SELECT * FROM {quoted}"),
-                vec![(read.clone(), downstream.table.locate(read)?)],
-            )
-        }
-    };
-    let old: Vec<_> = removed.matches.old_rows.iter().map(|rows| (table.clone(), rows.clone())).collect();
-    let fewer = async |erased: bool, others: bool| {
-        let keep = |table: &TableRef, rows| keeping(erased, others, table_state.plan(), removed, table, rows);
-        PlannedQuery::with_fewer_rows(&downstream.storage, &tables, &sql, &config, keep).await
-    };
-    let file = |planned: PlannedQuery| {
-        let (rows, _) = planned.at(environment.now)?;
-        Result::<_>::Ok(
-            SourceFile::of_batches(name.clone(), LakeRows::new(move || Ok(rows.clone()))).until(&config.stop),
-        )
-    };
-    Ok([
-        file(fewer(false, true).await?)?,
-        file(fewer(false, false).await?)?,
-        file(PlannedQuery::with_extra_rows(&downstream.storage, &tables, &sql, &config, &old).await?)?,
-        file(fewer(true, false).await?)?,
-    ])
-}
-
-/// Keeps the `erased` rows of the upstream table or its quarantine, the `others`, or neither.
-fn keeping(
-    erased: bool,
-    others: bool,
+fn without_erased(
     plan: &Plan,
     removed: &RemovalState,
     table: &TableRef,
     rows: DataFrame,
 ) -> Result<DataFrame> {
-    let keeps = move |matched: BooleanBuffer| {
-        matched.iter().map(|is_erased| if is_erased { erased } else { others }).collect()
-    };
     if table.matches(&plan.table.quarantine()) {
-        let hashes = removed.quarantined.rows.clone();
-        return filtered(rows, vec![(schema::ROW.to_owned(), DataType::String)], move |arrays| {
+        let erased = removed.quarantined.rows.clone();
+        return without(rows, vec![(schema::ROW.to_owned(), DataType::String)], move |arrays| {
             let texts = arrays[0].as_string_view().iter();
-            Ok(keeps(texts.map(|json| json.is_some_and(|json| hashes.contains(&row_hash(json)))).collect()))
+            Ok(texts.map(|json| json.is_some_and(|json| erased.contains(&row_hash(json)))).collect())
         });
     }
     let bounds = Vec::from_iter(removed.targets.iter().map(|target| target.bound.clone()));
@@ -185,18 +206,18 @@ fn keeping(
         .iter()
         .map(|&at| (plan.columns[at].name.clone(), plan.columns[at].data_type.clone()))
         .collect();
-    filtered(rows, typed, move |given| {
+    without(rows, typed, move |given| {
         let mut arrays = vec![given[0].clone(); width];
         columns.iter().zip(given).for_each(|(&at, values)| arrays[at] = values.clone());
-        matching(&bounds, &arrays).map(keeps)
+        matching(&bounds, &arrays)
     })
 }
 
-/// Keeps the rows that `select` selects from the values of `columns`.
-fn filtered(
+/// Filters out the rows that `exclude` selects from the values of `columns`.
+fn without(
     rows: DataFrame,
     columns: Vec<(String, DataType)>,
-    select: impl Fn(&[ArrayRef]) -> Result<BooleanBuffer> + Send + Sync + 'static,
+    exclude: impl Fn(&[ArrayRef]) -> Result<BooleanBuffer> + Send + Sync + 'static,
 ) -> Result<DataFrame> {
     let stored_type =
         |(name, _): &(String, _)| Ok(rows.schema().field_with_unqualified_name(name)?.data_type().clone());
@@ -205,9 +226,9 @@ fn filtered(
     let stays = move |values: &[ColumnarValue]| {
         let arrays = ColumnarValue::values_to_arrays(values)?;
         let typed = arrays.iter().zip(&columns).map(|(values, (_, kind))| Ok(cast::array(values, kind)?.0));
-        let selected = typed.collect::<Result<Vec<_>>>().and_then(|arrays| select(&arrays));
-        let selected = selected.map_err(|error| DataFusionError::External(Box::new(error)))?;
-        Ok(ColumnarValue::Array(Arc::new(BooleanArray::new(selected, None))))
+        let excluded = typed.collect::<Result<Vec<_>>>().and_then(|arrays| exclude(&arrays));
+        let excluded = excluded.map_err(|error| DataFusionError::External(Box::new(error)))?;
+        Ok(ColumnarValue::Array(Arc::new(BooleanArray::new(!&excluded, None))))
     };
     let stays = create_udf(
         "stays",

@@ -19,7 +19,7 @@ use super::last_rows::{LastRow, last_rows};
 use super::quarantined::QuarantineMatches;
 use super::removal::RemovalState;
 use super::search::{Search, SearchResult, other_files};
-use super::self_references::SelfReference;
+use super::self_references::{SelfReference, check_unused, count_others};
 use crate::compaction::copy_rows;
 
 /// The files of a table and its quarantine, as listed at the start of an attempt.
@@ -97,10 +97,14 @@ impl<'a> Folders<'a> {
             let targets = journal.bind(plan, renames);
             let gathers = std::slice::from_ref(&reference.referenced);
             let search = Search { targets: &targets, gathers, keeps_old_rows: false, key: journal.key() };
-            let values = self.find(&search).await?.0.values.remove(&0).unwrap_or_default();
+            let (mut matches, quarantined) = self.find(&search).await?;
+            let values = matches.values.remove(&0).unwrap_or_default();
             let referring = reference.referring(self.table_state, &search, values, self.resources)?;
-            if !cascades {
-                reference.check_unused(self.table_state, &search, &referring, self.resources)?;
+            if let Some(bound) = referring.bind(plan, renames).filter(|_| !cascades) {
+                let stored = count_others(self.table_state, &search, &bound, self.resources)?;
+                let targets = [targets.clone(), vec![Target { role: Role::Referring, bound }]].concat();
+                let open_rows = self.find(&Search { targets: &targets, ..search }).await?.1.open_rows;
+                check_unused(plan, &referring, stored, open_rows.saturating_sub(quarantined.open_rows))?;
             }
             has_added |= journal.add(if cascades { Role::Own } else { Role::Referring }, referring);
         }

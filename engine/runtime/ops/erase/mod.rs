@@ -8,6 +8,7 @@
 mod dependents;
 mod derived;
 mod folders;
+mod identifiers;
 mod journal;
 mod last_rows;
 mod purge;
@@ -38,7 +39,7 @@ use ingestia_table::run_log::{Concealment, scrub};
 use parking_lot::Mutex;
 
 use self::dependents::depends_on;
-use self::journal::Journal;
+use self::journal::{Journal, Role};
 pub use self::receipt::Erasure;
 use self::removal::{Removal, RemovalState};
 use self::self_references::SelfReference;
@@ -84,7 +85,10 @@ pub async fn erase(project: &Project, request: &EraseOptions, options: &Options)
         let (tables, warnings) = request::reached_tables(&project, &request.table)?;
         let tables: Arc<[Table]> = tables.into();
         // A trial finds the rows that would refuse the erasure halfway, before anything is written.
-        if !request.cascades && tables.iter().any(|table| !SelfReference::all(table.plan()).is_empty()) {
+        if !request.cascades
+            && !options.dry_run
+            && tables.iter().any(|table| !SelfReference::all(table.plan()).is_empty())
+        {
             let trial = Eraser::new(&tables, &request, Options { dry_run: true, ..options.clone() })?;
             let diagnostics = trial.run().await?.into_iter().flat_map(|receipt| receipt.diagnostics);
             if let Some(refusal) =
@@ -185,7 +189,11 @@ impl Eraser {
             sources::files_with_matches(&table_state, &removed, reads_files, &self.session)?;
         receipt.source_files = files;
         receipt.diagnostics.extend(warnings);
-        receipt.diagnostics.extend(self.remaining_data_warnings(table, &removed, &receipt.source_files));
+        receipt.diagnostics.extend(self.remaining_data_warnings(
+            table,
+            &removed,
+            table_state.stored.is_some(),
+        ));
         for file in &removed.journal_files {
             store.delete(file).await?;
         }
@@ -200,21 +208,28 @@ impl Eraser {
         &self,
         table: &Table,
         removed: &RemovalState,
-        source_files: &[String],
+        is_stored: bool,
     ) -> Vec<Diagnostic> {
         let name = table.name();
         let plan = table.plan();
         let key = listed(&Vec::from_iter(plan.key().iter().map(|&column| &plan.columns[column].name)));
         let by_key = if plan.key().is_empty() { "their id".to_owned() } else { key };
+        let loses_rows =
+            plan.write_mode != WriteMode::Append || plan.source.on_changed_file == OnChangedFile::Replace;
         let has_left = !removed.matches.has_any_match
-            && !source_files.is_empty()
+            && loses_rows
+            && is_stored
+            && removed.journal.matchers(Role::Own).next().is_some()
             && self.tables.iter().any(|other| depends_on(other, table));
         let remaining_data_warnings = [
             (
                 removed.journal.keys_return,
                 "has keys that also have rows upstream which did not match, and those stay",
             ),
-            (has_left, "no longer has the rows, so other tables' rows are found only by the matched values"),
+            (
+                has_left,
+                "has no such row. If it once had, other tables' rows are found only by the matched values",
+            ),
             (
                 removed.quarantined.has_unknown_rows,
                 "has closed quarantine rows that have lost the matched values",

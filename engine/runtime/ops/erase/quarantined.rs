@@ -29,6 +29,8 @@ use super::sources;
 pub(super) struct QuarantineMatches {
     /// The hashes of the matching rows' `_row`.
     pub rows: HashSet<u128>,
+    /// The number of matching rows that are open.
+    pub open_rows: u64,
     /// For each file, whether it holds a matching row or cannot be searched.
     pub files: HashMap<Path, bool>,
     /// Whether the matched values of some closed row are blanked, and its source file is not available to supply them.
@@ -95,7 +97,14 @@ impl QuarantineMatches {
         result.has_unknown_rows = !sources::find_lines(table_state, &blanked, search, matches, resources)?;
         for file in 0..reader.files.len() {
             let mut holds = false;
-            each_row(&reader, file, resources, |row| holds |= result.has(&row, matches)).await?;
+            let mut open_rows = 0;
+            each_row(&reader, file, resources, |row| {
+                let is_match = result.has(&row, matches);
+                holds |= is_match;
+                open_rows += u64::from(is_match && row.is_open && file < quarantine.files.len());
+            })
+            .await?;
+            result.open_rows += open_rows;
             *result.files.entry(reader.files[file].path.clone()).or_default() |= holds;
         }
         Ok(result)

@@ -18,7 +18,8 @@ use ingestia_storage::location::Location;
 use ingestia_table::delta::Snapshot;
 use ingestia_table::run_log::Renames;
 
-use super::derived::{self, ComparedColumns, ComparedValue};
+use super::derived::{ComparedColumns, ComparedValue, Evaluator};
+use super::identifiers::{self, Derivation};
 use super::journal::{Journal, Role, Target};
 use super::removal::RemovalState;
 
@@ -46,6 +47,10 @@ pub(super) async fn journal(
     resources: &Arc<ExecResources>,
     config: &ExecConfig,
 ) -> Result<Journal> {
+    // All evaluations must see the same clock.
+    let config = &ExecConfig { as_of: config.as_of.or_else(|| Some(chrono::Utc::now())), ..config.clone() };
+    let evaluator = Evaluator { table_state, removed, downstream, resources, config };
+    let are_stored = downstream.stored.is_some() && table_state.stored.is_some();
     let plan = downstream.plan();
     let upstream = table_state.plan();
     let matches = &removed.matches;
@@ -73,8 +78,11 @@ pub(super) async fn journal(
                 .push((Role::Source, Matcher { columns: names, ..Matcher::clone(&bound.matcher) }));
         }
     }
-    if let Some(source) = source.as_ref().filter(|_| !matches.has_any_match) {
+    if let Some(source) = source.as_ref().filter(|_| are_stored && !matches.has_any_match) {
         journal.normalized = normalized_copies(source, plan, upstream, &removed.journal.normalized);
+        if !journal.normalized.is_empty() {
+            evaluator.spare_others(&mut journal.normalized).await?;
+        }
         let role = if is_row_wise { Role::Copy } else { Role::Mention };
         journal.targets.extend(journal.normalized.clone().into_iter().map(|matcher| (role.clone(), matcher)));
     }
@@ -83,16 +91,40 @@ pub(super) async fn journal(
         return Ok(journal);
     }
     journal.reloads = matches.has_any_match || removed.journal.reloads;
-    if downstream.stored.is_some() && table_state.stored.is_some() && matches.has_any_match {
-        let compared = compared(source.as_ref(), plan, upstream);
-        let changes =
-            derived::changes(table_state, removed, downstream, &compared, resources, config).await?;
-        let is_personal = source.is_some_and(|source| is_about_same_person(&source, plan, upstream, removed));
-        journal.keys_return = is_personal && !changes.altered.is_empty();
+    if are_stored && matches.has_any_match {
+        let changes = evaluator.changes(&compared(source.as_ref(), plan, upstream, removed)).await?;
+        let is_personal = source.as_ref().is_some_and(|source| {
+            source.is_row_wise && takes_matched(source, plan, 0..plan.columns.len(), upstream, removed)
+        });
+        let has_others = removed.targets.iter().any(|target| target.role == Role::Referring);
+        journal.keys_return = is_personal && !has_others && !changes.altered.is_empty();
         journal.targets.push((if is_personal { Role::Copy } else { Role::Derived }, changes.gone));
-        journal.targets.extend(changes.altered.into_iter().map(|matcher| (Role::Derived, matcher)));
+        let mut altered = changes.altered;
+        if !is_row_wise {
+            altered.extend(
+                identifiers::rows_with(&evaluator, &derivations(source.as_ref(), plan, upstream)).await?,
+            );
+        }
+        journal.targets.extend(altered.into_iter().map(|matcher| (Role::Derived, matcher)));
     }
     Ok(journal)
+}
+
+/// Pairs each downstream column with the upstream columns whose values it may hold.
+fn derivations(source: Option<&LakeSource>, plan: &Plan, upstream: &Plan) -> Vec<Derivation> {
+    let mut derivations = Vec::new();
+    for column in 0..plan.columns.len() {
+        let inputs = source.map(|source| inputs(source, plan, [column]));
+        let is_input = |&from: &usize| {
+            inputs.as_ref().is_none_or(|inputs| {
+                let mut origins = inputs.iter().flat_map(|input| &input.origins);
+                origins.any(|origin| origin.effect.is_direct() && is_of(origin, upstream, from))
+            })
+        };
+        derivations
+            .extend((0..upstream.columns.len()).filter(is_input).map(|from| Derivation { from, column }));
+    }
+    derivations
 }
 
 async fn trace(downstream: &TableState, upstream: &Plan) -> Result<Option<LakeSource>> {
@@ -143,7 +175,9 @@ fn normalized_copies(
             let inputs = inputs(source, plan, [at]);
             let origins = inputs.iter().flat_map(|input| &input.origins);
             let origins = Vec::from_iter(origins.filter(|origin| origin.effect.is_direct()));
-            if !origins.is_empty() && origins.iter().all(is_copy) {
+            let is_computed = plan.columns[at].value != Value::Read
+                || origins.iter().any(|origin| origin.effect == Effect::Transformation);
+            if is_computed && !origins.is_empty() && origins.iter().all(is_copy) {
                 copies.push(Matcher::new(matcher.key, plan, &[at], matcher.hashes.iter().copied()));
             }
         }
@@ -153,8 +187,14 @@ fn normalized_copies(
 
 /// Chooses the columns by which rows are compared. One person changes everybody's rank or share, so a number that depends
 /// on other rows does not identify a row, unless it is sensitive.
-fn compared(source: Option<&LakeSource>, plan: &Plan, upstream: &Plan) -> ComparedColumns {
-    let mut compared = ComparedColumns { identity: plan.key().to_vec(), values: Vec::new() };
+fn compared(
+    source: Option<&LakeSource>,
+    plan: &Plan,
+    upstream: &Plan,
+    removed: &RemovalState,
+) -> ComparedColumns {
+    let mut compared =
+        ComparedColumns { identity: plan.key().to_vec(), values: Vec::new(), mixes_people: false };
     let masked = plan.masked();
     for (at, column) in plan.columns.iter().enumerate().filter(|(_, column)| !column.reads_clock()) {
         let inputs = source.map(|source| inputs(source, plan, [at]));
@@ -182,6 +222,9 @@ fn compared(source: Option<&LakeSource>, plan: &Plan, upstream: &Plan) -> Compar
             });
         }
     }
+    compared.mixes_people = source.is_none_or(|source| {
+        !source.is_row_wise && !takes_matched(source, plan, compared.identity.clone(), upstream, removed)
+    });
     compared
 }
 
@@ -217,14 +260,19 @@ fn typed_copy(plan: &Plan, name: &str, upstream: &Plan, column: usize) -> Option
     })
 }
 
-/// Whether the downstream table takes a matched column row by row. For example, a products table that is filled from
-/// orders does not take the customer's column, so rows that reference a product are not the customer's.
-fn is_about_same_person(source: &LakeSource, plan: &Plan, upstream: &Plan, removed: &RemovalState) -> bool {
+/// Whether some of these downstream columns take a matched column's value. For example, a products table that is filled
+/// from orders does not take the customer's column, so rows that reference a product are not the customer's.
+fn takes_matched(
+    source: &LakeSource,
+    plan: &Plan,
+    columns: impl IntoIterator<Item = usize>,
+    upstream: &Plan,
+    removed: &RemovalState,
+) -> bool {
     let personal = removed.targets.iter().filter(|target| target.role.is_personal());
     let matched: Vec<_> = personal.flat_map(|target| target.bound.columns.iter().copied()).collect();
     let is_matched = |origin: &ColumnOrigin| {
         origin.effect.is_direct() && matched.iter().any(|&at| is_of(origin, upstream, at))
     };
-    let read = inputs(source, plan, 0..plan.columns.len());
-    source.is_row_wise && read.iter().any(|column| column.origins.iter().any(is_matched))
+    inputs(source, plan, columns).iter().any(|column| column.origins.iter().any(is_matched))
 }

@@ -142,7 +142,7 @@ async fn remove_rows(
     outcome: &mut Outcome,
 ) -> Result<Preparation> {
     let Some(reader) = table_state.stored.as_deref() else {
-        return create_empty(table_state, &removed.journal).await;
+        return create_empty(table_state).await;
     };
     let remove = files_with_matches(reader, |path| removed.matches.files.get(path));
     let sink = Sink::new(
@@ -170,11 +170,10 @@ async fn remove_rows(
     .into())
 }
 
-/// Creates a table that no load has committed to, if its first load may be running or has crashed. A running load then
-/// conflicts, and the files of a crashed one become old files of the table, which are searched like any other.
-async fn create_empty(table_state: &TableState, journal: &Journal) -> Result<Preparation> {
-    if journal.matchers(Role::Own).next().is_none()
-        && staged_files(&table_state.store).await?.is_empty()
+/// Creates a table whose first load has staged files. A running load then conflicts, and the files of a crashed one
+/// become old files of the table, which are searched like any other.
+async fn create_empty(table_state: &TableState) -> Result<Preparation> {
+    if staged_files(&table_state.store).await?.is_empty()
         && staged_files(&table_state.quarantine).await?.is_empty()
     {
         return Ok(Preparation::Nothing);
@@ -185,7 +184,7 @@ async fn create_empty(table_state: &TableState, journal: &Journal) -> Result<Pre
         staged: StagedChanges::default(),
         state: RunState::empty(table_state.evolution.declared.clone()),
         replaces_metadata: true,
-        operation: None,
+        operation: Some(ERASE),
     }
     .into())
 }

@@ -129,7 +129,7 @@ fn rows_in(chunk: &Chunk, erased: &ErasedValues) -> Result<BooleanBuffer> {
         .row_errors
         .iter()
         .map(|diagnostic| (diagnostic.row as usize, diagnostic.kind == RowErrorKind::Malformed));
-    erased.rows_in(chunk, invalid)
+    erased.rows_in(chunk, &[], invalid)
 }
 
 /// Warns that a source could not be searched. The cause is left out, because it may quote the file.
