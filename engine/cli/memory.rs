@@ -1,6 +1,4 @@
-//! Makes the allocator return freed memory to the OS once the process nears `--memory-limit`.
-//!
-//! Caching freed memory and using huge pages make a run a quarter faster, so both stay on until then.
+//! Tunes the allocator. It caches freed memory, and returns that to the OS once the process nears `--memory-limit`.
 
 use std::time::Duration;
 
@@ -13,10 +11,6 @@ const HEADROOM: u64 = 100_000_000;
 pub fn watch(limit: u64) -> std::io::Result<()> {
     let watch = move || {
         while let Some(resident) = resident() {
-            if resident > limit / 100 * 66 {
-                stop_huge_pages();
-            }
-            // This threshold is higher, because returned pages must be faulted in again.
             if resident > limit.saturating_sub(HEADROOM.max(limit / 10)) {
                 // SAFETY: it takes no pointer, and any thread may call it at any time.
                 unsafe { libmimalloc_sys::mi_collect(true) };
@@ -34,7 +28,8 @@ fn resident() -> Option<u64> {
     Some(line.split_whitespace().next()?.parse::<u64>().ok()? << 10)
 }
 
-fn stop_huge_pages() {
+/// Huge pages are mostly empty in a short run, and on a virtual machine they are slow to clear.
+pub fn stop_huge_pages() {
     // SAFETY: this option takes no pointer.
     #[cfg(target_os = "linux")]
     unsafe {

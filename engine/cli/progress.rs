@@ -11,15 +11,18 @@ use crate::render::text::{counted, inert};
 const TEMPLATE: &str =
     "{spinner:.cyan} {prefix:.bold} {wide_bar:.cyan/dim} {percent:>3}%  {msg}  {elapsed:.dim}";
 
-/// The progress of the table being loaded. It is visible from the first rows until `clear`.
+/// The progress of the first table that reports any, among those being loaded. It is visible from the first rows until `clear`.
 #[derive(Default)]
 pub struct Bar(Mutex<Option<ProgressBar>>);
 
 impl Bar {
     pub fn show(&self, progress: &Progress) {
         let mut slot = self.0.lock();
-        let bar = slot.get_or_insert_with(start);
-        bar.set_prefix(inert(&progress.table).into_owned());
+        let table = inert(&progress.table);
+        let bar = slot.get_or_insert_with(|| start().with_prefix(table.to_string()));
+        if bar.prefix() != table {
+            return;
+        }
         // A cluster reports its row count only at the end.
         bar.set_message(if progress.rows > 0 { counted(progress.rows, "row") } else { String::new() });
         // Workers report out of order, and the bar should never go back.

@@ -35,6 +35,9 @@ pub struct Options {
     pub as_of: Option<DateTime<Utc>>,
     /// The number of worker threads. The default is the number of cores.
     pub threads: Option<NonZeroUsize>,
+    /// How many independent tables [`apply`](crate::apply) runs at once. The default is up to 16, as far as the memory
+    /// limit allows, but 1 if `threads` is set or on a cluster.
+    pub jobs: Option<NonZeroUsize>,
     /// The memory that a run aims to stay within, in bytes, at least 16 MB. The default is half of the machine's
     /// memory.
     pub memory_limit: Option<u64>,
@@ -84,6 +87,7 @@ impl Options {
             ..
         } = self.clone();
         ExecConfig {
+            position: 0,
             source,
             dry_run,
             as_of,

@@ -18,10 +18,10 @@ use ingestia_core::outcome::{ChangeClass, Outcome, Status};
 use ingestia_metadata::lineage::{RunEnd, RunStart, WriteStats};
 use ingestia_pipeline::context::{Input, LoadContext, RunContext, TableContext};
 use ingestia_pipeline::exec::{self, Pipeline, StagedChanges};
-use ingestia_pipeline::quarantine;
 use ingestia_pipeline::session::Session;
 use ingestia_pipeline::table_state::TableState;
 use ingestia_pipeline::validate::{self, ValidationState};
+use ingestia_pipeline::{quarantine, stored_keys};
 use ingestia_project::project::{self, Table};
 use ingestia_table::delta::{
     Commit, CommitResult, RowMetrics, Storage, is_overtaken, lost_race, retry_conflicts,
@@ -334,8 +334,14 @@ impl Run {
         let (record, marker) =
             table_state.run_log.append(&table.store, &context.staging, summary, state).await?;
         let stored = table.stored.as_deref();
-        let written =
-            WriteStats { files: staged.add.len(), bytes: staged.add.iter().map(|file| file.size).sum() };
+        let new = Vec::from_iter(staged.add.iter().filter(|file| file.deletion_vector.is_none()).cloned());
+        let written = WriteStats { files: new.len(), bytes: new.iter().map(|file| file.size).sum() };
+        // A table whose files are rewritten gets its key indexes only once a run needs them.
+        let to_index = if staged.remove.is_empty() && !self.on_cluster.get() && !self.options.dry_run {
+            new
+        } else {
+            Vec::new()
+        };
         let commit = Commit {
             store: &table.store,
             base: stored.map(|reader| &reader.snapshot),
@@ -370,6 +376,9 @@ impl Run {
         self.after_commit(&table, &context.resources, &record, version, outcome)
             .instrument(info_span!("after_commit"))
             .await;
+        if let Err(error) = stored_keys::index_new_files(&table, &to_index, &context.resources).await {
+            tracing::debug!(%error, "the new files are left without a key index");
+        }
         Ok(Some(()))
     }
 

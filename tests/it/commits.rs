@@ -84,13 +84,15 @@ fn racing_runs_share_neither_a_file_nor_a_key() {
 }
 
 #[test]
-fn a_long_history_is_read_from_its_last_complete_record() {
+fn a_long_history_is_read_without_most_of_its_records() {
     let sandbox = keyed();
     load(&sandbox, 1);
-    let first = records(&sandbox).remove(0);
-    (2..=18).for_each(|number| load(&sandbox, number));
+    let first = records(&sandbox);
+    load(&sandbox, 2);
+    let second = records(&sandbox).into_iter().find(|record| !first.contains(record)).unwrap();
+    (3..=18).for_each(|number| load(&sandbox, number));
     assert_eq!(sandbox.json(&["history", "d"], 0)["tables"][0]["runs"].as_array().unwrap().len(), 18);
-    fs::remove_file(first).unwrap();
+    fs::remove_file(second).unwrap();
     assert_eq!(sandbox.json(&["apply", "d"], 0)["tables"][0]["status"], "unchanged");
 }
 

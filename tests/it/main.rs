@@ -9,6 +9,7 @@ mod commits;
 mod databases;
 mod determinism;
 mod example;
+mod growth;
 mod init;
 mod library;
 mod lineage;

@@ -71,3 +71,25 @@ def test_a_history(spark, project):
     project.load("k,v\n1,1\n")
     project.load("k,v\n1,2\n")
     assert read(spark, project.table, "v", "_valid_to", "_is_current") == [(1, 2, False), (2, None, True)]
+
+
+@pytest.mark.parametrize("mode", ["merge", "scd2"])
+def test_every_reader_obeys_our_deletion_vectors(spark, project, mode):
+    columns = {"k": KEY, "part": ("string", {"partition": True}), "n": ("int", {"delta_column": True})}
+    properties = {"delta.enableDeletionVectors": "true", "delta.checkpointInterval": "3"}
+    project.define(columns, mode, delete_when="part = 'gone'", table_properties=properties)
+    project.load("k,part,n\n" + "".join(f"{k},a/b {k % 2},0\n" for k in range(5000)))
+    model = dict.fromkeys(range(5000), 0)
+    current = "_is_current" if mode == "scd2" else "true"
+    for n in range(1, 5):
+        changed = range(n, 5000, 70)
+        project.load(f"k,part,n\n{n + 10},gone,{n}\n" + "".join(f"{k},new,{n}\n" for k in changed))
+        model |= dict.fromkeys(changed, n)
+        del model[n + 10]
+        if n == 4:
+            project.run("vacuum", "--retain", "0s", "--force")
+        expected = sorted(model.items())
+        assert project.delta_rs("k, n", current) == expected
+        assert project.clickhouse("k, n", current) == expected
+        assert read(spark, project.table, "k", "n", where=current) == expected
+    assert list(project.table.glob("deletion_vector_*.bin"))

@@ -206,3 +206,13 @@ def test_a_shallow_clone_is_read_from_the_files_of_its_origin(site, s3):
     site.define({"k": "bigint"}, {"path": f"{s3.url}/clone"})
     site.apply()
     assert site.select("k") == [(1,), (2,)]
+
+
+def test_an_idle_table_takes_five_requests(site, s3):
+    s3.put("in/a.csv", "k\n1\n")
+    site.define({"k": KEY}, {"path": f"{s3.url}/in/*.csv"}, "append")
+    site.apply("--lake", f"{s3.url}/lake")
+    with Tap(s3.port) as tap:
+        assert site.apply("--lake", f"{s3.url}/lake", **s3.env(tap.port)) == {}
+    requests = re.findall(rb"(?:get|head|put|post|delete) \S+ http/1", tap.heard())
+    assert len(requests) == len(set(requests)) <= 5, requests

@@ -26,6 +26,9 @@ pub struct Args {
     /// Reload every source file under the current dictionary, in one commit
     #[arg(long)]
     rebuild: bool,
+    /// How many independent tables run at once [default: up to 16; 1 with --threads or on a cluster]
+    #[arg(long, value_name = "N")]
+    jobs: Option<std::num::NonZeroUsize>,
     /// Print the executed plan, with the rows, time and spills of each node
     #[arg(long)]
     analyze: bool,
@@ -93,6 +96,7 @@ async fn load(
     args.run.set(&mut options);
     options.rebuild = args.rebuild;
     options.analyze = args.analyze;
+    options.jobs = args.jobs;
     options.tasks = args.tasks;
     options.credentials.clone_from(&args.credentials);
     options.placement = match &args.cluster {

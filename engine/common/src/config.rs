@@ -23,6 +23,8 @@ pub struct ExecConfig {
     pub tasks: Option<NonZeroUsize>,
     pub credentials: Option<PathBuf>,
     pub stop: Stop,
+    /// The table's position among those of the call, which orders its violations in the log.
+    pub position: usize,
 }
 
 /// Where a load's rows are read and written.

@@ -69,6 +69,12 @@ impl MemoryBudget {
         Self { limit, buffer_limit, runtime: Arc::new(runtime) }
     }
 
+    /// Returns the budget of one of the tables that run at once. They still reserve from one pool.
+    pub fn share(&self, share: f64) -> Self {
+        let limit = (self.limit as f64 * share) as usize;
+        Self { limit, buffer_limit: self.buffer_limit.min(limit / 4), runtime: self.runtime.clone() }
+    }
+
     /// Returns an empty reservation for a buffer that spills when it outgrows its limit.
     pub fn reserve(&self, consumer: &str) -> MemoryReservation {
         MemoryConsumer::new(consumer).with_can_spill(true).register(&self.runtime.memory_pool)
@@ -141,7 +147,7 @@ impl ExecResources {
     /// Returns a coalescer that joins short batches until they are worth processing.
     pub fn coalescer(&self) -> BatchCoalescer {
         const LONG_ROWS: usize = 16_384;
-        const MAX_BYTES: usize = 32 << 20;
+        const MAX_BYTES: usize = 16 << 20;
         BatchCoalescer::up_to(LONG_ROWS, (self.buffer_limit / 8 / self.workers.size).min(MAX_BYTES))
     }
 
@@ -160,7 +166,7 @@ impl ExecResources {
             limit,
             buffer_limit,
             memory: memory.clone(),
-            violations: Violations::of(config.violations.clone()),
+            violations: Violations::of(config.violations.clone(), config.position),
         }
     }
 }

@@ -24,8 +24,8 @@ struct Store {
 /// A range of complete lines in the file.
 struct Piece {
     attempt: u64,
-    /// The pass over the rows, and the chunk in that pass.
-    position: (u64, u64),
+    /// The table, the pass over its rows, and the chunk in that pass.
+    position: (usize, u64, u64),
     start: u64,
     length: u64,
 }
@@ -49,7 +49,7 @@ impl ViolationLog {
         Ok(())
     }
 
-    fn append(&self, attempt: u64, position: (u64, u64), lines: &[u8]) {
+    fn append(&self, attempt: u64, position: (usize, u64, u64), lines: &[u8]) {
         let store = &mut *self.store.lock();
         let Ok(file) = &mut store.file else { return };
         match file.seek(SeekFrom::End(0)).and_then(|start| file.write_all(lines).map(|()| start)) {
@@ -63,13 +63,14 @@ impl ViolationLog {
 #[derive(Clone, Default)]
 pub struct Violations {
     log: Option<Arc<ViolationLog>>,
+    table: usize,
     attempt: u64,
     pass: u64,
 }
 
 impl Violations {
-    pub fn of(log: Option<Arc<ViolationLog>>) -> Self {
-        let unnumbered = Self { log, ..Self::default() };
+    pub fn of(log: Option<Arc<ViolationLog>>, table: usize) -> Self {
+        let unnumbered = Self { log, table, ..Self::default() };
         Self { attempt: unnumbered.number(), ..unnumbered }
     }
 
@@ -85,7 +86,7 @@ impl Violations {
     /// Appends the lines of a chunk. Chunks may come in any order, and one chunk may take several calls.
     pub fn append(&self, chunk: u64, lines: &[u8]) {
         if let Some(log) = self.log.as_ref().filter(|_| !lines.is_empty()) {
-            log.append(self.attempt, (self.pass, chunk), lines);
+            log.append(self.attempt, (self.table, self.pass, chunk), lines);
         }
     }
 

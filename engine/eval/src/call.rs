@@ -8,6 +8,7 @@ use arrow::array::{
 };
 use arrow::buffer::BooleanBuffer;
 use ingestia_common::error::{Error, Result};
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::types::DataType;
 
 use crate::column::{Column, Input, stored_as};
@@ -30,6 +31,10 @@ pub(super) const OVERFLOW: Stop = Stop::Raise("the result does not fit its type"
 
 /// The longest text that a function may grow from a shorter one, in bytes.
 const MAX_GROWN: usize = 16 << 20;
+
+/// If the results of one call are longer than this in total, it fails with [`Code::MemoryLimit`], and the program runs
+/// again on fewer rows at a time.
+const MAX_BATCH_BYTES: usize = 16 << 20;
 
 /// Raises if a string of `before` bytes would grow to `after` bytes and so exceed the limit.
 pub(super) fn check_growth(before: usize, after: usize) -> RowResult<()> {
@@ -91,10 +96,21 @@ impl<'a> Call<'a> {
     pub fn each<R: Output>(&mut self, mut compute: impl FnMut(usize) -> RowResult<R>) -> Result<ArrayRef> {
         let data_type = self.data_type;
         let (least, most) = bounds(data_type);
+        let budget = if self.rows() > 1 { MAX_BATCH_BYTES } else { usize::MAX };
+        let mut bytes = 0;
         let checked = |row| {
-            compute(row).and_then(|value| if value.within(least, most) { Ok(value) } else { Err(OVERFLOW) })
+            let value = if bytes > budget { Err(Stop::Null) } else { compute(row) }?;
+            bytes += value.bytes();
+            if value.within(least, most) { Ok(value) } else { Err(OVERFLOW) }
         };
-        stored_as(R::collect(self.values(checked)), data_type)
+        let values = R::collect(self.values(checked));
+        if bytes > budget {
+            return Err(Error::environment(Diagnostic::error(
+                Code::MemoryLimit,
+                "a function's results are too long",
+            )));
+        }
+        stored_as(values, data_type)
     }
 
     pub fn map<A: Input<'a>, R: Output>(
@@ -145,14 +161,23 @@ pub(super) trait Output: Sized {
         true
     }
 
+    /// The length of a text or of bytes.
+    fn bytes(&self) -> usize {
+        0
+    }
+
     fn collect(values: impl Iterator<Item = Option<Self>>) -> ArrayRef;
 }
 
 macro_rules! outputs {
-    ($($value:ty => $array:ty $(, $exact:ident)?;)*) => {$(
+    ($($value:ty => $array:ty $(, $exact:ident)? $(| $length:ident)?;)*) => {$(
         impl Output for $value {
             $(fn within(&self, least: i128, most: i128) -> bool {
                 (least..=most).contains(&$exact::from(*self))
+            })?
+
+            $(fn bytes(&self) -> usize {
+                self.$length()
             })?
 
             fn collect(values: impl Iterator<Item = Option<Self>>) -> ArrayRef {
@@ -166,11 +191,11 @@ outputs! {
     i64 => Int64Array, i128;
     i128 => Decimal128Array, i128;
     f64 => Float64Array;
-    &str => StringViewArray;
-    String => StringViewArray;
-    Cow<'_, str> => StringViewArray;
-    &[u8] => BinaryViewArray;
-    Vec<u8> => BinaryViewArray;
+    &str => StringViewArray | len;
+    String => StringViewArray | len;
+    Cow<'_, str> => StringViewArray | len;
+    &[u8] => BinaryViewArray | len;
+    Vec<u8> => BinaryViewArray | len;
 }
 
 impl Output for bool {

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::nullif;
+use arrow::compute::{concat, nullif};
 use ingestia_common::error::Result;
+use ingestia_core::diagnostic::Code;
 use ingestia_core::expr::Expr;
 
 use crate::step::{Environment, Frame, Step};
@@ -34,6 +35,22 @@ impl Program {
 
     /// `inputs` is indexed by slot. A slot that the expression does not read may hold any array.
     pub fn run(&self, inputs: &[ArrayRef], rows: usize) -> Result<Evaluation> {
+        match self.run_at_once(inputs, rows) {
+            Err(error) if rows > 1 && error.has_code(Code::MemoryLimit) => {}
+            evaluation => return evaluation,
+        }
+        let run_part = |start: usize, len: usize| {
+            let part =
+                |input: &ArrayRef| if input.len() == rows { input.slice(start, len) } else { input.clone() };
+            self.run(&Vec::from_iter(inputs.iter().map(part)), len)
+        };
+        let half = rows / 2;
+        let (mut first, second) = (run_part(0, half)?, run_part(half, rows - half)?);
+        first.errors.extend(second.errors.into_iter().map(|(row, reason)| (row + half as u32, reason)));
+        Ok(Evaluation { values: concat(&[&first.values, &second.values])?, ..first })
+    }
+
+    fn run_at_once(&self, inputs: &[ArrayRef], rows: usize) -> Result<Evaluation> {
         let mut frame = Frame { inputs, row_errors: Vec::new() };
         let values = self.root.evaluate(&mut frame, &BooleanBuffer::new_set(rows))?.expanded(rows)?;
         let mut row_errors = frame.row_errors;

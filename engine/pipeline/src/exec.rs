@@ -42,6 +42,7 @@ pub struct Pipeline {
 #[derive(Default, Serialize, Deserialize)]
 pub struct StagedChanges {
     pub files: Vec<FileRead>,
+    /// The new files, and the stored files that come back with a new deletion vector.
     pub add: Vec<Add>,
     /// The indices of the stored files to remove.
     pub remove: Vec<usize>,
@@ -220,7 +221,7 @@ impl Pipeline {
             written.merged = merged.clone();
         }
         if let Some(stage) = &self.rewrite {
-            (written.merged.effects, written.merged.change_feed) = stage.finish()?;
+            (written.merged.effects, written.merged.change_feed) = stage.finish().await?;
         }
         Ok(written)
     }
@@ -243,7 +244,7 @@ impl Pipeline {
         }
         let mut staged = StagedChanges {
             files: passed.files.clone(),
-            add,
+            add: [add, merged.effects.marked].concat(),
             remove: merged.effects.touched,
             change_feed: merged.change_feed,
             tombstones: merged.tombstones,

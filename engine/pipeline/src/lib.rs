@@ -17,6 +17,7 @@ pub mod selection;
 pub mod session;
 pub mod source;
 pub mod stage;
+pub mod stored_keys;
 pub mod table_state;
 #[cfg(test)]
 mod tests;

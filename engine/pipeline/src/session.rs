@@ -30,6 +30,13 @@ impl Session {
         Ok(Self { memory, ..Self::new(config, Storage::real())? })
     }
 
+    /// Returns the session of the table at this position in the call, with a share of the memory.
+    pub fn of_table(self, position: usize, share: f64) -> Self {
+        let memory = self.memory.share(share);
+        let memory_limit = self.config.memory_limit.map(|_| memory.limit as u64);
+        Self { config: ExecConfig { position, memory_limit, ..self.config }, memory, ..self }
+    }
+
     /// Creates the workers and buffers for one attempt at one table. Fails if the memory limit is too small.
     pub fn resources(&self) -> Result<Arc<ExecResources>> {
         ExecResources::new(&self.config, &self.memory).map(Arc::new)

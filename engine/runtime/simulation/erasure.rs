@@ -25,8 +25,9 @@ fn project(rng: &mut fastrand::Rng) -> (TestProject, Project) {
     let number = json!({"data_type": "int"});
     let key = json!({"data_type": "int", "key": true});
     let version = json!({"data_type": "int", "delta_column": true});
+    let has_vectors = rng.clone().bool().to_string();
     let settings = |mode: &str| {
-        let feed = json!({"delta.enableChangeDataFeed": "true"});
+        let feed = json!({"delta.enableChangeDataFeed": "true", "delta.enableDeletionVectors": has_vectors});
         json!({"schema": "s", "write_mode": mode, "on_invalid_row": "QUARANTINE", "table_properties": feed})
     };
     let people = *rng.choice(&["merge", "scd2"]).unwrap();
@@ -79,7 +80,7 @@ fn project(rng: &mut fastrand::Rng) -> (TestProject, Project) {
 /// Runs the erasure. Returns `Ok` if it reports that it is complete.
 fn erase(site: &TestProject, project: &Project, injector: &Arc<FaultInjector>) -> Result<(), String> {
     let matches = vec![("name".to_owned(), "quill b".to_owned())];
-    let request = EraseOptions { table: "people".to_owned(), matches, skips_sources: true };
+    let request = EraseOptions { table: "people".to_owned(), matches, skips_sources: true, cascades: false };
     let as_of = Some(chrono::DateTime::UNIX_EPOCH);
     let options = Options {
         storage: Some(site.storage(injector)),

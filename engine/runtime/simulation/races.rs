@@ -39,6 +39,9 @@ impl<'a> Simulation<'a> {
             table["table_properties"] =
                 json!({"delta.checkpointInterval": "3", "delta.logRetentionDuration": "interval 0 seconds"});
         }
+        if rng.clone().bool() {
+            table["table_properties"]["delta.enableDeletionVectors"] = "true".into();
+        }
         let k = if rng.u8(..4) == 0 {
             json!({"key": true, "partition": "bucket(2)"})
         } else {

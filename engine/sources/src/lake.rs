@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchIterator};
+use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
+use datafusion::execution::SendableRecordBatchStream;
 use datafusion::prelude::DataFrame;
 use futures::channel::mpsc::channel;
 use futures::executor::block_on_stream;
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use ingestia_common::cancel::Stop;
 use ingestia_common::error::{Error, ErrorKind, Result};
@@ -19,10 +22,13 @@ use tokio::runtime::Handle;
 use crate::reader::{Batches, OpenFile, ReadOptions, open_batches};
 use crate::split::{BatchSource, Checksum, Content};
 
+/// A schema, and the batches that have it.
+pub type RowStream = (SchemaRef, BoxStream<'static, Result<RecordBatch>>);
+
 /// The result of a query on the lake, as a source. The query is built lazily, since most inputs turn out to be loaded
 /// already.
 pub struct LakeRows {
-    query: Box<dyn Fn() -> Result<DataFrame> + Send + Sync>,
+    start: Box<dyn Fn() -> Result<RowStream> + Send + Sync>,
     has_checksum: bool,
     runtime: Handle,
 }
@@ -36,7 +42,16 @@ impl BatchSource for LakeRows {
 
 impl LakeRows {
     pub fn new(query: impl Fn() -> Result<DataFrame> + Send + Sync + 'static) -> Self {
-        Self { query: Box::new(query), has_checksum: false, runtime: Handle::current() }
+        Self::of_stream(move || Ok(stream_of(query()?, DataFrame::execute_stream)))
+    }
+
+    /// As [`Self::new`], for a query whose aggregates are worth running on several threads.
+    pub fn in_parts(query: DataFrame) -> Self {
+        Self::of_stream(move || Ok(stream_of(query.clone(), query::execute_in_parts)))
+    }
+
+    pub fn of_stream(start: impl Fn() -> Result<RowStream> + Send + Sync + 'static) -> Self {
+        Self { start: Box::new(start), has_checksum: false, runtime: Handle::current() }
     }
 
     pub fn with_checksum(self) -> Self {
@@ -45,8 +60,7 @@ impl LakeRows {
 
     /// Starts the query. The returned checksum is complete once the batches have ended.
     fn read(&self, stop: &Stop) -> Result<(Batches, Option<Arc<Mutex<Checksum>>>)> {
-        let rows = (self.query)()?;
-        let schema = rows.schema().inner().clone();
+        let (schema, batches) = (self.start)()?;
         let checksum = self.has_checksum.then(Arc::<Mutex<Checksum>>::default);
         let total = checksum.clone();
         let add_up = move |batch: RecordBatch| {
@@ -57,8 +71,6 @@ impl LakeRows {
             }
             Ok(batch)
         };
-        let started = rows.execute_stream().map_err(query::convert_error);
-        let batches = started.map_ok(|batches| batches.map_err(while_running)).try_flatten_stream();
         let (sender, receiver) = channel(2);
         let batches = stop.guard(batches).map(move |batch| batch.and_then(&add_up));
         self.runtime.spawn(batches.map(Ok).forward(sender));
@@ -66,6 +78,15 @@ impl LakeRows {
             .map(|batch| batch.map_err(|error| ArrowError::ExternalError(Box::new(error))));
         Ok((Box::new(RecordBatchIterator::new(batches, schema)), checksum))
     }
+}
+
+fn stream_of<F>(query: DataFrame, execute: impl FnOnce(DataFrame) -> F) -> RowStream
+where
+    F: Future<Output = Result<SendableRecordBatchStream, DataFusionError>> + Send + 'static,
+{
+    let schema = query.schema().inner().clone();
+    let started = execute(query).map_err(query::convert_error);
+    (schema, started.map_ok(|batches| batches.map_err(while_running)).try_flatten_stream().boxed())
 }
 
 /// Maps an execution error. A query that was planned successfully can only fail on its data, so a usage error becomes a

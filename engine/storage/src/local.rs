@@ -115,7 +115,9 @@ impl MultipartUpload for Upload {
         on_disk(self.path.clone(), move |path| {
             let mut file = OpenOptions::new().write(true).open(path)?;
             file.seek(SeekFrom::Start(offset))?;
-            data.iter().try_for_each(|bytes| file.write_all(bytes))
+            data.iter().try_for_each(|bytes| file.write_all(bytes))?;
+            start_writeback(&file, offset);
+            Ok(())
         })
         .boxed()
     }
@@ -184,6 +186,22 @@ fn create_parents(path: &FilePath) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Starts writing a file to disk from `offset` on, without waiting, so that the final sync has little left to do.
+fn start_writeback(file: &File, offset: u64) {
+    // SAFETY: the call takes no pointer. It is only a hint, and the final sync reports any failure to write.
+    #[cfg(target_os = "linux")]
+    unsafe {
+        libc::sync_file_range(
+            std::os::fd::AsRawFd::as_raw_fd(file),
+            offset as _,
+            0,
+            libc::SYNC_FILE_RANGE_WRITE,
+        );
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = (file, offset);
 }
 
 fn sync_parent(path: &FilePath) -> io::Result<()> {

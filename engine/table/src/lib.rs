@@ -6,6 +6,7 @@
 
 pub mod delta;
 pub mod evolution;
+pub mod key_index;
 pub mod parquet_compat;
 pub mod run_log;
 pub mod schema;

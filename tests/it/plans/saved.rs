@@ -167,6 +167,7 @@ async fn each_run_checks_again_what_it_really_opened() {
         let (saved, mut options) = (SavedPlan::read(&sandbox.path("plan.json")).unwrap(), Options::default());
         saved.verify(&project, &options).await.unwrap();
         options.reviewed = Some(Arc::new(saved));
+        options.jobs = Some(std::num::NonZeroUsize::MIN);
         let outcomes = ingestia::apply(&project, &options, |outcome| {
             if outcome.table == "main.s.a" {
                 make(&sandbox);

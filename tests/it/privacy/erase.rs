@@ -341,7 +341,7 @@ fn a_colleagues_delete_still_counts_and_their_quarantined_row_needs_consent() {
         .run(&["erase", "d", "--table", "t", "--match", "id=1", "--yes"])
         .exits(2)
         .says("1 quarantined row");
-    sandbox.run(&["quarantine", "discard", "d/t.yaml", "--all"]).exits(0);
+    sandbox.run(&["quarantine", "discard", "d/t.yaml"]).exits(0);
     erase(&sandbox, "t", "id=1");
     sandbox.run(&["apply", "d", "--rebuild"]).exits(0);
     assert_eq!(sandbox.select("t", "id"), ["9"]);

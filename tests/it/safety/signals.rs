@@ -41,7 +41,7 @@ fn an_apply_reports_what_committed_and_what_did_not_start() {
             sandbox.write(format!("in/{table}/1.csv"), "k,v\n1,a\n2,bad\n");
         }
         sandbox.define("b", &json!({"source": {"path": "-"}}));
-        let mut child = start(&sandbox, &["apply", "d", "--report", "r.html"]);
+        let mut child = start(&sandbox, &["apply", "d", "--jobs", "1", "--report", "r.html"]);
         feed(&mut child);
         let output = interrupt(child, name).says("not started").json();
         let statuses: Vec<_> =

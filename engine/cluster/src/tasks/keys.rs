@@ -74,10 +74,16 @@ impl Task {
                 })
                 .await?;
             if merge::is_needed(load) {
-                let search = merge::search_file(load, (reader, file), None, |rows| {
-                    let keys = rows.column(0).as_binary::<i32>().iter().flatten();
-                    matched_rows.add(rows.columns(), keys.map(|key| self.key_owner(key)))
-                });
+                let search = merge::search_file(
+                    load,
+                    file,
+                    |columns| reader.read(file, columns),
+                    None,
+                    |rows| {
+                        let keys = rows.column(0).as_binary::<i32>().iter().flatten();
+                        matched_rows.add(rows.columns(), keys.map(|key| self.key_owner(key)))
+                    },
+                );
                 search.await?;
             }
         }

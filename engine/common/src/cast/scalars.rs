@@ -1,11 +1,9 @@
 //! Parses one cell into one scalar value, according to the cell's kind.
 
 use std::borrow::Cow;
-use std::fmt::Display;
-use std::str::FromStr;
 
 use ingestia_core::text::{
-    self, CastError, Cell, Kind, NumberParser, TimeParser, fifteen_digits, serial_micros,
+    self, CastError, Cell, Float, Kind, NumberParser, TimeParser, fifteen_digits, serial_micros,
 };
 
 use super::ParseOptions;
@@ -42,7 +40,7 @@ impl<'a> ScalarParser<'a> {
     }
 
     #[inline(always)]
-    pub fn float<F: FromStr + Display + Copy + Into<f64>>(&mut self, cell: Cell) -> Result<F, CastError> {
+    pub fn float<F: Float>(&mut self, cell: Cell) -> Result<F, CastError> {
         match self.plain_reader(cell) {
             Some(numbers) => numbers.float(cell.text),
             None => self.other_number(cell, false, NumberParser::float),

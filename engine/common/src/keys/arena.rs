@@ -54,6 +54,7 @@ impl Arena {
         self.len == 0 || order(self.get(self.len as u32 - 1), key).is_lt()
     }
 
+    #[inline]
     pub fn bytes(&self) -> usize {
         self.bytes.len() + size_of_val(self.offsets.as_slice())
     }
@@ -66,6 +67,7 @@ pub(super) fn order(a: &[u8], b: &[u8]) -> Ordering {
         |key: &[u8]| Some((u64::from_be_bytes(*key.first_chunk()?), u64::from_be_bytes(*key.last_chunk()?)));
     match (words(a), words(b)) {
         (Some(x), Some(y)) if a.len() == b.len() && a.len() <= 16 => x.cmp(&y),
+        (Some(x), Some(y)) if x.0 != y.0 => x.0.cmp(&y.0),
         _ => a.cmp(b),
     }
 }

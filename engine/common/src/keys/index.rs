@@ -14,11 +14,24 @@ use super::arena::{Arena, order, search};
 #[derive(Default)]
 pub struct KeyIndex {
     keys: Arena,
-    table: Option<HashTable<u32>>,
+    table: Option<HashTable<Slot>>,
     searches: usize,
     /// The initial capacity of the hash table.
     expected: usize,
     hasher: RandomState,
+}
+
+/// A key's id, and enough of its hash for the table to grow without reading the key.
+#[derive(Clone, Copy)]
+struct Slot {
+    hash: u32,
+    id: u32,
+}
+
+/// The table takes a position from the low bits of a hash, and a tag from the high bits.
+#[inline(always)]
+fn widen(hash: u32) -> u64 {
+    u64::from(hash).wrapping_mul(0x9E37_79B9_7F4A_7C15)
 }
 
 impl KeyIndex {
@@ -29,6 +42,12 @@ impl KeyIndex {
     #[inline(always)]
     fn is(&self, id: u32, key: &[u8]) -> bool {
         order(self.keys.get(id), key).is_eq()
+    }
+
+    #[inline(always)]
+    fn hash(&self, key: &[u8]) -> u32 {
+        let hash = self.hasher.hash_one(key);
+        (hash ^ hash >> 32) as u32
     }
 
     pub fn len(&self) -> usize {
@@ -42,7 +61,7 @@ impl KeyIndex {
     /// Returns the peak bytes that the index needs while it grows, is hashed or is sorted.
     #[inline]
     pub fn memory(&self) -> usize {
-        2 * self.keys.bytes() + 16 * self.keys.len
+        2 * self.keys.bytes() + 24 * self.keys.len
     }
 
     pub fn for_each_in_order<E>(mut self, mut visit: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
@@ -65,9 +84,25 @@ impl KeyIndex {
     #[inline]
     pub fn find(&self, key: &[u8]) -> Option<u32> {
         match &self.table {
-            Some(table) => table.find(self.hasher.hash_one(key), |&id| self.is(id, key)).copied(),
+            Some(table) => {
+                let hash = self.hash(key);
+                table.find(widen(hash), |slot| slot.hash == hash && self.is(slot.id, key)).map(|slot| slot.id)
+            }
             None if self.keys.ends_before(key) => None,
             None => search(self.keys.len, |id| self.keys.get(id), key).ok(),
+        }
+    }
+
+    /// Brings the part of the table where a key belongs into the CPU cache. The loads of many such calls overlap, which
+    /// those of lookups between inserts cannot.
+    #[inline]
+    pub fn prefetch(&self, key: &[u8]) {
+        if let Some(table) = &self.table {
+            std::hint::black_box(
+                table
+                    .get_bucket(widen(self.hash(key)) as usize & (table.num_buckets() - 1))
+                    .map(|slot| slot.id),
+            );
         }
     }
 
@@ -107,8 +142,10 @@ impl KeyIndex {
             self.prepare_for_lookups();
         }
         let id = self.keys.push(key);
-        if let Some(table) = &mut self.table {
-            table.insert_unique(self.hasher.hash_one(key), id, |&id| self.hasher.hash_one(self.keys.get(id)));
+        if let Some(hash) = self.table.is_some().then(|| self.hash(key))
+            && let Some(table) = &mut self.table
+        {
+            table.insert_unique(widen(hash), Slot { hash, id }, |slot| widen(slot.hash));
         }
         id
     }
@@ -117,10 +154,11 @@ impl KeyIndex {
         if self.table.is_some() {
             return;
         }
-        let hash = |&id: &u32| self.hasher.hash_one(self.keys.get(id));
+        // Keys that ascend are distinct.
         let mut table = HashTable::with_capacity(self.keys.len.max(self.expected));
         for id in 0..self.keys.len as u32 {
-            table.entry(hash(&id), |&known| self.keys.get(known) == self.keys.get(id), hash).or_insert(id);
+            let hash = self.hash(self.keys.get(id));
+            table.insert_unique(widen(hash), Slot { hash, id }, |slot: &Slot| widen(slot.hash));
         }
         self.table = Some(table);
     }

@@ -55,6 +55,12 @@ impl KeySet {
         Ok(self.in_memory.probe(key).is_some() || (!self.runs.is_empty() && self.is_on_disk(key)?))
     }
 
+    /// See [`KeyIndex::prefetch`].
+    #[inline]
+    pub fn prefetch(&self, key: &[u8]) {
+        self.in_memory.prefetch(key);
+    }
+
     /// Adds a key that is known to be new.
     #[inline]
     pub fn add(&mut self, key: &[u8]) -> Result<()> {

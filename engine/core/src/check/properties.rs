@@ -43,7 +43,7 @@ const KNOWN: &[(&str, PropertyKind)] = &[
     ("delta.dataSkippingStatsColumns", PropertyKind::Columns),
     ("delta.deletedFileRetentionDuration", PropertyKind::Interval),
     ("delta.enableChangeDataFeed", PropertyKind::Flag),
-    ("delta.enableDeletionVectors", PropertyKind::Off("deletion vectors")),
+    ("delta.enableDeletionVectors", PropertyKind::Flag),
     ("delta.enableExpiredLogCleanup", PropertyKind::Flag),
     ("delta.enableIcebergCompatV1", PropertyKind::Off("Iceberg compatibility")),
     ("delta.enableIcebergCompatV2", PropertyKind::Off("Iceberg compatibility")),

@@ -20,7 +20,7 @@ pub use self::boolean::boolean;
 pub use self::cast_error::CastError;
 pub use self::cell::{Cell, Epoch, Kind};
 pub use self::names::{below, fold};
-pub use self::number::{DecimalMarks, NumberParser, POWERS_OF_TEN, fifteen_digits, rescale};
+pub use self::number::{DecimalMarks, Float, NumberParser, POWERS_OF_TEN, fifteen_digits, rescale};
 pub use self::time::{MICROS_PER_DAY, TimeParser, check_day, check_micros, serial_micros};
 pub use self::utf8::{Text, encoding, show_bytes};
 pub use crate::pattern::Zone;

@@ -1,6 +1,7 @@
 //! Parses integers, decimals and floats from text without losing digits.
 
 use std::fmt::{Display, Write};
+use std::ops::Neg;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,31 @@ pub const POWERS_OF_TEN: [i128; 39] = {
     }
     powers
 };
+
+/// `f32` or `f64`.
+pub trait Float: FromStr + Display + Copy + Into<f64> + Neg<Output = Self> {
+    /// Every integer below this is represented exactly.
+    const EXACT_BELOW: u64;
+
+    /// Returns the float nearest to `digits / 10^decimals`, if both operands are exact, so that it is rounded only once.
+    fn quotient(digits: u64, decimals: usize) -> Option<Self>;
+}
+
+macro_rules! floats {
+    ($($float:ty: $exact_powers:literal),*) => {$(
+        impl Float for $float {
+            const EXACT_BELOW: u64 = 1 << <$float>::MANTISSA_DIGITS;
+
+            #[inline(always)]
+            fn quotient(digits: u64, decimals: usize) -> Option<Self> {
+                (digits < Self::EXACT_BELOW && decimals <= $exact_powers)
+                    .then(|| digits as i64 as Self / POWERS_OF_TEN[decimals] as i64 as Self)
+            }
+        }
+    )*};
+}
+
+floats!(f32: 10, f64: 18);
 
 /// Parses the numbers of one column, and tracks which decimal separators it has seen.
 #[derive(Debug, Clone, Default)]
@@ -100,16 +126,33 @@ impl NumberParser {
     }
 
     /// Parses the nearest float. Fails if that would overflow, underflow to zero or change an integer's value.
-    #[inline]
-    pub fn float<F: FromStr + Display + Copy + Into<f64>>(&mut self, text: &str) -> Result<F, CastError> {
-        let exact_below = if size_of::<F>() == size_of::<f32>() { 1 << 24 } else { 1 << 53 };
+    #[inline(always)]
+    pub fn float<F: Float>(&mut self, text: &str) -> Result<F, CastError> {
         if let Some(PlainNumber { digits, decimals }) = plain(text.as_bytes())
-            && digits.abs() < exact_below
+            && let Some(value) = F::quotient(digits.unsigned_abs(), decimals)
             && self.accepts_dot(decimals)
         {
-            return text.parse().map_err(|_| CastError::NotNumber);
+            return Ok(if text.starts_with('-') { -value } else { value });
         }
-        self.float_slow(text, exact_below as f64)
+        self.long_float(text)
+    }
+
+    /// Parses a float with too many digits for an exact quotient, as programs print them.
+    fn long_float<F: Float>(&mut self, text: &str) -> Result<F, CastError> {
+        /// A plain number of this length cannot overflow or underflow.
+        const MAX_LENGTH: usize = 32;
+        if let Some((integral, fraction)) = text.strip_prefix('-').unwrap_or(text).split_once('.')
+            && text.len() <= MAX_LENGTH
+            && !fraction.is_empty()
+            && all_digits(integral)
+            && all_digits(fraction)
+            && let Ok(value) = text.parse::<F>()
+            && value.into().abs() < F::EXACT_BELOW as f64
+            && self.accepts_dot(fraction.len())
+        {
+            return Ok(value);
+        }
+        self.float_slow(text)
     }
 
     #[inline]
@@ -146,11 +189,8 @@ impl NumberParser {
         }
     }
 
-    fn float_slow<F: FromStr + Display + Copy + Into<f64>>(
-        &mut self,
-        text: &str,
-        exact_below: f64,
-    ) -> Result<F, CastError> {
+    #[cold]
+    fn float_slow<F: Float>(&mut self, text: &str) -> Result<F, CastError> {
         let word = text.trim().trim_start_matches(['+', '-']);
         if ["nan", "inf", "infinity"].iter().any(|name| word.eq_ignore_ascii_case(name)) {
             return text.trim().parse().map_err(|_| CastError::NotNumber);
@@ -166,7 +206,7 @@ impl NumberParser {
         if size.is_infinite() || (size == 0.0 && parts.digits().any(|digit| digit != b'0')) {
             return Err(CastError::OutOfRange);
         }
-        if size >= exact_below
+        if size >= F::EXACT_BELOW as f64
             && parts.exponent.is_none()
             && parts.fraction.bytes().all(|digit| digit == b'0')
         {

@@ -120,3 +120,24 @@ fn any_number_is_read_back_from_its_spellings() {
         assert_eq!(NumberParser::default().float(&format!("{float:?}")), Ok(float));
     }
 }
+
+#[test]
+fn a_plain_float_is_the_one_that_the_standard_library_parses() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for _ in 0..50_000 {
+        let mut digits = |most| String::from_iter((0..random.usize(1..=most)).map(|_| random.digit(10)));
+        let text = format!("{}.{}", digits(6), digits(20));
+        let text = if random.bool() { text } else { format!("-{text}") };
+        let mut parser = NumberParser::default();
+        assert_eq!(
+            parser.float::<f64>(&text).unwrap().to_bits(),
+            text.parse::<f64>().unwrap().to_bits(),
+            "{text}"
+        );
+        assert_eq!(
+            parser.float::<f32>(&text).unwrap().to_bits(),
+            text.parse::<f32>().unwrap().to_bits(),
+            "{text}"
+        );
+    }
+}

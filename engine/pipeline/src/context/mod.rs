@@ -19,7 +19,7 @@ use ingestia_core::plan::{Column, Plan, Severity, TableRef};
 use ingestia_eval::Environment;
 use ingestia_sources::database::Extraction;
 use ingestia_sources::scan::{Scan, ScanSplits};
-use ingestia_table::delta::{Snapshot, SnapshotReader, Staging, TableMetadata, TableStore};
+use ingestia_table::delta::{Snapshot, SnapshotReader, Staging, TableMetadata, TableStore, VectorWriter};
 use ingestia_table::run_log::LoadOrder;
 use ingestia_table::schema::{BATCH_ID, Layout};
 use ingestia_table::writer::Sink;
@@ -96,6 +96,8 @@ pub struct LoadContext {
     pub snapshot_times: Arc<Mutex<BTreeMap<usize, String>>>,
     /// This task's part of a distributed run. None if the run is not distributed.
     pub assignment: Option<Arc<TaskAssignment>>,
+    /// The control columns that are the same for all rows of an input, and that input's index. Its chunks share them.
+    pub constant_columns: Arc<Mutex<Option<(usize, [ArrayRef; 4])>>>,
 }
 
 /// One task's part of a distributed run, and the flags that the other tasks have raised.
@@ -144,6 +146,7 @@ impl LoadContext {
             snapshot_times: Arc::default(),
             has_open_rows: false,
             assignment: None,
+            constant_columns: Arc::default(),
             table,
             run,
             inputs,
@@ -222,6 +225,12 @@ impl LoadContext {
         self.table.rebuilding || self.table.plan.replaces_table()
     }
 
+    /// Returns a writer of deletion vectors, if the run marks the rows that go instead of rewriting their files.
+    pub fn vector_writer(&self) -> Option<VectorWriter> {
+        let stored = self.surviving_rows().filter(|_| !self.table.migrating)?;
+        VectorWriter::of(&stored.snapshot, &self.table.metadata)
+    }
+
     pub fn sink(&self, layout: Layout) -> Sink {
         Sink::new(
             self.run.resources.clone(),
@@ -234,16 +243,29 @@ impl LoadContext {
 
     /// Builds the control columns of an input's rows, in the order of [`ingestia_table::schema::control_fields`].
     pub fn control_columns(&self, input: usize, lines: Int64Array) -> [ArrayRef; 5] {
-        let input = &self.inputs[input];
         let rows = lines.len();
-        let clock = TimestampMicrosecondArray::from_value(self.run.environment.now.timestamp_micros(), rows);
-        [
-            repeated(&input.batch_id, rows),
-            repeated(&self.run.id, rows),
-            Arc::new(clock.with_timezone("UTC")),
-            repeated(&input.file.identity, rows),
-            Arc::new(lines),
-        ]
+        // A chunk without invalid rows asks for none, and must not evict the columns.
+        let mut none = None;
+        let mut shared = self.constant_columns.lock();
+        let last = if rows == 0 { &mut none } else { &mut *shared };
+        last.take_if(|(own, columns)| *own != input || !(rows..=rows * 2).contains(&columns[0].len()));
+        let (_, columns) = last.get_or_insert_with(|| {
+            let (Input { batch_id, file, .. }, rows) = (&self.inputs[input], rows + rows / 16);
+            let clock =
+                TimestampMicrosecondArray::from_value(self.run.environment.now.timestamp_micros(), rows);
+            let clock: ArrayRef = Arc::new(clock.with_timezone("UTC"));
+            (
+                input,
+                [
+                    repeated(batch_id, rows),
+                    repeated(&self.run.id, rows),
+                    clock,
+                    repeated(&file.identity, rows),
+                ],
+            )
+        });
+        let [batch_id, run, clock, file] = columns.each_ref().map(|column| column.slice(0, rows));
+        [batch_id, run, clock, file, Arc::new(lines)]
     }
 }
 

@@ -36,8 +36,8 @@ pub struct MergeActions {
 pub(super) enum FileChange {
     #[default]
     None,
-    /// Rows up to this one are replaced, perhaps by equal ones.
-    Replaced(usize),
+    /// Rows are replaced, perhaps by equal ones.
+    Replaced,
     Changed,
 }
 
@@ -108,8 +108,7 @@ impl MergeActions {
         let mut files = self.files.lock();
         for (at, &address) in numbers(addresses).iter().enumerate() {
             let is_certain = (is_removed.value(at) && by.is_null(at)) || has_new_end.value(at);
-            let file_change =
-                if is_certain { FileChange::Changed } else { FileChange::Replaced(address as u32 as usize) };
+            let file_change = if is_certain { FileChange::Changed } else { FileChange::Replaced };
             files[file_of(address)] = file_change.max(files[file_of(address)]);
         }
         drop(files);

@@ -101,7 +101,7 @@ impl<'a> KeyResolver<'a> {
             .take()?
             .map_or(Ok(()), |rows| incoming.entries.put(&load.run.resources.spill_buffer, &rows))?;
         let ranges: Vec<_> = self.ranges.iter().map(Vec::as_slice).collect();
-        let candidates = self.candidates.map_or_else(|| search::search(load, incoming, &ranges), Ok)?;
+        let candidates = self.candidates.map_or_else(|| search::search(load, incoming, &ranges, None), Ok)?;
         let resolved = resolve::resolve(load, &self.state, incoming, &candidates, keep)?;
         let none = Tombstones::none();
         MergeResult::of_keys(

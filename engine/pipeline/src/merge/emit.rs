@@ -1,5 +1,6 @@
 //! Turns a merge's decisions into the rows to write, and into the change data feed.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
@@ -9,7 +10,7 @@ use futures::TryStreamExt;
 use ingestia_common::error::Result;
 use ingestia_common::keys::row_hashes;
 use ingestia_common::spill::pick;
-use ingestia_table::delta::{SnapshotReader, StoredRows};
+use ingestia_table::delta::{OpenDataFile, SnapshotReader, StoredRows};
 use ingestia_table::schema::VALID_TO;
 
 use super::actions::{Edits, FileChange, MergeActions};
@@ -26,6 +27,38 @@ pub(super) struct Emitter<'a> {
     valid_to: Option<usize>,
 }
 
+/// The rows of a stored file that go or change.
+#[derive(Default)]
+pub(super) struct Marks {
+    /// Their live numbers, in ascending order.
+    pub rows: Vec<usize>,
+    /// The row groups that hold them.
+    pub spans: Vec<Range<usize>>,
+    /// Whether any of them is written again with a new `_valid_to`.
+    pub have_new_ends: bool,
+}
+
+impl Marks {
+    fn add(&mut self, offset: usize, edits: &Edits) {
+        let changes = edits.list.iter().filter(|edit| edit.action != EditAction::Keep || has_new_end(edit));
+        self.rows.extend(changes.map(|edit| offset + edit.address as usize));
+        self.have_new_ends |= edits.list.iter().any(has_new_end);
+    }
+}
+
+/// Which rows of a stored file are copied to a new one.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Copies {
+    /// All rows that stay, because the file is rewritten.
+    Staying,
+    /// Only the rows with a new `_valid_to`, because the file stays with a deletion vector.
+    WithNewEnd,
+}
+
+fn has_new_end(edit: &Edit) -> bool {
+    edit.action == EditAction::Keep && edit.new_end.is_some()
+}
+
 impl<'a> Emitter<'a> {
     pub fn new(load: &'a LoadContext, actions: &'a MergeActions) -> Self {
         Self {
@@ -36,21 +69,45 @@ impl<'a> Emitter<'a> {
         }
     }
 
+    pub fn may_change(&self, file: usize) -> bool {
+        self.actions.file_change(file) != FileChange::None
+    }
+
     /// Whether a file must be rewritten. It need not be if all its replacement rows equal the stored rows.
-    pub async fn changes(&self, reader: &SnapshotReader, file: usize) -> Result<bool> {
-        let file_change = self.actions.file_change(file);
-        let FileChange::Replaced(last) = file_change else { return Ok(file_change == FileChange::Changed) };
-        let mut batches = reader.read(file, (0..self.load.table.plan.columns.len()).collect());
-        while let Some(rows) = batches.try_next().await? {
-            let edits = self.compare(file, &rows)?;
-            if edits.is_some_and(|edits| edits.list.iter().any(|edit| edit.action != EditAction::Keep)) {
-                return Ok(true);
+    pub async fn changes(&self, reader: &SnapshotReader, file: &OpenDataFile) -> Result<bool> {
+        Ok(self.actions.file_change(file.index) == FileChange::Changed
+            || !self.find_marks(reader, file, 1).await?.rows.is_empty())
+    }
+
+    /// Finds the rows of a file that go or change.
+    pub async fn marks(&self, reader: &SnapshotReader, file: &OpenDataFile) -> Result<Marks> {
+        self.find_marks(reader, file, usize::MAX).await
+    }
+
+    /// Stops once it has found `enough` rows. Reads only the row groups in which rows are replaced, to compare them.
+    async fn find_marks(&self, reader: &SnapshotReader, file: &OpenDataFile, enough: usize) -> Result<Marks> {
+        let mut marks = Marks::default();
+        for span in Vec::from_iter(file.row_groups()) {
+            let rows = file.live_before(span.start)..file.live_before(span.end);
+            let Some(edits) = self.actions.edits(self.load, file.index, rows.clone())? else { continue };
+            let before = marks.rows.len();
+            if edits.list.iter().all(|edit| edit.action.replacement().is_none()) {
+                marks.add(rows.start, &edits);
+            } else {
+                let declared = (0..self.load.table.plan.columns.len()).collect();
+                let mut batches = reader.read_span(file, span.clone(), declared);
+                while marks.rows.len() < enough
+                    && let Some(rows) = batches.try_next().await?
+                {
+                    self.compare(file.index, &rows)?.iter().for_each(|edits| marks.add(rows.offset, edits));
+                }
             }
-            if rows.offset + rows.len > last {
+            marks.spans.extend((marks.rows.len() > before).then_some(span));
+            if marks.rows.len() >= enough {
                 break;
             }
         }
-        Ok(false)
+        Ok(marks)
     }
 
     /// Returns the edits of these stored rows. A row that equals its replacement is kept instead.
@@ -83,15 +140,18 @@ impl<'a> Emitter<'a> {
         &self,
         file: usize,
         rows: StoredRows,
+        copies: Copies,
         feed: &mut ChangeDataWriter<'_>,
     ) -> Result<RecordBatch> {
         let Some(Edits { list: edits, ends, .. }) = self.compare(file, &rows)? else {
-            return Ok(RecordBatch::try_new(self.schema.clone(), rows.columns)?);
+            return Ok(match copies {
+                Copies::Staying => RecordBatch::try_new(self.schema.clone(), rows.columns)?,
+                Copies::WithNewEnd => RecordBatch::new_empty(self.schema.clone()),
+            });
         };
         let with = |wanted: fn(&Edit) -> bool| {
             edits.iter().filter(move |edit| wanted(edit)).map(|edit| edit.address as u32)
         };
-        let has_new_end = |edit: &Edit| edit.action == EditAction::Keep && edit.new_end.is_some();
         let mut columns = rows.columns;
         feed.record("delete", &columns, with(|edit| edit.action == EditAction::Remove)).await?;
         let updated = with(|edit| matches!(edit.action, EditAction::Replace(_))).chain(with(has_new_end));
@@ -104,9 +164,10 @@ impl<'a> Emitter<'a> {
             columns[at + 1] = Arc::new(is_null(&columns[at])?);
             feed.record("update_postimage", &columns, with(has_new_end)).await?;
         }
-        let mut stays = vec![true; rows.len];
-        with(|edit| edit.action != EditAction::Keep).for_each(|row| stays[row as usize] = false);
-        self.batch(&columns, &stays.into())
+        let mut is_copied = vec![copies == Copies::Staying; rows.len];
+        with(|edit| edit.action != EditAction::Keep).for_each(|row| is_copied[row as usize] = false);
+        with(has_new_end).for_each(|row| is_copied[row as usize] = true);
+        self.batch(&columns, &is_copied.into())
     }
 
     /// Returns the inserted and updated rows of one piece. A commit that only adds files needs no change data files, so

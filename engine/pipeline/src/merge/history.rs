@@ -145,6 +145,9 @@ fn add_events(
             point_index(points, version);
         }
     }
+    if !key.is_present_state {
+        add_points_at_once(points, versions, key);
+    }
     let present = versions.max(key.events.iter().filter_map(Event::row)).filter(|_| key.is_present_state);
     let point_index = |points: &mut Vec<Point>, row: Version| match points.last() {
         Some(last) if versions.cmp(last.version, row).is_eq() => points.len() - 1,
@@ -189,4 +192,31 @@ fn add_events(
         }
     }
     untimed_return
+}
+
+/// Adds an empty point for each new version of a key that has many, since inserting them one by one takes quadratic
+/// time. It adds none if the order of the events matters, as it does once the key is closed.
+fn add_points_at_once(points: &mut Vec<Point>, versions: &Versions, key: &Key) {
+    const FEW: usize = 8;
+    let is_in_order = |a: &Point, b: &Point| versions.cmp(a.version, b.version).is_le();
+    if key.events.len() <= FEW
+        || points.last().is_some_and(|last| last.closed.is_some())
+        || !points.is_sorted_by(is_in_order)
+    {
+        return;
+    }
+    let Some(mut new) = key.events.iter().map(Event::row).collect::<Option<Vec<_>>>() else { return };
+    new.sort_by(|&a, &b| versions.cmp(a, b));
+    let mut known = std::mem::take(points).into_iter().peekable();
+    for version in new {
+        points.extend(std::iter::from_fn(|| {
+            known.next_if(|point| versions.cmp(point.version, version).is_le())
+        }));
+        let last = points.last();
+        if last.is_none_or(|last| versions.cmp(last.version, version).is_lt()) {
+            let start = versions.max(last.map(|last| last.start).into_iter().chain([version]));
+            points.push(Point::new(version, start.unwrap_or(version)));
+        }
+    }
+    points.extend(known);
 }

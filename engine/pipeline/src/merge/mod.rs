@@ -2,7 +2,7 @@
 //!
 //! [`MergeStage`] keeps the incoming rows in the spill buffer, and searches the stored files by their key columns
 //! alone. It resolves the keys one hash bucket at a time into [`MergeActions`]. Each affected file then streams to the
-//! writer, so no file is ever held in memory whole.
+//! writer, so no file is ever held in memory whole. With deletion vectors, its changed rows are only marked.
 
 mod actions;
 mod bucket;
@@ -31,6 +31,7 @@ use ingestia_common::error::{Error, Result};
 use ingestia_common::workers::{Cursor, OnceBarrier};
 use ingestia_core::outcome::Rows;
 use ingestia_core::plan::{Check, Plan, Severity, Test, WriteMode};
+use ingestia_table::delta::{SnapshotReader, VectorWriter};
 use ingestia_table::run_log::Tombstones;
 use ingestia_table::writer::Sink;
 use parking_lot::Mutex;
@@ -39,7 +40,7 @@ use serde::{Deserialize, Serialize};
 pub use self::actions::MergeActions;
 pub use self::change_data::ChangeDataWriter;
 pub use self::distributed::{KeyResolver, needs_all_keys};
-use self::emit::Emitter;
+use self::emit::{Copies, Emitter};
 use self::incoming::{IncomingRows, Piece};
 pub use self::incoming::{hashes, overruled, tag_fields, tags};
 pub use self::observed::InputObservations;
@@ -83,6 +84,7 @@ pub struct MergeStage {
     rewritten: OnceBarrier<bool>,
     replayed: Cursor,
     feed: Option<Sink>,
+    vectors: Option<VectorWriter>,
     end: OnceBarrier<MergeResult>,
 }
 
@@ -96,8 +98,10 @@ struct MergeDecision {
 /// The effects of a run on the stored rows.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct RewriteEffects {
-    /// The indices of the stored files that the new files replace.
+    /// The indices of the stored files that are rewritten or marked.
     pub touched: Vec<usize>,
+    /// The marked files, with their new deletion vectors.
+    pub marked: Vec<Add>,
     /// The number of rows that were copied from those files.
     pub carried: u64,
     /// The number of stored rows that were removed or, in scd2, closed because a snapshot lacks them.
@@ -120,6 +124,7 @@ pub struct MergeResult {
 impl RewriteEffects {
     pub fn absorb(&mut self, other: Self) {
         self.touched.extend(other.touched);
+        self.marked.extend(other.marked);
         (self.carried, self.removed) = (self.carried + other.carried, self.removed + other.removed);
     }
 }
@@ -171,6 +176,7 @@ impl MergeStage {
             rewritten: OnceBarrier::new(workers),
             replayed: Cursor::default(),
             feed,
+            vectors: load.vector_writer(),
             state,
             actions,
             end: OnceBarrier::new(workers),
@@ -202,7 +208,7 @@ impl MergeStage {
                 return Ok(MergeDecision { pieces, actions, resolved: None });
             }
             let ranges: Vec<_> = pieces.iter().map(|piece| piece.bounds.as_slice()).collect();
-            let candidates = search::search(load, incoming, &ranges)?;
+            let candidates = search::search(load, incoming, &ranges, Some(&pieces))?;
             let actions = MergeActions::new(load, incoming.rows());
             let resolved = resolve::resolve(load, &self.state, incoming, &candidates, |bucket_actions| {
                 actions.keep(load, bucket_actions)
@@ -223,7 +229,49 @@ impl MergeStage {
         merged.observed.undoing = self.incoming.undoing(&decided.actions);
         merged.change_feed = self.feed.as_ref().map(Sink::finish).transpose()?.unwrap_or_default();
         merged.effects.absorb(self.effects.lock().clone());
+        if let Some(vectors) = &self.vectors {
+            merged.effects.marked = vectors.finish(&self.load.table.store, &self.load.run.staging).await?;
+        }
         Ok(merged)
+    }
+
+    /// Applies the edits of one stored file, and yields the rows of it that must be written again.
+    fn edit_file<'a>(
+        &'a self,
+        (reader, file): (&'a SnapshotReader, usize),
+        emitter: &'a Emitter<'_>,
+        feed: &'a mut ChangeDataWriter<'_>,
+    ) -> Batches<'a> {
+        let batches = async_stream::try_stream! {
+            if !(self.load.table.migrating || emitter.may_change(file)) {
+                return;
+            }
+            let open = reader.open(file).await?;
+            let mut spans = Vec::from_iter([0..open.physical_rows()]);
+            let mut copies = Copies::Staying;
+            if let Some(vectors) = &self.vectors {
+                let marks = emitter.marks(reader, &open).await?;
+                if marks.rows.is_empty() {
+                    return;
+                }
+                if VectorWriter::can_mark(&open, marks.rows.len()) {
+                    vectors.mark(&open, &marks.rows)?;
+                    spans = if marks.have_new_ends || self.feed.is_some() { marks.spans } else { Vec::new() };
+                    copies = Copies::WithNewEnd;
+                }
+            } else if !(self.load.table.migrating || emitter.changes(reader, &open).await?) {
+                return;
+            }
+            self.effects.lock().touched.push(file);
+            for span in spans {
+                for await rows in reader.read_span(&open, span, reader.all_columns()) {
+                    let copied = emitter.copied_rows(file, rows?, copies, feed).await?;
+                    self.effects.lock().carried += copied.num_rows() as u64;
+                    yield copied;
+                }
+            }
+        };
+        batches.boxed()
     }
 }
 
@@ -253,15 +301,9 @@ impl Stage for MergeStage {
             let decided @ MergeDecision { pieces, actions, .. } = self.decide(input).await?;
             let emitter = Emitter::new(load, actions);
             let mut feed = ChangeDataWriter::new(self.feed.as_ref());
-            while let Some((reader, file)) = load.next_file(&self.files) {
-                if !(load.table.migrating || emitter.changes(reader, file).await?) {
-                    continue;
-                }
-                self.effects.lock().touched.push(file);
-                for await rows in reader.read(file, reader.all_columns()) {
-                    let copied = emitter.copied_rows(file, rows?, &mut feed).await?;
-                    self.effects.lock().carried += copied.num_rows() as u64;
-                    yield copied;
+            while let Some(file) = load.next_file(&self.files) {
+                for await copied in self.edit_file(file, &emitter, &mut feed) {
+                    yield copied?;
                 }
             }
             // Only now is it known which incoming rows equal their stored ones.

@@ -10,7 +10,7 @@ use deltalake::kernel::Add;
 use futures::{StreamExt, TryStreamExt, stream};
 use ingestia_common::error::{Error, Result};
 use ingestia_common::workers::{Cursor, OnceBarrier};
-use ingestia_table::delta::SnapshotReader;
+use ingestia_table::delta::{SnapshotReader, VectorWriter};
 use ingestia_table::writer::{Partitions, Sink};
 use parking_lot::Mutex;
 
@@ -29,6 +29,7 @@ pub struct RewriteStage {
     files: Cursor,
     effects: Mutex<RewriteEffects>,
     feed: Option<Sink>,
+    vectors: Option<VectorWriter>,
 }
 
 impl RewriteStage {
@@ -37,16 +38,29 @@ impl RewriteStage {
         let replaced = OnceBarrier::new(&load.run.resources.workers);
         let feed = (load.table.metadata.change_feed() && !load.table.migrating)
             .then(|| ChangeDataWriter::sink(&load));
-        Self { load, partitions, replaced, files: Cursor::default(), effects: Mutex::default(), feed }
+        let vectors = load.vector_writer().filter(|_| !load.table.plan.replaces_partitions());
+        Self {
+            vectors,
+            load,
+            partitions,
+            replaced,
+            files: Cursor::default(),
+            effects: Mutex::default(),
+            feed,
+        }
     }
 
     /// Returns the effects on the stored rows, and the change data files. Call this once the stage has run.
-    pub fn finish(&self) -> Result<(RewriteEffects, Vec<Add>)> {
+    pub async fn finish(&self) -> Result<(RewriteEffects, Vec<Add>)> {
+        let mut effects = self.effects.lock().clone();
+        if let Some(vectors) = &self.vectors {
+            effects.marked = vectors.finish(&self.load.table.store, &self.load.run.staging).await?;
+        }
         let feed = self.feed.as_ref().map(Sink::finish).transpose()?;
-        Ok((self.effects.lock().clone(), feed.unwrap_or_default()))
+        Ok((effects, feed.unwrap_or_default()))
     }
 
-    /// Yields the rows to copy from one file. Yields nothing if the file stays as it is.
+    /// Yields the rows to copy from one file. Yields nothing if the file stays, with or without a deletion vector.
     fn rewrite_file<'a>(
         &'a self,
         reader: &'a SnapshotReader,
@@ -63,6 +77,14 @@ impl RewriteStage {
                 let mut leaving = reader.read_hidden(file, reader.all_columns());
                 while let Some(rows) = leaving.try_next().await? {
                     feed.record("delete", &rows.columns, 0..rows.len as u32).await?;
+                }
+            }
+            if let Some(vectors) = self.vectors.as_ref().filter(|_| hidden < all) {
+                let open = reader.open(file).await?;
+                if VectorWriter::can_mark(&open, hidden as usize) {
+                    vectors.mark(&open, &reader.hidden_rows(&open).await?)?;
+                    self.note(file, 0, hidden);
+                    return;
                 }
             }
             let (mut copied, mut removed) = (0, hidden);

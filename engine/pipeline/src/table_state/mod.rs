@@ -157,6 +157,7 @@ impl TableState {
         Ok(RunState {
             loaded_files: Vec::new(),
             complete: false,
+            earlier: None,
             quarantine: QuarantineStep::default(),
             undone: Vec::new(),
             suspect_runs: None,

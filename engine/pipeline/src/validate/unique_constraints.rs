@@ -2,19 +2,26 @@
 //! incoming row.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use arrow::buffer::BooleanBuffer;
 use futures::TryStreamExt;
+use futures::stream::BoxStream;
 use ingestia_common::error::Result;
 use ingestia_common::keys::{KeySet, Keys};
 use ingestia_core::plan::{Plan, Test};
-use ingestia_table::delta::{Bounds, SnapshotReader, StoredRows};
+use ingestia_table::delta::{Bounds, StoredRows};
+use ingestia_table::key_index::FileIndex;
 
 use super::registry::CheckRegistry;
 use super::rules::Rules;
 use super::validated::{Cause, ValidatedChunk};
 use super::validator::Subject;
 use crate::context::LoadContext;
+use crate::stored_keys;
+
+/// The keys of this many rows are prefetched together.
+const PREFETCH_ROWS: usize = 128;
 
 /// A primary key or `unique` constraint.
 #[derive(Clone)]
@@ -89,6 +96,8 @@ pub struct SeenKeys {
     stored: KeySet,
     /// The stored files not read yet. A file is read only once an incoming key falls within its statistics.
     unread: BTreeSet<usize>,
+    /// The number of incoming rows so far. While they are few, a file with a key index is read only in part.
+    looked_up: usize,
     incoming: KeySet,
     file: usize,
 }
@@ -97,7 +106,7 @@ impl SeenKeys {
     pub fn new(constraint: UniqueConstraint, load: &LoadContext) -> Self {
         let stored = load.surviving_rows().filter(|_| constraint.meets_stored(load));
         let unread = (0..stored.map_or(0, |reader| reader.files.len())).collect();
-        Self { constraint, stored: key_set(load), unread, incoming: key_set(load), file: 0 }
+        Self { constraint, stored: key_set(load), unread, looked_up: 0, incoming: key_set(load), file: 0 }
     }
 
     /// Creates a set that reads no stored file. The caller passes the stored keys to [`Self::note_stored`].
@@ -127,15 +136,32 @@ impl SeenKeys {
             return Ok(());
         };
         let bounds = Bounds::of_columns(&validated.chunk.columns, &self.constraint.columns);
-        let files: Vec<_> = self.unread.extract_if(.., |&file| reader.may_contain(file, &bounds)).collect();
-        for file in files {
-            self.read(reader, rules, file).await?;
+        let columns = self.constraint.columns.clone();
+        let projection = self.constraint.stored_columns(rules);
+        let hashes = LazyLock::new(|| stored_keys::hashes(&validated.chunk.columns, &columns));
+        self.looked_up += validated.chunk.len();
+        for file in
+            Vec::from_iter(self.unread.iter().copied().filter(|&file| reader.may_contain(file, &bounds)))
+        {
+            let index = FileIndex::of(reader, file, &columns, &load.run.resources)
+                .filter(|index| index.suits(self.looked_up));
+            let rows = match index.as_ref().and_then(|index| Some((index, hashes.as_ref()?))) {
+                Some((index, hashes)) => stored_keys::rows_near(reader, index, hashes, projection.clone()),
+                None => {
+                    self.unread.remove(&file);
+                    reader.read(file, projection.clone())
+                }
+            };
+            self.add_stored(rules, rows).await?;
         }
         Ok(())
     }
 
-    async fn read(&mut self, reader: &SnapshotReader, rules: &Rules, file: usize) -> Result<()> {
-        let mut batches = reader.read(file, self.constraint.stored_columns(rules));
+    async fn add_stored(
+        &mut self,
+        rules: &Rules,
+        mut batches: BoxStream<'_, Result<StoredRows>>,
+    ) -> Result<()> {
         while let Some(rows) = batches.try_next().await? {
             let (keys, in_scope) = self.constraint.stored_keys(rules, &rows)?;
             in_scope.set_indices().try_for_each(|row| self.stored.insert(keys.get(row)))?;
@@ -154,6 +180,12 @@ pub(super) fn check_keys(
 ) -> Result<()> {
     let mut free = vec![false; seen_keys.len()];
     for row in 0..validated.chunk.len() {
+        for (seen_keys, (keys, _)) in seen_keys.iter().zip(keys).filter(|_| row % PREFETCH_ROWS == 0) {
+            for key in (row..keys.len().min(row + PREFETCH_ROWS)).map(|row| keys.get(row)) {
+                seen_keys.stored.prefetch(key);
+                seen_keys.incoming.prefetch(key);
+            }
+        }
         for ((seen_keys, (keys, in_scope)), free) in seen_keys.iter_mut().zip(keys).zip(&mut free) {
             *free = in_scope.value(row);
             if *free {

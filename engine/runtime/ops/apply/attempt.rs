@@ -163,6 +163,7 @@ impl LoadAttempt<'_> {
         let state = RunState {
             loaded_files,
             complete: load.table.rebuilding,
+            earlier: None,
             declared: table_state.evolution.declared.clone(),
             input_hash,
             tombstones: staged.tombstones.clone(),

@@ -1,6 +1,6 @@
 //! `apply`: loads tables from their sources. A dry run takes the same path.
 //!
-//! [`apply`] runs a project's tables in dependency order. Each table is one [`Load`] operation in the commit loop,
+//! [`apply`] runs a project's tables as `schedule` allows. Each table is one [`Load`] operation in the commit loop,
 //! [`run_with_retry`]. `load` lists the source and selects the pending inputs. `attempt` runs them through the pipeline
 //! and prepares the commit, once `removals` has enforced `table.max_removed`. After an incremental load, `retry`
 //! replays the quarantined rows that may pass now.
@@ -9,8 +9,11 @@ mod attempt;
 mod load;
 mod removals;
 mod retry;
+mod schedule;
 
 use arrow::array::RecordBatchReader;
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::{Outcome, Status};
@@ -20,43 +23,64 @@ use ingestia_sources::split::SourceFile;
 use ingestia_sources::stream::stream_file;
 
 use self::load::Load;
+use self::schedule::Schedule;
 use crate::options::Options;
 use crate::transaction::run_with_retry;
 
-/// Runs every table of a project in dependency order, and calls `on_outcome` as each one ends. A table that is rejected
-/// or fails blocks only the tables that depend on it.
+/// Runs every table of a project after the tables that it depends on, and up to [`Options::jobs`] at once. A table that
+/// is rejected or fails blocks only the tables that depend on it.
+///
+/// `on_outcome` is called for each table in the project's order, once it and all the tables before it have ended.
 pub async fn apply(
     project: &Project,
     options: &Options,
     mut on_outcome: impl FnMut(&Outcome),
 ) -> Vec<Outcome> {
     let session = options.session();
-    let mut outcomes: Vec<Outcome> = Vec::new();
-    for table in project.tables() {
-        let blocker = project.tables().iter().zip(&outcomes).find(|(earlier, outcome)| {
-            !matches!(outcome.status, Status::Applied | Status::Unchanged)
-                && table.plan().references().iter().any(|needed| {
-                    needed.matches(&earlier.plan().table)
-                        || needed.matches(&earlier.plan().table.quarantine())
-                })
-        });
-        let outcome = match blocker {
-            _ if options.stop.is_requested() => {
-                let interrupted = Error::not_started();
-                let mut outcome = blocked(table, options, interrupted.diagnostics());
-                outcome.error = Some(interrupted.kind());
-                outcome
-            }
-            Some((_, blocker)) => {
-                let message = format!("not run, because {} did not commit", blocker.table);
-                blocked(table, options, &[Diagnostic::warning(Code::Blocked, message)])
-            }
-            None => run(table, session.clone(), None, options).await,
-        };
-        on_outcome(&outcome);
-        outcomes.push(outcome);
+    let tables = project.tables();
+    let mut schedule = Schedule::new(tables, options);
+    let mut running = FuturesUnordered::new();
+    let mut ended: Vec<Option<Outcome>> = vec![None; tables.len()];
+    let mut reported = 0;
+    loop {
+        for (at, share) in schedule.start() {
+            let table = &tables[at];
+            let has_failed =
+                |outcome: &&Outcome| !matches!(outcome.status, Status::Applied | Status::Unchanged);
+            let blocker = schedule.inputs_of(at).filter_map(|input| ended[input].as_ref()).find(has_failed);
+            let not_run = not_run(table, blocker, options);
+            let session = session.clone().map(|session| session.of_table(at, share));
+            running.push(async move {
+                (
+                    at,
+                    if let Some(outcome) = not_run {
+                        outcome
+                    } else {
+                        run(table, session, None, options).await
+                    },
+                )
+            });
+        }
+        let Some((at, outcome)) = running.next().await else { return ended.into_iter().flatten().collect() };
+        schedule.end(at);
+        ended[at] = Some(outcome);
+        while let Some(Some(outcome)) = ended.get(reported) {
+            on_outcome(outcome);
+            reported += 1;
+        }
     }
-    outcomes
+}
+
+/// Returns the outcome of a table that must not run, because the call was stopped or an input did not commit.
+fn not_run(table: &Table, blocker: Option<&Outcome>, options: &Options) -> Option<Outcome> {
+    if options.stop.is_requested() {
+        let interrupted = Error::not_started();
+        let mut outcome = blocked(table, options, interrupted.diagnostics());
+        outcome.error = Some(interrupted.kind());
+        return Some(outcome);
+    }
+    let message = format!("not run, because {} did not commit", blocker?.table);
+    Some(blocked(table, options, &[Diagnostic::warning(Code::Blocked, message)]))
 }
 
 /// Loads one table from its declared source, or from [`Options::source`].

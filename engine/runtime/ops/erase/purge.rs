@@ -15,6 +15,7 @@ use ingestia_storage::cloud::REQUESTS;
 use ingestia_table::delta::{
     CommitResult, LoggedFile, Purge, PurgeFilter, Snapshot, TableStore, retry_conflicts,
 };
+use ingestia_table::key_index;
 use object_store::ObjectMeta;
 use object_store::path::Path;
 
@@ -39,6 +40,11 @@ pub(super) async fn purge(table: &Table, removed: &RemovalState, session: &Sessi
         Ok(delete_files(&table_state, removed, &resources).await?.map(|files| (table_state, files)))
     };
     let (table_state, files) = retry_conflicts(&table.location()?, attempt).await?;
+    if let Some(reader) = &table_state.stored {
+        for index in key_index::obsolete(&reader.snapshot, &table_state.store.objects().await?)? {
+            table_state.store.delete(&index.location).await?;
+        }
+    }
     let truncate = async |store: &TableStore| {
         retry_conflicts(&store.folder, async || truncate_log(store, stop).await).await
     };

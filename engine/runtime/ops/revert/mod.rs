@@ -123,7 +123,7 @@ async fn prepare_commit(
         batches.select(context, &diff)?
     };
     let watermark = watermark::undo(context, &diff, &tombstones.own).await?;
-    let (staged, removed) = rewrite::rewrite(context, &diff, &selection, &mut reverted)?;
+    let (staged, removed) = rewrite::rewrite(context, &diff, &selection, &mut reverted).await?;
     if reverted.restored > 0 {
         refusals::check_constraints(table_state, load, reader, &staged, &state)?;
     }

@@ -1,4 +1,5 @@
-//! Writes a revert's data files: the stored files without the removed rows, plus the restored rows.
+//! Writes a revert's data files: the stored files without the removed rows, plus the restored rows. With deletion
+//! vectors, the removed rows are only marked.
 //!
 //! An old file is never added back as it is, since a concurrent vacuum may be deleting it.
 
@@ -14,7 +15,7 @@ use ingestia_common::workers::Cursor;
 use ingestia_core::outcome::Reverted;
 use ingestia_pipeline::exec::StagedChanges;
 use ingestia_pipeline::merge::ChangeDataWriter;
-use ingestia_table::delta::{StoredRows, rows_in};
+use ingestia_table::delta::{OpenDataFile, SnapshotReader, StoredRows, VectorWriter, rows_in};
 use ingestia_table::schema::Layout;
 
 use super::diff::RowDiff;
@@ -45,8 +46,8 @@ impl Selection {
 ///
 /// Rejects the revert if a restored row has NULL in a non-nullable column. Also fails if a file cannot be read or
 /// written.
-pub fn rewrite(
-    context: &RevertContext,
+pub async fn rewrite(
+    context: &RevertContext<'_>,
     diff: &RowDiff,
     selection: &Selection,
     reverted: &mut Reverted,
@@ -60,6 +61,7 @@ pub fn rewrite(
         load.sink(load.table.layout.clone()),
         load.table.metadata.change_feed().then(|| ChangeDataWriter::sink(load)),
     );
+    let vectors = load.vector_writer();
     let cursor = Cursor::default();
     let [kept, removed, restored] = <[AtomicU64; 3]>::default();
     load.run.resources.workers.each(load.run.resources.workers.size, async |_| {
@@ -68,7 +70,16 @@ pub fn rewrite(
         while let Some(file) = cursor.next_below(reader.files.len()) {
             let is_old = file >= remove.len();
             let swapped = if is_old { &selection.to_restore } else { &selection.to_remove };
-            let mut batches = reader.read(file, reader.all_columns());
+            let open = reader.open(file).await?;
+            let mut is_marked = false;
+            if let Some(vectors) = vectors.as_ref().filter(|_| !is_old) {
+                let rows = rows_among(context, &reader, &open, swapped).await?;
+                is_marked = VectorWriter::can_mark(&open, rows.len());
+                if is_marked {
+                    vectors.mark(&open, &rows)?;
+                }
+            }
+            let mut batches = reader.read_span(&open, 0..open.physical_rows(), reader.all_columns());
             while let Some(rows) = batches.try_next().await? {
                 load.run.resources.workers.check()?;
                 let hashes = identity.hashes(&reader.files[file], &rows)?;
@@ -76,8 +87,10 @@ pub fn rewrite(
                 let changes: Vec<_> =
                     (0..rows.len as u32).filter(|&row| written[row as usize] == is_old).collect();
                 if is_old { &restored } else { &removed }.fetch_add(changes.len() as u64, Relaxed);
-                kept.fetch_add(if is_old { 0 } else { (rows.len - changes.len()) as u64 }, Relaxed);
-                writer.push(batch(&load.table.layout, &rows, written.into())?).await?;
+                if !is_marked {
+                    kept.fetch_add(if is_old { 0 } else { (rows.len - changes.len()) as u64 }, Relaxed);
+                    writer.push(batch(&load.table.layout, &rows, written.into())?).await?;
+                }
                 feed.record(if is_old { "insert" } else { "delete" }, &rows.columns, changes.into_iter())
                     .await?;
             }
@@ -85,13 +98,35 @@ pub fn rewrite(
         writer.flush().await?;
         feed.flush().await
     })?;
-    let add = sink.finish()?;
+    let mut add = sink.finish()?;
+    if let Some(vectors) = vectors {
+        add.extend(vectors.finish(&load.table.store, &load.run.staging).await?);
+    }
     let change_feed = feed.map(|feed| feed.finish()).transpose()?.unwrap_or_default();
     reverted.restored = restored.into_inner();
     if rows_in(&add) != kept.into_inner() + reverted.restored {
         return Err(Error::internal("a revert's files do not hold the rows that it kept and restored"));
     }
     Ok((StagedChanges { add, remove, change_feed, ..StagedChanges::default() }, removed.into_inner()))
+}
+
+/// Returns the live numbers of the rows of a file that have one of these hashes.
+async fn rows_among(
+    context: &RevertContext<'_>,
+    reader: &SnapshotReader,
+    file: &OpenDataFile,
+    wanted: &HashSet<RowHash>,
+) -> Result<Vec<usize>> {
+    let mut batches = reader.read_span(file, 0..file.physical_rows(), context.identity.hashed_columns());
+    let mut found = Vec::new();
+    while let Some(rows) = batches.try_next().await? {
+        context.load.run.resources.workers.check()?;
+        let hashes = context.identity.hashes(&reader.files[file.index], &rows)?;
+        found.extend(
+            (rows.offset..).zip(hashes).filter(|(_, hash)| wanted.contains(hash)).map(|(row, _)| row),
+        );
+    }
+    Ok(found)
 }
 
 fn batch(layout: &Layout, rows: &StoredRows, written: BooleanArray) -> Result<RecordBatch> {

@@ -25,6 +25,7 @@ use ingestia_storage::cloud::REQUESTS;
 use ingestia_table::delta::{
     CommitResult, Purge, References, Snapshot, TableStore, is_overtaken, nested_tables, retry_conflicts,
 };
+use ingestia_table::key_index;
 use ingestia_table::run_log::{self, Concealment, Renames, RunRecord, scrub};
 use object_store::ObjectMeta;
 use object_store::path::Path;
@@ -282,11 +283,20 @@ impl Folder {
         let mut left = HashSet::new();
         if let Some(stored) = &stored {
             let removed = stored.removed_since(cutoff).await?;
-            // The log does not tell us which deletion vectors removed files had.
-            keeps_vectors = !removed.is_empty();
+            let has_vectors = objects.iter().any(|object| object.location.extension() == Some("bin"));
+            if has_vectors && !removed.is_empty() {
+                let vectors = stored.vectors_removed_since(cutoff).await?;
+                keeps_vectors = vectors.is_none();
+                logged.extend(vectors.into_iter().flatten());
+            }
             logged.extend(removed.into_iter().chain(stored.paths_in_use()?));
             left.extend(stored.removed().await?);
         }
+        let indexes = stored
+            .as_ref()
+            .map(|stored| key_index::obsolete(stored, &objects))
+            .transpose()?
+            .unwrap_or_default();
         let references = References::new(&store, &logged, &objects);
         let nested: Vec<_> = nested_tables(&objects).collect();
         objects.retain(|object| {
@@ -297,9 +307,10 @@ impl Folder {
                 && !references.may_name(&object.location)
         });
         let abandoned = Utc::now() - DEFAULT_RETENTION;
-        let (obsolete, staged) = objects
+        let (mut obsolete, staged): (Vec<_>, _) = objects
             .into_iter()
             .partition(|object| left.contains(&object.location) || object.last_modified < abandoned);
+        obsolete.extend(indexes);
         Ok(Self { store, stored, obsolete, staged })
     }
 }

@@ -37,6 +37,7 @@ pub(super) struct Setup {
     pub layers: [Layer; 3],
     pub time: Option<SnapshotTime>,
     pub skips_copies: bool,
+    pub has_vectors: bool,
     /// Whether snapshots arrive in order. Only a declared time can order a late snapshot that has quarantined rows.
     pub arrives_in_order: bool,
 }
@@ -75,7 +76,14 @@ impl Setup {
                 Layer { reads: if is_whole { SourceKind::Whole } else { SourceKind::Query }, rules }
             };
         }
-        Self { layers, time, skips_copies: false, arrives_in_order: has_snapshots && rng.u8(..3) == 0 }
+        let has_vectors = rng.clone().bool();
+        Self {
+            layers,
+            time,
+            has_vectors,
+            skips_copies: false,
+            arrives_in_order: has_snapshots && rng.u8(..3) == 0,
+        }
     }
 
     /// Returns the rules of the first layer, which determine what the source files look like.
@@ -104,6 +112,9 @@ impl Setup {
         let mut table = json!({"schema": "s", "write_mode": format!("{:?}", rules.mode).to_lowercase()});
         let mut columns =
             json!({"k": {"data_type": "int"}, "v": {"data_type": "string"}, "n": {"data_type": "int"}});
+        if self.has_vectors {
+            table["table_properties"] = json!({"delta.enableDeletionVectors": "true"});
+        }
         if reads == SourceKind::Files && self.skips_copies {
             source["on_duplicate_file"] = "skip".into();
         }

@@ -8,6 +8,7 @@ mod errors;
 mod functions;
 mod limits;
 mod names;
+mod parallel;
 mod spellings;
 mod statement;
 
@@ -32,6 +33,7 @@ use ingestia_table::schema;
 
 pub use self::errors::{bad_query, convert_error};
 pub use self::limits::{check_nesting, check_tokens};
+pub use self::parallel::execute_in_parts;
 pub use self::statement::Request;
 use self::statement::Select;
 

@@ -108,10 +108,13 @@ impl Commit<'_> {
 
     /// Builds the `commitInfo` action, with the metric names that Spark's DESCRIBE HISTORY uses.
     fn commit_info(&self, id: &str, now: i64) -> CommitInfo {
-        let bytes = self.add.iter().map(|file| file.size.unsigned_abs()).sum();
-        let added = self.add.len() as u64;
-        let removed = self.remove.len() as u64;
+        let new = || self.add.iter().filter(|file| file.deletion_vector.is_none());
+        let bytes = new().map(|file| file.size.unsigned_abs()).sum();
+        let added = new().count() as u64;
+        let marked = self.add.len() as u64 - added;
+        let removed = (self.remove.len() as u64).saturating_sub(marked);
         let mut metrics = vec![("numOutputRows", rows_in(&self.add))];
+        metrics.extend((marked > 0).then_some(("numDeletionVectorsAdded", marked)));
         metrics.extend(match (&self.operation, &self.row_metrics) {
             (DeltaOperation::Merge { .. }, Some(RowMetrics { rows, .. })) => vec![
                 ("numSourceRows", rows.read),
@@ -136,7 +139,7 @@ impl Commit<'_> {
             read_version: self.base.map(Snapshot::version),
             is_blind_append: Some(
                 is_append
-                    && removed == 0
+                    && self.remove.is_empty()
                     && self.row_metrics.as_ref().is_none_or(|row_metrics| !row_metrics.has_read_table),
             ),
             engine_info: Some(format!("ingestia/{}", env!("CARGO_PKG_VERSION"))),
@@ -210,8 +213,12 @@ async fn checkpoint_and_clean_up(store: &TableStore, base: Option<&Snapshot>, ve
     Ok(())
 }
 
-/// Returns the total `numRecords` in the statistics of files that Ingestia wrote.
+/// Returns the total `numRecords` in the statistics of new files. A file with a deletion vector is not new.
 pub fn rows_in(files: &[deltalake::kernel::Add]) -> u64 {
     let rows = |stats: &str| serde_json::from_str::<serde_json::Value>(stats).ok()?["numRecords"].as_u64();
-    files.iter().filter_map(|file| rows(file.stats.as_deref()?)).sum()
+    files
+        .iter()
+        .filter(|file| file.deletion_vector.is_none())
+        .filter_map(|file| rows(file.stats.as_deref()?))
+        .sum()
 }

@@ -84,6 +84,7 @@ impl TableStore {
         let version = |path: &Path| {
             path.as_ref().strip_prefix("_delta_log/")?.strip_suffix(".json")?.parse::<u64>().ok()
         };
+        self.note_absent(known.is_none() && later.is_empty());
         Ok(later.iter().filter_map(|object| version(&object.location)).max())
     }
 }

@@ -108,6 +108,10 @@ impl TableMetadata {
         self.properties.get(property).is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 
+    pub fn deletion_vectors(&self) -> bool {
+        self.is_on("delta.enableDeletionVectors")
+    }
+
     pub fn change_feed(&self) -> bool {
         self.is_on("delta.enableChangeDataFeed")
     }

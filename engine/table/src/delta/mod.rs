@@ -5,6 +5,7 @@
 //! visible with one [`Commit`].
 
 mod bounds;
+mod cache;
 mod commit;
 mod entry;
 mod log;
@@ -21,6 +22,7 @@ mod snapshot;
 mod staging;
 mod storage;
 mod upload;
+mod vectors;
 
 use datafusion::prelude::SessionContext;
 use deltalake::delta_datafusion::DeltaSessionContext;
@@ -31,13 +33,14 @@ pub use self::entry::Entry;
 pub use self::log::CommitInfo;
 pub use self::metadata::{Field, PartitionField, TableMetadata, schema_of};
 pub use self::purge::{LoggedFile, Purge, PurgeFilter};
-pub use self::read::{ColumnSource, SnapshotReader, StoredRows};
+pub use self::read::{ColumnSource, OpenDataFile, SnapshotReader, StoredRows};
 pub use self::references::References;
 pub use self::retry::{is_overtaken, lost_race, retry_conflicts};
 pub use self::snapshot::{DataFile, Snapshot};
 pub use self::staging::Staging;
 pub use self::storage::{Storage, TableStore, TableVersion, nested_tables};
 pub use self::upload::Upload;
+pub use self::vectors::VectorWriter;
 
 /// A DataFusion session that can scan Delta tables.
 pub fn session() -> SessionContext {

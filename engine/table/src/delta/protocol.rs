@@ -57,6 +57,8 @@ const DELTA_RS_READER_FEATURES: [&str; 6] = [
 /// are cast to the table's types.
 const CAST_ONLY_READER_FEATURES: [&str; 3] = ["typeWidening", "typeWidening-preview", "vacuumProtocolCheck"];
 
+const DELETION_VECTORS: &str = "deletionVectors";
+
 pub(super) const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
 
 /// Each column metadata key that shows a feature in use, with that feature.
@@ -128,6 +130,7 @@ pub(super) fn needed(metadata: &TableMetadata, snapshot: Option<&Snapshot>) -> R
         ("appendOnly", metadata.append_only()),
         ("checkConstraints", metadata.constraints().next().is_some()),
         ("changeDataFeed", metadata.change_feed()),
+        (DELETION_VECTORS, metadata.deletion_vectors()),
     ];
     uses.iter().filter(|(_, used)| *used).for_each(|(feature, _)| new.require(feature));
     if old.as_ref() == Some(&new) {
@@ -184,6 +187,10 @@ pub(super) fn needs_own_reader(snapshot: &Snapshot) -> Result<Option<String>> {
 /// Whether the table has `checkpointProtection`, under which old log entries may only be deleted all at once.
 pub(super) fn protects_checkpoints(snapshot: &Snapshot) -> Result<bool> {
     Ok(Versions::of(snapshot)?.writer_features().contains("checkpointProtection"))
+}
+
+pub(super) fn has_deletion_vectors(snapshot: &Snapshot) -> bool {
+    Versions::of(snapshot).is_ok_and(|versions| versions.writer_features().contains(DELETION_VECTORS))
 }
 
 pub(super) fn unsupported(store: &TableStore, what: &str) -> Error {

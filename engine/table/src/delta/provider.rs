@@ -35,12 +35,15 @@ impl Snapshot {
         }
     }
 
-    /// As [`Self::provider`], for the rows of a single file.
-    pub async fn provider_of(&self, file: &DataFile) -> Result<Arc<dyn TableProvider>> {
-        match self.own_provider(vec![file.clone()]).await? {
-            Some(own) => Ok(own),
-            None => Ok(self.table().table_provider().with_adds([file.add.clone()]).await?),
-        }
+    /// Returns a provider of these files that gives the same arrays as a [`SnapshotReader`].
+    pub fn provider_of(&self, files: Vec<DataFile>) -> Result<Arc<dyn TableProvider>> {
+        let fields = metadata::readable_fields(self)?;
+        let schema = schema_of(&fields);
+        let scan = Scan {
+            reader: Arc::new(SnapshotReader::of_files(self.clone(), files, &fields)),
+            schema: schema.clone(),
+        };
+        Ok(Arc::new(StreamingTable::try_new(schema, vec![Arc::new(scan)])?))
     }
 
     /// Returns a provider over a [`SnapshotReader`], or `None` if delta-rs reads these files correctly.
@@ -62,9 +65,7 @@ impl Snapshot {
                 &format!("column mapping together with {reason}"),
             ));
         }
-        let schema = schema_of(&fields);
-        let scan = Scan { reader: Arc::new(reader), schema: schema.clone() };
-        Ok(Some(Arc::new(StreamingTable::try_new(schema, vec![Arc::new(scan)])?)))
+        self.provider_of(reader.files).map(Some)
     }
 }
 

@@ -16,6 +16,7 @@ use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 /// The footer prefetch size. Most footers fit, and so take one request.
 const FOOTER_BYTES: usize = 64 << 10;
 
+#[derive(Clone)]
 pub(super) struct RangeReader {
     pub store: Arc<dyn ObjectStore>,
     pub path: Path,

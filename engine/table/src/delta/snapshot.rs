@@ -76,8 +76,19 @@ impl Snapshot {
     }
 
     async fn latest(store: &TableStore) -> Result<Option<Self>> {
+        if store.is_known_absent() {
+            return Ok(None);
+        }
         let mut table = DeltaTable::new(store.log.clone());
-        match table.load().await {
+        let loaded = match &store.cache {
+            Some(cache) => {
+                cache.with_listing(table.load()).await.unwrap_or_else(|error| Some(Err(error.into())))
+            }
+            None => Some(table.load().await),
+        };
+        store.note_absent(loaded.is_none());
+        let Some(loaded) = loaded else { return Ok(None) };
+        match loaded {
             Ok(()) => Ok(table.state.map(|state| Self { store: store.clone(), state })),
             Err(DeltaTableError::NotATable(_)) => Ok(None),
             Err(error) => Err(protocol::unreadable(store, &error)),
@@ -144,13 +155,7 @@ impl Snapshot {
     pub fn paths_in_use(&self) -> Result<Vec<String>> {
         let mut paths = Vec::new();
         for file in self.files()? {
-            match &file.add.deletion_vector {
-                Some(vector) if vector.storage_type == StorageType::AbsolutePath => {
-                    paths
-                        .push(percent_decode_str(&vector.path_or_inline_dv).decode_utf8_lossy().into_owned());
-                }
-                _ => paths.extend(file.deletion_vector_path(&self.store)?.map(String::from)),
-            }
+            paths.extend(file.logged_vector(&self.store)?);
             paths.push(file.add.path);
         }
         Ok(paths)
@@ -195,6 +200,32 @@ impl Snapshot {
         Ok(paths)
     }
 
+    /// Returns the deletion vector files that a commit replaced at or after `time`. Returns `None` if the log does not go
+    /// back that far. Only log entries name them: checkpoints may not.
+    pub async fn vectors_removed_since(&self, time: DateTime<Utc>) -> Result<Option<Vec<String>>> {
+        let mut paths = Vec::new();
+        for version in (0..=self.version()).rev() {
+            let Some(entry) = self.store.log.read_commit_entry(version).await? else { return Ok(None) };
+            let mut is_earlier = false;
+            for action in
+                serde_json::Deserializer::from_slice(&entry).into_iter::<Value>().map_while(Result::ok)
+            {
+                is_earlier |=
+                    action["commitInfo"]["timestamp"].as_i64().is_some_and(|at| at < time.timestamp_millis());
+                if let Ok(file) = Remove::deserialize(&action["remove"])
+                    && file.deletion_timestamp.is_none_or(|at| at >= time.timestamp_millis())
+                {
+                    let add = Add { deletion_vector: file.deletion_vector, ..Add::default() };
+                    paths.extend(DataFile::staged(&self.store, &add).logged_vector(&self.store)?);
+                }
+            }
+            if is_earlier {
+                break;
+            }
+        }
+        Ok(Some(paths))
+    }
+
     /// Returns the distinct values of a string column. `None` is NULL.
     pub async fn distinct_texts(&self, column: &str) -> Result<HashSet<Option<String>>> {
         let reader = SnapshotReader::plain(self.clone(), &[Field::new(column, DataType::String)])?;
@@ -223,7 +254,7 @@ pub struct DataFile {
     pub path: Path,
     pub add: Add,
     /// The physical row count, including deleted rows, if the log records it.
-    pub(super) records: Option<u64>,
+    pub records: Option<u64>,
 }
 
 impl DataFile {
@@ -256,6 +287,16 @@ impl DataFile {
     /// Delta reads an empty partition value as NULL.
     pub fn partition_value(&self, column: &str) -> Option<&str> {
         self.add.partition_values.get(column)?.as_deref().filter(|value| !value.is_empty())
+    }
+
+    /// Returns the logged path of the file's deletion vector, unless that is inline.
+    fn logged_vector(&self, store: &TableStore) -> Result<Option<String>> {
+        Ok(match &self.add.deletion_vector {
+            Some(vector) if vector.storage_type == StorageType::AbsolutePath => {
+                Some(percent_decode_str(&vector.path_or_inline_dv).decode_utf8_lossy().into_owned())
+            }
+            _ => self.deletion_vector_path(store)?.map(String::from),
+        })
     }
 
     pub(super) fn removal(&self, data_change: bool, now_millis: i64) -> Remove {

@@ -4,6 +4,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use deltalake::logstore::{LogStoreRef, StorageConfig, default_logstore};
 use futures::TryStreamExt;
@@ -21,6 +22,7 @@ use parking_lot::Mutex;
 use url::Url;
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::cache::CachingStore;
 use super::snapshot::DataFile;
 
 type Layers = BTreeMap<Bucket, Arc<dyn ObjectStore>>;
@@ -32,6 +34,8 @@ pub struct Storage {
     /// In a dry run, the temporary overlay of each bucket.
     layers: Option<Arc<Mutex<Layers>>>,
     pub(super) versions: Versions,
+    /// In one attempt at a load: the store of each table that it has opened.
+    caches: Option<Arc<Mutex<BTreeMap<Location, Arc<CachingStore>>>>>,
 }
 
 /// A table's id and version. None if its folder holds no table.
@@ -56,7 +60,7 @@ impl Storage {
 
     /// Uses `local` in place of the local disk.
     pub fn over(local: Arc<dyn ObjectStore>) -> Self {
-        Self { local, layers: None, versions: Versions::Latest }
+        Self { local, layers: None, versions: Versions::Latest, caches: None }
     }
 
     /// Returns the same stores under a temporary overlay that takes all writes.
@@ -64,7 +68,7 @@ impl Storage {
     /// A dry run commits to the overlay like any other run, so a table sees what its upstream tables would contain.
     pub fn overlaid(&self) -> Result<Self> {
         let local = Arc::new(Overlay::over(self.local.clone())?);
-        Ok(Self { local, layers: Some(Arc::default()), versions: Versions::Latest })
+        Ok(Self { local, layers: Some(Arc::default()), versions: Versions::Latest, caches: None })
     }
 
     /// A local lake with no tables, for planning offline.
@@ -72,9 +76,10 @@ impl Storage {
         Self::over(Arc::new(InMemory::new()))
     }
 
-    /// Returns the same stores, set to record the version of each table that is opened.
+    /// Returns the same stores, set to record the version of each table that is opened, and to cache its log. They
+    /// serve one attempt at a load.
     pub fn recording_versions(&self) -> Self {
-        Self { versions: Versions::Recorded(Arc::default()), ..self.clone() }
+        Self { versions: Versions::Recorded(Arc::default()), caches: Some(Arc::default()), ..self.clone() }
     }
 
     /// Returns the version at which a table was last opened. Returns `None` if the table was not opened, or versions
@@ -114,8 +119,23 @@ impl Storage {
         let host = xxh3_128(folder.to_string().as_bytes());
         let url = Url::parse(&format!("ingestia://t{host:x}/")).map_err(Error::internal)?;
         let store: Arc<dyn ObjectStore> = Arc::new(PrefixStore::new(root, prefix));
+        let cache = self.caches.as_ref().map(|caches| {
+            caches
+                .lock()
+                .entry(folder.clone())
+                .or_insert_with(|| Arc::new(CachingStore::new(store.clone())))
+                .clone()
+        });
+        let store = cache.clone().map_or(store, |cache| cache as Arc<dyn ObjectStore>);
         let log = default_logstore(store.clone(), store.clone(), &url, &StorageConfig::default());
-        Ok(TableStore { folder: folder.clone(), object_store: store, log, storage: self.clone() })
+        Ok(TableStore {
+            folder: folder.clone(),
+            object_store: store,
+            log,
+            storage: self.clone(),
+            cache,
+            is_quarantine: false,
+        })
     }
 
     fn store_of(&self, bucket: &Bucket) -> Result<Arc<dyn ObjectStore>> {
@@ -135,6 +155,8 @@ pub struct TableStore {
     pub object_store: Arc<dyn ObjectStore>,
     pub log: LogStoreRef,
     pub(super) storage: Storage,
+    pub(super) cache: Option<Arc<CachingStore>>,
+    is_quarantine: bool,
 }
 
 impl TableStore {
@@ -162,7 +184,17 @@ impl TableStore {
 
     /// Returns the store of this table's quarantine table.
     pub fn quarantine(&self) -> Result<Self> {
-        self.storage.table_store(&self.folder.quarantine())
+        Ok(Self { is_quarantine: true, ..self.storage.table_store(&self.folder.quarantine())? })
+    }
+
+    /// Whether this attempt has found that the quarantine does not exist. Most tables have none, and it is safe not to
+    /// look again: a commit there lists the log first, and so finds one that another run has created meanwhile.
+    pub(super) fn is_known_absent(&self) -> bool {
+        self.is_quarantine && self.cache.as_ref().is_some_and(|cache| cache.is_empty.load(Relaxed))
+    }
+
+    pub(super) fn note_absent(&self, is_absent: bool) {
+        self.cache.iter().for_each(|cache| cache.is_empty.store(is_absent, Relaxed));
     }
 
     /// Lists the folder recursively.

@@ -23,10 +23,10 @@ impl Upload {
         })
     }
 
-    pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
+    pub async fn write(&mut self, blocks: Vec<Bytes>) -> Result<()> {
         match self {
-            Self::Direct(upload) => Ok(upload.put_part(bytes.into()).await?),
-            Self::Cloud(upload) => upload.write(bytes).await,
+            Self::Direct(upload) => Ok(upload.put_part(blocks.into_iter().collect()).await?),
+            Self::Cloud(upload) => upload.write(blocks.concat().into()).await,
         }
     }
 

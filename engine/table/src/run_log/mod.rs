@@ -19,9 +19,12 @@ mod renames;
 mod restore;
 mod row_probe;
 mod source_format;
+mod spans;
 mod tombstones;
 mod watermark;
 mod wording;
+
+use std::sync::Arc;
 
 use futures::TryStreamExt;
 use ingestia_common::error::{Error, Result};
@@ -60,9 +63,6 @@ pub const ERASED: &str = "erased";
 pub const ERASING: &str = "erasing";
 const APPLICATION: &str = "ingestia";
 
-/// One record in this many lists all loaded files, so that opening a table never reads more records than this.
-const COMPLETE_RECORD_INTERVAL: u64 = 16;
-
 /// A table's load history, as of one snapshot.
 #[derive(Clone, Default)]
 pub struct RunLog {
@@ -70,6 +70,8 @@ pub struct RunLog {
     pub head: Option<RunRecord>,
     /// Every revision of every loaded file, in load order.
     pub loaded_files: Vec<LoadedFile>,
+    /// The records that `loaded_files` was read from, newest first.
+    records: Arc<[RunRecord]>,
     /// The reason why only a rebuild may continue this log. Only [`RunLog::salvage`] sets it.
     pub error: Option<Error>,
 }
@@ -78,8 +80,10 @@ impl RunLog {
     /// Fails if a record is damaged, or another tool has restored the table or its quarantine.
     pub async fn open(snapshot: Option<&Snapshot>) -> Result<Self> {
         let Some(snapshot) = snapshot else { return Ok(Self::default()) };
-        let records = chain(snapshot, |record| record.state.complete).await?;
-        restore::since(snapshot, &records).await?.map_or_else(|| Ok(Self::of(records)), Err)
+        let recent =
+            chain(snapshot, |record| record.state.complete || record.state.earlier.is_some()).await?;
+        restore::since(snapshot, &recent).await?.map_or(Ok(()), Err)?;
+        Ok(Self::of(spans::follow(&snapshot.store, recent).await?))
     }
 
     /// Opens as much of the log as can be read, for a rebuild or a reader.
@@ -96,7 +100,7 @@ impl RunLog {
                 records.sort_by_key(|record| {
                     std::cmp::Reverse((record.summary.version, record.summary.started))
                 });
-                Ok(Self { head: None, error: Some(error), ..Self::of(records) })
+                Ok(Self { head: None, records: Arc::default(), error: Some(error), ..Self::of(records) })
             }
             Err(error) => Err(error),
         }
@@ -106,11 +110,12 @@ impl RunLog {
     fn of(mut records: Vec<RunRecord>) -> Self {
         let complete = records.iter().position(|record| record.state.complete);
         records.truncate(complete.map_or(usize::MAX, |at| at + 1));
-        let mut files = indexmap::IndexMap::new();
-        for loaded in records.iter().rev().flat_map(|record| &record.state.loaded_files) {
-            files.insert((&loaded.file, loaded.revision), loaded.upgraded());
+        Self {
+            loaded_files: spans::loaded_files(&records),
+            head: records.first().cloned(),
+            records: records.into(),
+            error: None,
         }
-        Self { loaded_files: files.into_values().collect(), head: records.into_iter().next(), error: None }
     }
 
     pub fn state(&self) -> Option<&RunState> {
@@ -129,9 +134,10 @@ impl RunLog {
             (uuid::Uuid::new_v4().as_u64_pair().1 ^ uuid::Uuid::new_v4().as_u64_pair().0) as i64 & i64::MAX;
         let sequence = self.head.as_ref().map_or(1, |head| head.sequence + 1);
         // A rebuild supplies its own complete list.
-        if !state.complete && sequence % COMPLETE_RECORD_INTERVAL == 1 {
-            state.complete = true;
-            state.loaded_files.splice(..0, self.loaded_files.iter().cloned());
+        if !state.complete {
+            state.earlier = spans::before(sequence, &self.records);
+            state.complete = spans::is_due(sequence) && state.earlier.is_none();
+            state.loaded_files.splice(..0, self.loaded_files.iter().filter(|_| state.complete).cloned());
         }
         let chain = self.head.as_ref().map_or_else(|| name(id), |head| head.chain.clone());
         let parent = self.head.as_ref().map(|head| head.id.clone());

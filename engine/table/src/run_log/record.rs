@@ -92,6 +92,9 @@ pub struct RunState {
     pub loaded_files: Vec<LoadedFile>,
     /// Whether `loaded_files` also lists the files of all earlier runs, so that a reader needs no older record.
     pub complete: bool,
+    /// The loaded files of a span of earlier runs, so that a reader can skip their records.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<EarlierRuns>,
     /// The dictionary under which the run was made.
     pub declared: DictionarySummary,
     /// A hash of everything that an overwrite depends on: the dictionary, the list of files and the versions of the
@@ -116,12 +119,23 @@ pub struct RunState {
     pub upstream: Option<UpstreamMark>,
 }
 
+/// The runs between a record and an older one.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct EarlierRuns {
+    /// The id of the older record.
+    pub after: String,
+    /// The last entry that those runs made for each revision, in load order.
+    #[serde(rename = "batches")]
+    pub loaded_files: Vec<LoadedFile>,
+}
+
 impl RunState {
     /// The state of a table that has loaded nothing.
     pub fn empty(declared: DictionarySummary) -> Self {
         Self {
             loaded_files: Vec::new(),
             complete: false,
+            earlier: None,
             declared,
             input_hash: String::new(),
             tombstones: Vec::new(),

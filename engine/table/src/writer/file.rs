@@ -8,6 +8,7 @@ use object_store::path::Path;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::writer::SerializedFileWriter;
 
+use super::blocks::Blocks;
 use super::encode::{Chunk, Encoder, Factory, Size};
 use super::format::Format;
 use crate::delta::{TableStore, Upload};
@@ -53,7 +54,7 @@ impl EncodedRowGroup {
 
 pub(super) struct OpenFile {
     path: Path,
-    writer: SerializedFileWriter<Vec<u8>>,
+    writer: SerializedFileWriter<Blocks>,
     upload: Upload,
 }
 
@@ -77,7 +78,6 @@ impl OpenFile {
     }
 
     pub async fn append(&mut self, rows: EncodedRowGroup) -> Result<()> {
-        self.writer.inner_mut().reserve(rows.size() as usize);
         let appended = self.writer.next_row_group().and_then(|mut group| {
             rows.0.into_iter().try_for_each(|chunk| chunk.append_to(&mut group))?;
             group.close().map(drop)
@@ -94,7 +94,7 @@ impl OpenFile {
     }
 
     async fn send(&mut self) -> Result<()> {
-        let bytes = std::mem::take(self.writer.inner_mut());
-        self.upload.write(bytes.into()).await
+        let bytes = self.writer.inner_mut().take_all();
+        self.upload.write(bytes).await
     }
 }

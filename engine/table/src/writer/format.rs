@@ -11,6 +11,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPrope
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::TypePtr;
 
+use super::blocks::Blocks;
 use super::encode::{Factory, PAGE_ROWS};
 use crate::delta::TableMetadata;
 use crate::parquet_compat::SPARK_VERSION;
@@ -52,8 +53,8 @@ impl Format {
         Ok(Self { columns: columns.map_err(Error::internal)?, root: stored.root_schema_ptr(), properties })
     }
 
-    pub fn file(&self) -> Result<SerializedFileWriter<Vec<u8>>> {
-        SerializedFileWriter::new(Vec::new(), self.root.clone(), self.properties.clone())
+    pub fn file(&self) -> Result<SerializedFileWriter<Blocks>> {
+        SerializedFileWriter::new(Blocks::default(), self.root.clone(), self.properties.clone())
             .map_err(Error::internal)
     }
 }

@@ -4,6 +4,7 @@
 //! rows into row groups and files, and returns the Delta add actions when it is finished. The rows of a clustered table
 //! are spilled first, and written in z-order at the end.
 
+mod blocks;
 mod divide;
 mod encode;
 mod file;

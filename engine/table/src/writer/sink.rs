@@ -31,13 +31,13 @@ use super::{stats, zorder};
 use crate::delta::{PartitionField, Staging, TableMetadata, TableStore};
 use crate::schema::Layout;
 
-pub(super) const ROW_GROUP_ROWS: usize = 1 << 20;
+const ROW_GROUP_ROWS: usize = 1 << 20;
 
 /// The memory that each column of an open partition should get, or its row groups would be tiny.
 const OPEN_COLUMN_BYTES: usize = 16 << 10;
 
-/// The initial memory budget of the open row groups: for each worker, or for each column of an open partition.
-const FIRST_WORKER_BYTES: usize = 48 << 20;
+/// The initial memory budget of the open row groups: for each worker, or for each column of an open row group.
+const FIRST_WORKER_BYTES: usize = 8 << 20;
 const FIRST_COLUMN_BYTES: usize = 64 << 10;
 
 /// With this many rows, a worker starts a row group in another lane instead of waiting for a busy one.
@@ -169,9 +169,11 @@ impl Sink {
     /// Touching new memory costs more than encoding the rows that it would hold, so the budget grows towards the buffer
     /// limit only as the output grows.
     fn budget(&self) -> usize {
-        let columns = self.open.lock().len() * self.layout.fields.len();
-        let first = (FIRST_WORKER_BYTES * self.resources.workers.size).max(FIRST_COLUMN_BYTES * columns);
-        first.max(self.appended.load(Relaxed) / 2).min(self.resources.buffer_limit)
+        let partitions = self.open.lock().len();
+        let workers = self.resources.workers.size;
+        let columns = partitions.max(workers) * self.layout.fields.len();
+        let first = (FIRST_WORKER_BYTES * workers).max(FIRST_COLUMN_BYTES * columns);
+        first.max(self.appended.load(Relaxed) / 16 * partitions.min(8)).min(self.resources.buffer_limit)
     }
 
     /// Flushes row groups until the rest fit the budget. Large and idle row groups go first.

@@ -24,7 +24,10 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub(super) fn new(sink: &'a Sink, wave: Option<u32>) -> Self {
-        Self { sink, wave, partitioner: sink.partitions.partitioner(), coalescer: sink.resources.coalescer() }
+        // Long batches only pay when they are divided among partitions or spilled.
+        let is_direct = wave.is_some() && sink.layout.partition_fields.is_empty();
+        let coalescer = if is_direct { BatchCoalescer::up_to(0, 0) } else { sink.resources.coalescer() };
+        Self { sink, wave, partitioner: sink.partitions.partitioner(), coalescer }
     }
 
     /// Writes a batch, which must have the columns of the sink's layout.

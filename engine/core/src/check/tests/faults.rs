@@ -90,7 +90,7 @@ fn table_settings() {
         table write_mode: overwrite && table overwrite_scope: partitions => partitions | no partitions
         table write_mode: overwrite && table table_properties: {delta.appendOnly: True} => True | forbids
         table table_properties: {delta.enableChangeDatafeed: true} => delta.enableChangeDatafeed | `delta.enableChangeDataFeed`
-        table table_properties: {delta.enableDeletionVectors: true} => true | deletion vectors
+        table table_properties: {delta.enableRowTracking: true} => true | row tracking
         table table_properties: {delta.checkpointInterval: 0} => 0 | at least 1
         table table_properties: {delta.targetFileSize: big} => big | 128mb
         table table_properties: {delta.constraints.c: id > 0} => delta.constraints.c | `check`

@@ -15,7 +15,7 @@ use ingestia_table::delta::{DataFile, Snapshot};
 use ingestia_table::run_log::{LoadedFile, RunLog};
 use ingestia_table::schema::{BATCH_ID, INGESTION_ID};
 
-use super::parts::RunFilter;
+use super::ordered::RunFilter;
 
 #[derive(Default)]
 pub(super) struct Audit {
@@ -50,7 +50,7 @@ impl Audit {
         let session = query::session(config)?;
         let mut audit = Self::default();
         for file in stored.files()? {
-            let rows = session.read_table(stored.provider_of(&file).await?)?;
+            let rows = session.read_table(stored.provider_of(vec![file.clone()])?)?;
             let mut outside = OutsideRows { file, checksum: Checksum::default(), beside: HashSet::new() };
             let mut batches = rows.execute_stream().await?;
             while let Some(batch) = batches.try_next().await? {

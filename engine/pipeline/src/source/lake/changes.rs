@@ -127,6 +127,34 @@ pub(super) async fn runs_in_doubt(
     Ok(Some(next.into_iter().map(|run| run.to_string()).collect()))
 }
 
+/// Returns the runs of `stored` since a downstream table last read it, if those runs only inserted and updated rows, and
+/// if nothing else has happened to either table.
+pub(super) async fn upserts_since(downstream: &TableState, stored: &Snapshot) -> Result<Option<Vec<String>>> {
+    let last = downstream.run_log.loaded_files.iter().rfind(|loaded_file| loaded_file.gone.is_none());
+    let (Some(last), Some(reader), Some(head)) = (last, &downstream.stored, &downstream.run_log.head) else {
+        return Ok(None);
+    };
+    let Some(version) = version_in(&last.content_hash, stored) else { return Ok(None) };
+    if head.summary.run_id != last.run || head.summary.fingerprint != downstream.plan().fingerprint() {
+        return Ok(None);
+    }
+    let own = Changes::after(&reader.snapshot, head.summary.version).await?;
+    let changes = Changes::after(stored, Some(version)).await?;
+    let merge = WriteMode::Merge.to_string();
+    let only_upserts = |RunRecord { summary, .. }: &RunRecord| {
+        [&merge, NOTE].contains(&summary.operation.as_str())
+            && summary.rows.removed == 0
+            && summary.changes.is_empty()
+    };
+    // A table that was restored from a backup has reached that version through other runs.
+    let is_same_history = changes.earlier.is_some_and(|record| last.stamp.ends_with(&format!("{record};")));
+    let is_all = is_same_history
+        && own.outside.is_empty()
+        && changes.outside.is_empty()
+        && changes.runs.iter().all(only_upserts);
+    Ok(is_all.then(|| changes.runs.into_iter().map(|run| run.summary.run_id).collect()))
+}
+
 /// Extracts a table's version from an edition, which lists each table's id followed by its version.
 fn version_in(edition: &str, table: &Snapshot) -> Option<u64> {
     edition.split(' ').skip_while(|word| *word != table.id()).nth(1)?.parse().ok()

@@ -3,16 +3,15 @@
 //! Such rows belong to no loaded file. The rows of each data file form one part, which is recognised by its checksum.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
-use datafusion::prelude::{DataFrame, Expr, ident, lit};
+use datafusion::prelude::{Expr, ident, lit};
 use indexmap::IndexMap;
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::Result;
 use ingestia_core::plan::TableRef;
 use ingestia_sources::split::Checksum;
 use ingestia_sql::query;
-use ingestia_table::delta::Snapshot;
+use ingestia_table::delta::{DataFile, Snapshot};
 use ingestia_table::run_log::{LoadedFile, Removal, RunLog};
 use ingestia_table::schema::{BATCH_ID, INGESTION_ID};
 
@@ -66,7 +65,6 @@ pub(super) struct Upstream<'a> {
     pub table: &'a TableRef,
     pub stored: &'a Snapshot,
     pub run_log: &'a RunLog,
-    pub rows: &'a Arc<DataFrame>,
     /// None if no other tool has written since the downstream table last read the table.
     pub audit: Option<&'a Audit>,
 }
@@ -78,9 +76,13 @@ impl Upstream<'_> {
         known: &KnownParts,
         config: &ExecConfig,
     ) -> Result<Vec<DatedInput>> {
-        let part = |number: u32, checksum: Checksum, rows: Arc<DataFrame>, filter: Expr| {
-            let rows =
-                lazily(downstream.table.plan(), move || Ok(DataFrame::clone(&rows).filter(filter.clone())?));
+        let part = |number: u32, checksum: Checksum, files: Vec<DataFile>, filter: Expr| {
+            let (stored, own) = (self.stored.clone(), config.clone());
+            let rows = lazily(downstream.table.plan(), move || {
+                Ok(query::session(&own)?
+                    .read_table(stored.provider_of(files.clone())?)?
+                    .filter(filter.clone())?)
+            });
             let mut input =
                 input(format!("{}:{NAME}{number}", self.table), checksum.to_string(), rows, config);
             input.role.is_partial = true;
@@ -98,13 +100,14 @@ impl Upstream<'_> {
                 .iter()
                 .filter(|loaded_file| loaded_file.has_rows())
                 .map(LoadedFile::own_id);
+            let files = self.stored.files()?;
             return Ok(Vec::from_iter(
-                (total.rows > 0).then(|| (None, part(1, total, self.rows.clone(), outside_of(live)))),
+                (total.rows > 0).then(|| (None, part(1, total, files, outside_of(live)))),
             ));
         }
         let rereads = downstream.rebuilding || downstream.plan().replaces_partitions();
         let loaded = |(&number, &checksum)| {
-            (known.written.get(&number).copied(), part(number, checksum, self.rows.clone(), lit(false)))
+            (known.written.get(&number).copied(), part(number, checksum, Vec::new(), lit(false)))
         };
         let Some(audit) = self.audit else { return Ok(known.parts.iter().map(loaded).collect()) };
         let mut unseen = known.parts.clone();
@@ -118,13 +121,12 @@ impl Upstream<'_> {
         if !rereads && take_compacted(&mut files, unseen.values().copied().sum()) {
             parts.extend(unseen.iter().map(loaded));
         }
-        let session = query::session(config)?;
         let mut numbers = known.last_number + 1..;
         for (number, rows) in files {
-            let file = Arc::new(session.read_table(self.stored.provider_of(&rows.file).await?)?);
             let written = number.map_or_else(|| rows.written(), |number| known.written.get(&number).copied());
             let number = number.or_else(|| numbers.next()).unwrap_or_default();
-            let mut input = part(number, rows.checksum, file, outside_of(rows.beside.iter().cloned()));
+            let mut input =
+                part(number, rows.checksum, vec![rows.file.clone()], outside_of(rows.beside.iter().cloned()));
             input.file.modified =
                 Some(written.map_or(UNDATED, |millis| millis.saturating_mul(NANOS_IN_MILLI)));
             if written.is_none() {

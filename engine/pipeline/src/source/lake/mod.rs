@@ -2,11 +2,14 @@
 //! from scratch.
 //!
 //! An append table is read one loaded file at a time, and a repair of such a file rebuilds a downstream table that
-//! merges. Any other table or query is read whole, and a downstream table that merges mirrors it.
+//! merges. Any other table or query is one input, and a downstream table that merges mirrors it. It is read whole,
+//! unless `changed_rows` finds that its changed rows are enough.
 
 mod audit;
+mod changed_rows;
 mod changes;
 mod external_rows;
+mod ordered;
 mod parts;
 
 use std::collections::BTreeMap;
@@ -29,6 +32,7 @@ use ingestia_table::run_log::{LoadedFile, RunLog};
 use ingestia_table::schema::{BATCH_ID, SOURCE_FILE, SOURCE_LINE};
 use xxhash_rust::xxh3::xxh3_64;
 
+use self::ordered::{Lines, OrderedReader};
 pub use self::parts::name;
 use super::loaded::LoadedFiles;
 use super::{Listing, Source};
@@ -37,6 +41,9 @@ use crate::table_state::TableState;
 
 /// The file name under which a query's rows are loaded.
 pub const QUERY: &str = "query";
+
+/// A query of fewer rows than this gains nothing from more threads.
+const LARGE_QUERY_ROWS: usize = 200_000;
 
 pub(super) struct LakeTable<'a>(pub &'a TableRef);
 
@@ -73,16 +80,28 @@ async fn of_table(table_state: &TableState, table: &TableRef, config: &ExecConfi
         let help = "read it with the write mode overwrite, merge or scd2";
         return Err(Error::usage(Diagnostic::error(Code::NotInBatches, message).with_help(help)));
     }
-    let rows = query::session(config)?.read_table(stored.provider().await?)?;
-    let order = [SOURCE_FILE, SOURCE_LINE].into_iter().filter(|name| stored.has_column(name)).map(ident);
-    let rows = match Vec::from_iter(order) {
-        order if order.is_empty() => declared_columns(plan, rows)?,
-        order => declared_columns(plan, rows.sort_by(order)?)?,
+    let mut is_partial = false;
+    let rows = if stored.has_column(SOURCE_FILE)
+        && stored.has_column(SOURCE_LINE)
+        && stored.writable_metadata().is_ok()
+    {
+        let changed = changed_rows::filter(table_state, &stored, &run_log).await?;
+        is_partial = changed.is_some();
+        OrderedReader::new(&stored, plan, Lines::Own, config)?.rows(changed)
+    } else {
+        let rows = query::session(config)?.read_table(stored.provider().await?)?;
+        let order = [SOURCE_FILE, SOURCE_LINE].into_iter().filter(|name| stored.has_column(name)).map(ident);
+        let rows = match Vec::from_iter(order) {
+            order if order.is_empty() => declared_columns(plan, rows)?,
+            order => declared_columns(plan, rows.sort_by(order)?)?,
+        };
+        LakeRows::new(move || Ok(rows.clone()))
     };
     let (version, record) = changes::last_change(&stored).await?;
     let edition = format!("{} {version}", stored.id());
-    let mut input = input(table.to_string(), edition, LakeRows::new(move || Ok(rows.clone())), config);
+    let mut input = input(table.to_string(), edition, rows, config);
     input.file.stamp += &format!("{record};");
+    input.role.is_partial = is_partial;
     // A merged table has already ordered its own files. An overwritten table may hold an old delivery.
     input.role.is_present_state = run_log.state().is_some_and(|state| state.declared.write_mode.upserts());
     single_input_listing(table_state, input, &[stored], !plan.keeps_missing).await
@@ -113,7 +132,9 @@ async fn of_query(table_state: &TableState, query: &Query, config: &ExecConfig) 
     if reads_clock {
         edition += &format!(" {clock}");
     }
-    let mut input = input(QUERY.to_owned(), edition, LakeRows::new(move || Ok(rows.clone())), &config);
+    let is_large = read.iter().map(Snapshot::rows).sum::<Result<usize>>()? >= LARGE_QUERY_ROWS;
+    let rows = if is_large { LakeRows::in_parts(rows) } else { LakeRows::new(move || Ok(rows.clone())) };
+    let mut input = input(QUERY.to_owned(), edition, rows, &config);
     input.file.stamp += &records;
     input.role.is_present_state = true;
     // A query that reads the clock is a window on its tables, and rows that have left the window are not deleted.
@@ -197,6 +218,14 @@ pub async fn tables_of(table_state: &TableState, query: &Query) -> Result<Vec<(T
 
 /// Drops the control columns and partition fields that the dictionary does not reference.
 fn declared_columns(plan: &Plan, rows: DataFrame) -> Result<DataFrame> {
+    let names = rows.schema().fields().iter().map(|field| field.name());
+    let is_read = is_read_by(plan);
+    let kept = Vec::from_iter(names.filter(|name| is_read(name)).map(ident));
+    Ok(rows.select(kept)?)
+}
+
+/// Returns a test for the upstream columns that a dictionary gets: all but the control columns that it does not name.
+fn is_read_by(plan: &Plan) -> impl Fn(&str) -> bool {
     let formulas = plan.columns.iter().filter_map(|column| match &column.value {
         Value::Computed(formula) => Some(formula),
         Value::Read => None,
@@ -205,11 +234,7 @@ fn declared_columns(plan: &Plan, rows: DataFrame) -> Result<DataFrame> {
     let by_name =
         plan.columns.iter().flat_map(|column| column.source.aliases.iter().chain([&column.source.name]));
     let asked: Vec<_> = by_name.chain(by_formula).map(String::as_str).chain([LINE_COLUMN]).collect();
-    let names = rows.schema().fields().iter().map(|field| field.name());
-    let kept = names
-        .filter(|name| !name.starts_with('_') || asked.iter().any(|asked| asked.eq_ignore_ascii_case(name)));
-    let kept: Vec<_> = kept.map(ident).collect();
-    Ok(rows.select(kept)?)
+    move |name| !name.starts_with('_') || asked.iter().any(|asked| asked.eq_ignore_ascii_case(name))
 }
 
 pub fn input(identity: String, edition: String, rows: LakeRows, config: &ExecConfig) -> Input {

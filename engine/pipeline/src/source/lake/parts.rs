@@ -4,19 +4,16 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use datafusion::prelude::{DataFrame, Expr, ident, lit};
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::Result;
 use ingestia_core::hash;
 use ingestia_core::plan::{FileOrder, TableRef};
-use ingestia_sources::reader::LINE_COLUMN;
-use ingestia_sql::query;
 use ingestia_table::delta::Snapshot;
 use ingestia_table::run_log::{LoadedFile, Removal, RunLog, UpstreamMark, original_positions};
-use ingestia_table::schema::{BATCH_ID, INGESTION_ID, SOURCE_FILE, SOURCE_LINE};
 
 use super::audit::Audit;
-use super::{changes, external_rows, input, lazily};
+use super::ordered::{Lines, OrderedReader, RowFilter, RunFilter};
+use super::{changes, external_rows, input};
 use crate::context::{Arrival, Input};
 use crate::source::Listing;
 use crate::table_state::TableState;
@@ -47,7 +44,7 @@ pub async fn list(
     listing.was_audited =
         is_in_doubt || was_migrated || (rereads && last_read.is_some_and(|mark| mark.has_outside_rows));
     let audit = if listing.was_audited { Some(Audit::of(stored, run_log, config).await?) } else { None };
-    let rows = Arc::new(query::session(config)?.read_table(stored.provider().await?)?);
+    let reader = OrderedReader::new(stored, plan, Lines::Upstream, config)?;
     let mut inputs = Vec::new();
     for (position, batches) in deliveries(run_log, plan.source.order) {
         let parts = if plan.delete_missing {
@@ -56,7 +53,7 @@ pub async fn list(
             batches.iter().flat_map(|loaded_file| split(table, loaded_file)).collect()
         };
         for part in parts {
-            let mut input = part.input(downstream, &rows, audit.as_ref(), config);
+            let mut input = part.input(&reader, audit.as_ref(), config);
             input.sorts_as = format!("{table}:{}", batches[0].sort_name());
             input.file.modified = batches[0].modified;
             input.replaced_upstream =
@@ -80,7 +77,7 @@ pub async fn list(
             loaded_file.checksum = input.checksum.map(|checksum| checksum.to_string());
         }
     }
-    let source = external_rows::Upstream { table, stored, run_log, rows: &rows, audit: audit.as_ref() };
+    let source = external_rows::Upstream { table, stored, run_log, audit: audit.as_ref() };
     let outside = source.parts(downstream, &known, config).await?;
     let has_outside_rows = !outside.is_empty();
     listing.inputs = external_rows::interleave(inputs, outside);
@@ -89,8 +86,9 @@ pub async fn list(
         listing.loaded_files.iter().filter(|loaded_file| loaded_file.gone != Some(Removal::Replaced));
     let read_before = validation_hash.map(LoadedFile::path).filter(|path| own_name(table, path).is_some());
     for name in read_before.filter(|name| seen.insert(name.to_string())) {
-        let none = rows.clone();
-        let none = lazily(plan, move || Ok(DataFrame::clone(&none).filter(lit(false))?));
+        let none = reader
+            .rows(Some(RowFilter { batches: Some(Vec::new()), runs: RunFilter::Only(Vec::new()) }))
+            .with_checksum();
         let mut withdrawn =
             Input { withdrawn: true, ..input(name.to_owned(), WITHDRAWN.to_owned(), none, config) };
         withdrawn.role.is_partial = true;
@@ -197,53 +195,15 @@ struct Part {
     belongs_to: Option<String>,
 }
 
-/// Selects a part's rows among those of its loaded files, by the run that wrote them.
-pub(super) enum RunFilter {
-    AllBut(Vec<String>),
-    Only(String),
-}
-
-impl RunFilter {
-    pub fn has(&self, run: &str) -> bool {
-        match self {
-            Self::AllBut(others) => others.iter().all(|other| other != run),
-            Self::Only(own) => own == run,
-        }
-    }
-}
-
 impl Part {
-    fn filter(&self) -> Expr {
-        let batches = ident(BATCH_ID).in_list(self.batches.iter().map(lit).collect(), false);
-        match &self.runs {
-            RunFilter::AllBut(others) => {
-                others.iter().fold(batches, |rows, run| rows.and(ident(INGESTION_ID).not_eq(lit(run))))
-            }
-            RunFilter::Only(run) => batches.and(ident(INGESTION_ID).eq(lit(run))),
-        }
-    }
-
-    fn input(
-        self,
-        downstream: &TableState,
-        rows: &Arc<DataFrame>,
-        audit: Option<&Audit>,
-        config: &ExecConfig,
-    ) -> Input {
-        let rows = rows.clone();
-        let filter = self.filter();
-        // A row is reported at the line of the file that it first came from.
-        let own = lazily(downstream.table.plan(), move || {
-            let own = DataFrame::clone(&rows)
-                .filter(filter.clone())?
-                .with_column(LINE_COLUMN, ident(SOURCE_LINE))?;
-            Ok(own.sort_by(vec![ident(SOURCE_FILE), ident(SOURCE_LINE)])?)
-        });
+    fn input(self, reader: &Arc<OrderedReader>, audit: Option<&Audit>, config: &ExecConfig) -> Input {
+        let checksum = audit.map(|audit| audit.checksum(&self.batches, &self.runs));
+        let rows = reader.rows(Some(RowFilter { batches: Some(self.batches.clone()), runs: self.runs }));
         Input {
-            checksum: audit.map(|audit| audit.checksum(&self.batches, &self.runs)),
+            checksum,
             belongs_to: self.belongs_to,
             upstream_batches: self.batches,
-            ..input(self.name, self.edition, own, config)
+            ..input(self.name, self.edition, rows.with_checksum(), config)
         }
     }
 }
@@ -270,7 +230,7 @@ fn split(table: &TableRef, loaded_file: &LoadedFile) -> Vec<Part> {
         name: format!("{name} (replay {number})"),
         edition: run.clone(),
         batches: vec![loaded_file.own_id()],
-        runs: RunFilter::Only(run.clone()),
+        runs: RunFilter::Only(vec![run.clone()]),
         belongs_to: belongs_to.clone().or_else(|| Some(name.clone())),
     });
     let own = Part {

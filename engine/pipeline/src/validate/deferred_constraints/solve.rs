@@ -171,19 +171,72 @@ impl Problem<'_> {
             let mut round = self.select_winners(&remaining)?;
             let was_written = round.written.clone();
             self.assign_unique_values(&remaining, &mut round)?;
-            let mut losers =
-                (0..self.rows).filter(|&row| was_written.get(row) && !round.written.get(row)).peekable();
-            if losers.peek().is_none() || self.replaces == Replaces::Nothing {
+            let has_losers = (0..self.rows).any(|row| was_written.get(row) && !round.written.get(row));
+            if !has_losers || self.replaces == Replaces::Nothing {
                 for (all, lost) in round.failures.iter_mut().zip(&lost) {
                     (0..self.rows).for_each(|row| all.copy(lost, row));
                 }
                 return Ok(round);
             }
-            for row in losers {
+            if self.replaces == Replaces::Keys {
+                self.follow_chains(&remaining, &was_written, &mut round)?;
+            }
+            for row in (0..self.rows).filter(|&row| was_written.get(row) && !round.written.get(row)) {
                 remaining.set(row, false);
                 lost.iter_mut().zip(&round.failures).for_each(|(lost, now)| lost.copy(now, row));
             }
         }
+    }
+
+    /// Fails the rows whose unique value a stored row keeps because its only replacement has failed, and so on down the
+    /// chain. Each link would otherwise take a round of its own.
+    fn follow_chains(&self, remaining: &Bits, was_written: &Bits, round: &mut Round) -> Result<()> {
+        let mut candidates = self.list(0)?;
+        for row in (0..self.rows).filter(|&row| remaining.get(row)) {
+            let group = self.groups.get(row)?;
+            if group != NONE {
+                candidates.set(group, candidates.get(group)? + 1)?;
+            }
+        }
+        // For each constraint: a stored value of each group, and the written row that has each value.
+        let mut links = Vec::new();
+        for (at, unique) in self.of_kind(Kind::Unique).filter(|(_, unique)| unique.drops) {
+            let (mut stored, mut claimed_by) = (self.list(NONE)?, self.list(NONE)?);
+            for pair in unique.stored() {
+                let (value, group) = pair?;
+                if group != NONE {
+                    stored.set(group, value)?;
+                }
+            }
+            for row in (0..self.rows).filter(|&row| round.written.get(row)) {
+                let value = unique.values.get(row)?;
+                if value != NONE {
+                    claimed_by.set(value, row)?;
+                }
+            }
+            links.push((at, stored, claimed_by));
+        }
+        let (mut failed, mut count) = (self.list(NONE)?, 0);
+        for row in (0..self.rows).filter(|&row| was_written.get(row) && !round.written.get(row)) {
+            failed.set(count, row)?;
+            count += 1;
+        }
+        while count > 0 {
+            count -= 1;
+            let group = self.groups.get(failed.get(count)?)?;
+            if candidates.get(group)? != 1 {
+                continue;
+            }
+            for (at, stored, claimed_by) in &links {
+                let row = claimed_by.get(stored.get(group)?)?;
+                if row != NONE && round.written.set(row, false) {
+                    round.failures[*at].add(row, true);
+                    failed.set(count, row)?;
+                    count += 1;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Determines which rows would be written, and which stored rows they would replace, if no unique value were

@@ -32,11 +32,13 @@ pub struct Book {
     sheets: Sheets<BufReader<File>>,
     /// A second handle to the file, for reading its XML directly.
     file: File,
+    /// False if no sheet has merged cells.
+    may_merge: bool,
     pub epoch: Epoch,
 }
 
 impl Book {
-    pub(super) fn open(file: File, flavour: Flavour) -> Result<Self> {
+    pub(super) fn open(file: File, flavour: Flavour, may_merge: bool) -> Result<Self> {
         let reader = BufReader::new(file.try_clone().map_err(unreadable)?);
         let sheets = decoding::<_, Infallible>("a workbook", || {
             Ok(match flavour {
@@ -53,7 +55,7 @@ impl Book {
             Sheets::Xls(book) => book.has_1904_epoch(),
             Sheets::Ods(_) => false,
         };
-        Ok(Self { sheets, file, epoch: if from_1904 { Epoch::From1904 } else { Epoch::From1900 } })
+        Ok(Self { sheets, file, may_merge, epoch: if from_1904 { Epoch::From1904 } else { Epoch::From1900 } })
     }
 
     pub fn sheet_names(&self, with_hidden: bool) -> Vec<String> {
@@ -78,7 +80,7 @@ impl Book {
             Markup { merged: ranges.into_iter().map(area).collect(), ..Markup::default() }
         };
         let markup = decoding("a workbook", || match &mut self.sheets {
-            Sheets::Xlsx(_) => Markup::of_xlsx(&mut archive()?, name, cells.has_long_numbers),
+            Sheets::Xlsx(_) => Markup::of_xlsx(&mut archive()?, name, cells.has_long_numbers, self.may_merge),
             Sheets::Ods(_) => Markup::of_ods(&mut archive()?, name),
             Sheets::Xls(book) => Ok(merged(book.merge_cells_by_sheet_name(name)?)),
             Sheets::Xlsb(book) => Ok(merged(book.merge_cells_by_sheet_name(name)?)),

@@ -1,7 +1,7 @@
 //! Opens a workbook's container, unless it would expand beyond the limit.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek};
+use std::io::{self, BufReader, Read, Seek, Write};
 
 use ingestia_common::error::Result;
 use zip::ZipArchive;
@@ -14,7 +14,7 @@ use crate::limits;
 
 pub fn open_zipped(mut archive: ZipArchive<File>, raw: &HashingReader) -> Result<Book> {
     raw.advance_to(u64::MAX)?;
-    check_expansion(&mut archive, raw.count())?;
+    let may_merge = check_expansion(&mut archive, raw.count())?;
     let has = |name| archive.index_for_name(name).is_some();
     let flavour = match (has("content.xml"), has("xl/workbook.bin")) {
         (true, _) => Flavour::Ods,
@@ -23,17 +23,17 @@ pub fn open_zipped(mut archive: ZipArchive<File>, raw: &HashingReader) -> Result
     };
     let mut file = archive.into_inner();
     file.rewind().map_err(unreadable)?;
-    Book::open(file, flavour)
+    Book::open(file, flavour, may_merge)
 }
 
 pub fn open_xls(file: File, raw: &HashingReader) -> Result<Book> {
     raw.advance_to(u64::MAX)?;
-    Book::open(file, Flavour::Xls)
+    Book::open(file, Flavour::Xls, true)
 }
 
 /// Checks each size that the zip declares against the limit, and then verifies it, since calamine would decompress
-/// whatever is there.
-fn check_expansion(archive: &mut ZipArchive<File>, size: u64) -> Result<()> {
+/// whatever is there. Returns whether any part mentions merged cells, which saves most workbooks another pass.
+fn check_expansion(archive: &mut ZipArchive<File>, size: u64) -> Result<bool> {
     let most =
         size.saturating_mul(limits::WORKBOOK_EXPANSION).clamp(limits::FREE_EXPANSION, limits::WORKBOOK);
     let past_limit = || {
@@ -43,11 +43,12 @@ fn check_expansion(archive: &mut ZipArchive<File>, size: u64) -> Result<()> {
         )
     };
     let mut left = most;
+    let mut search = Search::default();
     for index in 0..archive.len() {
         let entry = archive.by_index(index).map_err(|error| corrupt("a workbook", error))?;
         let stated = entry.size();
         left = left.checked_sub(stated).ok_or_else(past_limit)?;
-        let found = io::copy(&mut entry.take(stated + 1), &mut io::sink());
+        let found = io::copy(&mut BufReader::with_capacity(64 << 10, entry.take(stated + 1)), &mut search);
         if found.map_err(|error| corrupt("a workbook", error))? != stated {
             return Err(corrupt("a workbook", "a part of it has another size than it says"));
         }
@@ -58,5 +59,27 @@ fn check_expansion(archive: &mut ZipArchive<File>, size: u64) -> Result<()> {
     {
         return Err(past_limit());
     }
-    Ok(())
+    Ok(search.is_found)
+}
+
+/// Looks for the name of the element that declares merged cells in all the bytes written to it.
+#[derive(Default)]
+struct Search {
+    /// The end of the bytes so far, in which the name may have begun.
+    tail: Vec<u8>,
+    is_found: bool,
+}
+
+impl Write for Search {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        const NAME: &[u8] = b"mergeCell";
+        self.tail.extend_from_slice(bytes);
+        self.is_found |= memchr::memmem::find(&self.tail, NAME).is_some();
+        self.tail.drain(..self.tail.len().saturating_sub(NAME.len()));
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

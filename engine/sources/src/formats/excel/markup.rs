@@ -101,7 +101,12 @@ fn related(archive: &mut ZipArchive<File>, part: &str) -> Result<Vec<[String; 3]
 impl Markup {
     /// `has_long_numbers` means that the sheet has a number beyond the range of integers that a float represents
     /// exactly.
-    pub fn of_xlsx(archive: &mut ZipArchive<File>, sheet: &str, has_long_numbers: bool) -> Result<Self> {
+    pub fn of_xlsx(
+        archive: &mut ZipArchive<File>,
+        sheet: &str,
+        has_long_numbers: bool,
+        may_merge: bool,
+    ) -> Result<Self> {
         let of_kind = |parts: &[[String; 3]], ending: &str| {
             Vec::from_iter(
                 parts.iter().filter(|[.., kind]| kind.ends_with(ending)).map(|[path, ..]| path.clone()),
@@ -139,7 +144,9 @@ impl Markup {
             .transpose()?
             .unwrap_or_default();
         let reads_cells = has_long_numbers || widths.iter().any(|&width| width > 1);
-        markup.read_sheet(archive, part, reads_cells.then_some(&widths))?;
+        if reads_cells || may_merge {
+            markup.read_sheet(archive, part, reads_cells.then_some(&widths))?;
+        }
         Ok(markup)
     }
 

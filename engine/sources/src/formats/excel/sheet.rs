@@ -89,6 +89,10 @@ impl<'a> SheetBuilder<'a> {
     fn write(&mut self, value: &Data) -> Kind {
         let (kind, text): (_, &dyn std::fmt::Display) = match value {
             Data::Int(number) => (Kind::Serial(self.epoch), number),
+            // An integer prints the same, and much faster.
+            Data::Float(number) if number.fract() == 0.0 && (1.0..1e15).contains(&number.abs()) => {
+                (Kind::Serial(self.epoch), &(*number as i64))
+            }
             Data::Float(number) if number.is_finite() => (Kind::Serial(self.epoch), number),
             Data::Float(number) => (Kind::Error, number),
             Data::String(text) => (Kind::Text, text),

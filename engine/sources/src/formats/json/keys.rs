@@ -64,7 +64,7 @@ impl<'a> Keys<'a> {
         let mut duplicates = false;
         let read = json::members(record, |key, value| {
             let guess = self.known[last].next;
-            last = if guess != 0 && self.known[guess].text == key.text {
+            last = if guess != 0 && is_same(self.known[guess].text, key.text) {
                 guess
             } else {
                 self.look_up(key, last)
@@ -120,6 +120,12 @@ impl<'a> Keys<'a> {
         self.by_text.insert(key.text, self.known.len() - 1);
         self.known.len() - 1
     }
+}
+
+/// Compares keys, which are so short that calling `memcmp` would cost more than the comparison.
+#[inline(always)]
+fn is_same(a: &str, b: &str) -> bool {
+    a.len() == b.len() && a.bytes().zip(b.bytes()).all(|(a, b)| a == b)
 }
 
 /// Returns the value at a folded, dotted path. Everything below NULL is NULL. An array or a scalar on the path gives

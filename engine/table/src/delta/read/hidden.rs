@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
 use ingestia_common::error::Result;
 
-use super::{SnapshotReader, StoredRows};
+use super::{OpenDataFile, SnapshotReader, StoredRows};
 use crate::delta::bounds::Bounds;
 use crate::delta::snapshot::DataFile;
 
@@ -50,11 +50,34 @@ impl SnapshotReader {
         self.rows(file, projection, Side::Hidden)
     }
 
+    /// Returns the live numbers of a file's hidden rows.
+    pub async fn hidden_rows(&self, file: &OpenDataFile) -> Result<Vec<usize>> {
+        let Some(hidden) = &self.hidden else { return Ok(Vec::new()) };
+        let mut batches = file.batches(0..file.physical_rows(), &self.stored_names([hidden.column]));
+        let (mut rows, mut offset) = (Vec::new(), 0);
+        while let Some(batch) = batches.try_next().await? {
+            let on_side = self.on_side(hidden, &self.files[file.index], &batch, Side::Hidden)?;
+            rows.extend(on_side.values().set_indices().map(|row| offset + row));
+            offset += batch.num_rows();
+        }
+        Ok(rows)
+    }
+
     pub(super) fn side_of(&self, file: &DataFile, batch: RecordBatch, side: Side) -> Result<RecordBatch> {
-        let Some(Hidden { column, values }) = &self.hidden else { return Ok(batch) };
-        let found = self.project(file, &batch, &[*column], 0)?.columns.swap_remove(*column);
-        let is_hidden = |value: Option<&str>| value.is_some_and(|value| values.contains(value));
+        let Some(hidden) = &self.hidden else { return Ok(batch) };
+        Ok(filter_record_batch(&batch, &self.on_side(hidden, file, &batch, side)?)?)
+    }
+
+    fn on_side(
+        &self,
+        hidden: &Hidden,
+        file: &DataFile,
+        batch: &RecordBatch,
+        side: Side,
+    ) -> Result<BooleanArray> {
+        let found = self.project(file, batch, &[hidden.column], 0)?.columns.swap_remove(hidden.column);
+        let is_hidden = |value: Option<&str>| value.is_some_and(|value| hidden.values.contains(value));
         let on_side = found.as_string_view().iter().map(|value| is_hidden(value) == (side == Side::Hidden));
-        Ok(filter_record_batch(&batch, &on_side.collect::<Vec<_>>().into())?)
+        Ok(on_side.collect::<Vec<_>>().into())
     }
 }

@@ -4,35 +4,33 @@
 //! [`ColumnSource`]. The result is a stream of [`StoredRows`].
 
 mod hidden;
+mod open_file;
 mod retype;
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, BooleanArray, NullArray, RecordBatch, StringViewArray, new_null_array};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{Schema, TimeUnit};
+use arrow::datatypes::Schema;
 use delta_kernel::actions::deletion_vector::DeletionVectorDescriptor;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt};
 use ingestia_common::cast::{self, ParseOptions, RowError, RowErrorKind, to_arrow};
 use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::types::DataType;
 use object_store::path::Path;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, RowSelection};
-use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
+use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use serde_json::Value;
 
 use self::hidden::{Hidden, Side};
+pub use self::open_file::OpenDataFile;
 use super::bounds::Bounds;
 use super::metadata::Field;
-use super::ranges::RangeReader;
 use super::snapshot::{DataFile, Snapshot};
 use super::storage::TableStore;
-use crate::parquet_compat::{self, Calendar};
-
-/// About how many values a batch holds, so that wide tables get short batches.
-const BATCH_VALUES: usize = 1 << 19;
+use crate::parquet_compat::Calendar;
 
 /// Reads some data files of a snapshot under a given output schema.
 pub struct SnapshotReader {
@@ -127,7 +125,7 @@ impl SnapshotReader {
     pub async fn count(&self, file: &DataFile) -> Result<u64> {
         let records = match file.records {
             Some(records) => records,
-            None => self.open(file).await?.metadata().file_metadata().num_rows().max(0) as u64,
+            None => self.footer(file).await?.metadata().file_metadata().num_rows().max(0) as u64,
         };
         Ok(records.saturating_sub(
             file.add.deletion_vector.as_ref().map_or(0, |deleted| deleted.cardinality as u64),
@@ -136,19 +134,15 @@ impl SnapshotReader {
 
     /// Whether a file physically stores all these columns. A file that predates a column, or its rename, does not.
     pub async fn stores(&self, file: usize, projection: &[usize]) -> Result<bool> {
-        let builder = self.open(&self.files[file]).await?;
+        let footer = self.footer(&self.files[file]).await?;
         Ok(projection.iter().all(|&column| {
-            matches!(&self.columns[column].1, ColumnSource::Column(name, _) if position(builder.schema(), name).is_some())
+            matches!(&self.columns[column].1, ColumnSource::Column(name, _) if position(footer.schema(), name).is_some())
         }))
     }
 
     /// Reads the projected columns of a file. A cast error is an internal error here, because a type change has already
     /// been checked against the stored rows.
     pub fn read(&self, file: usize, projection: Vec<usize>) -> BoxStream<'_, Result<StoredRows>> {
-        let fail_on_error = |rows: StoredRows| match rows.errors.first() {
-            Some(error) => Err(Error::internal(format!("a stored value {}", error.reason))),
-            None => Ok(rows),
-        };
         self.read_with_errors(file, projection).map(move |rows| rows.and_then(fail_on_error)).boxed()
     }
 
@@ -157,66 +151,73 @@ impl SnapshotReader {
         self.rows(file, projection, Side::Shown)
     }
 
-    fn rows(&self, file: usize, projection: Vec<usize>, side: Side) -> BoxStream<'_, Result<StoredRows>> {
-        let file = &self.files[file];
-        let needed: Vec<_> =
-            projection.iter().copied().chain(self.hidden.as_ref().map(|by| by.column)).collect();
-        let rows = async_stream::try_stream! {
-            let mut batches = self.batches(file, &needed).await?;
-            let mut offset = 0;
-            while let Some(batch) = batches.try_next().await? {
-                let batch = self.side_of(file, batch, side)?;
-                yield self.project(file, &batch, &projection, offset)?;
-                offset += batch.num_rows();
-            }
-        };
-        rows.boxed()
+    /// Reads a range of a file's physical rows. With hidden rows, `StoredRows::offset` has no meaning.
+    pub fn read_span<'a>(
+        &'a self,
+        file: &OpenDataFile,
+        span: Range<usize>,
+        projection: Vec<usize>,
+    ) -> BoxStream<'a, Result<StoredRows>> {
+        self.span(file, span, projection, Side::Shown).map(|rows| rows.and_then(fail_on_error)).boxed()
     }
 
-    async fn open(&self, file: &DataFile) -> Result<ParquetRecordBatchStreamBuilder<RangeReader>> {
-        let (store, path) = self.snapshot.store.locate(file)?;
-        let mut reader = RangeReader { store, path, size: file.size() };
-        let options = parquet_compat::reader_options().with_skip_arrow_metadata(true);
-        let found = ArrowReaderMetadata::load_async(&mut reader, options).await;
-        let metadata = found
-            .and_then(|found| parquet_compat::with_preferred_types(&found, TimeUnit::Microsecond))
-            .map_err(|error| damaged(&self.snapshot.store, file, &error))?;
-        Ok(ParquetRecordBatchStreamBuilder::new_with_metadata(reader, metadata))
+    fn rows(&self, file: usize, projection: Vec<usize>, side: Side) -> BoxStream<'_, Result<StoredRows>> {
+        let rows = async move {
+            let file = self.open(file).await?;
+            Result::<_>::Ok(self.span(&file, 0..file.physical_rows(), projection, side))
+        };
+        rows.try_flatten_stream().boxed()
+    }
+
+    fn span<'a>(
+        &'a self,
+        open: &OpenDataFile,
+        span: Range<usize>,
+        projection: Vec<usize>,
+        side: Side,
+    ) -> BoxStream<'a, Result<StoredRows>> {
+        let file = &self.files[open.index];
+        let mut offset = open.live_before(span.start);
+        let needed = projection.iter().copied().chain(self.hidden.as_ref().map(|by| by.column));
+        let batches = open.batches(span, &self.stored_names(needed));
+        let project = move |batch: Result<RecordBatch>| {
+            let batch = self.side_of(file, batch?, side)?;
+            offset += batch.num_rows();
+            self.project(file, &batch, &projection, offset - batch.num_rows())
+        };
+        batches.map(project).boxed()
+    }
+
+    fn stored_names(&self, columns: impl IntoIterator<Item = usize>) -> Vec<&str> {
+        let name = |column: usize| match &self.columns[column].1 {
+            ColumnSource::Column(name, _) => Some(name.as_str()),
+            ColumnSource::Null | ColumnSource::True => None,
+        };
+        columns.into_iter().filter_map(name).collect()
+    }
+
+    /// Returns the stored name and type of each of these columns. Returns None if one is new, or has a new type.
+    pub fn stored_as(&self, columns: &[usize]) -> Option<Vec<(&str, &DataType)>> {
+        let stored = |&column: &usize| match &self.columns[column] {
+            (kind, ColumnSource::Column(name, stored_type)) if kind == stored_type => {
+                Some((name.as_str(), kind))
+            }
+            _ => None,
+        };
+        columns.iter().map(stored).collect()
+    }
+
+    /// Reads a file's footer and deletion vector.
+    pub async fn open(&self, file: usize) -> Result<OpenDataFile> {
+        OpenDataFile::open(&self.snapshot.store, &self.files[file], file).await
+    }
+
+    async fn footer(&self, file: &DataFile) -> Result<ArrowReaderMetadata> {
+        Ok(open_file::footer(&self.snapshot.store, file).await?.1)
     }
 
     pub(super) async fn calendar(&self, file: &DataFile) -> Result<Option<Calendar>> {
-        Ok(Calendar::of(self.open(file).await?.metadata().file_metadata()))
-    }
-
-    async fn batches<'a>(
-        &'a self,
-        file: &'a DataFile,
-        projection: &[usize],
-    ) -> Result<BoxStream<'a, Result<RecordBatch>>> {
-        let store = &self.snapshot.store;
-        let mut builder = self.open(file).await?;
-        let roots = projection.iter().filter_map(|&column| match &self.columns[column].1 {
-            ColumnSource::Column(name, _) => position(builder.schema(), name),
-            _ => None,
-        });
-        let mask = ProjectionMask::roots(builder.parquet_schema(), roots);
-        if let Some(deleted) = file.deletion_vector()? {
-            let total = builder.metadata().file_metadata().num_rows().max(0) as usize;
-            let deleted = deleted.row_indexes(store.log.engine(None).storage_handler(), store.log.root_url());
-            builder = builder
-                .with_row_selection(live_rows(deleted.map_err(|error| damaged(store, file, &error))?, total));
-        }
-        let rows = (BATCH_VALUES / projection.len().max(1)).clamp(256, 65_536);
-        let calendar = Calendar::of(builder.metadata().file_metadata());
-        let stream = builder.with_projection(mask).with_batch_size(rows).build();
-        let unreadable = move |error| damaged(store, file, &error);
-        let rebased = move |batch: RecordBatch| {
-            let Some(calendar) = calendar.filter(|_| batch.num_columns() > 0) else { return Ok(batch) };
-            let columns =
-                batch.columns().iter().map(|column| calendar.rebase(column)).collect::<Result<_>>()?;
-            Ok(RecordBatch::try_new(batch.schema(), columns)?)
-        };
-        Ok(stream.map_err(unreadable)?.map(move |batch| rebased(batch.map_err(unreadable)?)).boxed())
+        Ok(Calendar::of(self.footer(file).await?.metadata().file_metadata()))
     }
 
     /// Builds the projected output columns from a batch of the file's own columns.
@@ -305,6 +306,13 @@ impl DataFile {
     }
 }
 
+fn fail_on_error(rows: StoredRows) -> Result<StoredRows> {
+    match rows.errors.first() {
+        Some(error) => Err(Error::internal(format!("a stored value {}", error.reason))),
+        None => Ok(rows),
+    }
+}
+
 /// Finds a column by name. Delta's column names are case-insensitive.
 fn position(schema: &Schema, name: &str) -> Option<usize> {
     let fields = schema.fields();
@@ -312,14 +320,6 @@ fn position(schema: &Schema, name: &str) -> Option<usize> {
         .find(name)
         .map(|(at, _)| at)
         .or_else(|| fields.iter().position(|field| field.name().eq_ignore_ascii_case(name)))
-}
-
-fn live_rows(deleted: Vec<u64>, total: usize) -> RowSelection {
-    let mut start = 0;
-    let ends = deleted.into_iter().map(|row| row as usize).filter(|&row| row < total).chain([total]);
-    let ranges =
-        ends.map(|end| std::mem::replace(&mut start, end + 1)..end).filter(|range| !range.is_empty());
-    RowSelection::from_consecutive_ranges(ranges, total)
 }
 
 fn damaged(store: &TableStore, file: &DataFile, cause: &dyn std::fmt::Display) -> Error {

@@ -73,7 +73,7 @@ fn pack(ids: &[u16], width: u8, page: &mut Vec<u8>) {
     }
 }
 
-fn varint(mut number: usize, page: &mut Vec<u8>) {
+pub(super) fn varint(mut number: usize, page: &mut Vec<u8>) {
     while number >= 0x80 {
         page.push(number as u8 | 0x80);
         number >>= 7;

@@ -21,7 +21,6 @@ use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, FieldRef, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
     Int64Type, TimeUnit, TimestampMicrosecondType,
 };
-use bytes::Bytes;
 use parquet::arrow::arrow_writer::ArrowColumnChunk;
 use parquet::basic::Type as Physical;
 use parquet::column::writer::ColumnCloseResult;
@@ -34,6 +33,7 @@ use self::flat::FlatEncoder;
 use self::library::LibraryEncoder;
 use self::numbers::Numbers;
 use self::text::Text;
+use super::blocks::{Blocks, ChunkBytes};
 
 /// Short pages limit the unencoded data that each open column holds.
 pub(super) const PAGE_ROWS: usize = 8192;
@@ -103,7 +103,7 @@ impl Factory {
 
 /// The encoded column chunk of one leaf, ready to be appended to a file.
 pub enum Chunk {
-    Own(Bytes, ColumnCloseResult),
+    Own(ChunkBytes, ColumnCloseResult),
     Library(ArrowColumnChunk),
 }
 
@@ -115,7 +115,7 @@ impl Chunk {
         }
     }
 
-    pub fn append_to(self, group: &mut SerializedRowGroupWriter<'_, Vec<u8>>) -> Result<()> {
+    pub fn append_to(self, group: &mut SerializedRowGroupWriter<'_, Blocks>) -> Result<()> {
         match self {
             Self::Own(bytes, close) => group.append_column(&bytes, close),
             Self::Library(chunk) => chunk.append_to_row_group(group),

@@ -1,10 +1,11 @@
 //! Compresses a column's pages, and assembles them into a column chunk.
 
 use std::cell::RefCell;
+use std::io::Write;
 
 use bytes::Bytes;
 use parquet::basic::{Compression, Encoding, PageType};
-use parquet::column::page::{CompressedPage, Page, PageWriter};
+use parquet::column::page::{CompressedPage, Page, PageWriteSpec, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{ColumnChunkMetaData, OffsetIndexBuilder, PageEncodingStats};
@@ -12,10 +13,14 @@ use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
-use super::Chunk;
+use super::{Chunk, hybrid};
+use crate::writer::blocks::Blocks;
 
-/// An upper bound on the size of a page header.
-const HEADER_BYTES: usize = 32;
+/// After a page that shrinks by less than a fifth, this many are stored uncompressed before the next try.
+const UNCOMPRESSED_PAGES: usize = 31;
+
+/// A shorter page says little about the pages after it.
+const SAMPLE_BYTES: usize = 4 << 10;
 
 thread_local! {
     /// Buffers for a page before and after compression. They are reused, so that they stay in the CPU cache.
@@ -25,17 +30,28 @@ thread_local! {
 
 pub(super) struct Pages {
     leaf: ColumnDescPtr,
-    pages: Vec<CompressedPage>,
-    bytes: usize,
+    /// The dictionary page, which is written last and stored first.
+    dictionary: Blocks,
+    data: Blocks,
+    /// Each page in the order of the chunk, with its encoding.
+    pages: Vec<(PageWriteSpec, Encoding)>,
+    /// How many of the next pages are not worth compressing.
+    uncompressed: usize,
 }
 
 impl Pages {
     pub fn new(leaf: ColumnDescPtr) -> Self {
-        Self { leaf, pages: Vec::new(), bytes: 0 }
+        Self {
+            leaf,
+            dictionary: Blocks::default(),
+            data: Blocks::default(),
+            pages: Vec::new(),
+            uncompressed: 0,
+        }
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.dictionary.written() + self.data.written()
     }
 
     pub fn add_data(
@@ -53,7 +69,7 @@ impl Pages {
             rep_level_encoding: Encoding::RLE,
             statistics: None,
         };
-        self.pages.push(CompressedPage::new(page, size));
+        self.pages.push((write(CompressedPage::new(page, size), &mut self.data)?, encoding));
         Ok(())
     }
 
@@ -65,7 +81,8 @@ impl Pages {
             encoding: Encoding::PLAIN,
             is_sorted: false,
         };
-        self.pages.insert(0, CompressedPage::new(page, size));
+        self.pages
+            .insert(0, (write(CompressedPage::new(page, size), &mut self.dictionary)?, Encoding::PLAIN));
         Ok(())
     }
 
@@ -74,9 +91,15 @@ impl Pages {
         BUFFERS.with_borrow_mut(|(page, packed, snappy)| {
             page.clear();
             fill(page);
+            if self.uncompressed > 0 && page.len() >= SAMPLE_BYTES {
+                self.uncompressed -= 1;
+                return Ok((literal(page).into(), page.len()));
+            }
             packed.resize(snap::raw::max_compress_len(page.len()).max(packed.len()), 0);
             let size = snappy.compress(page, packed).map_err(|error| ParquetError::External(error.into()))?;
-            self.bytes += size + HEADER_BYTES;
+            if page.len() >= SAMPLE_BYTES && size > page.len() / 5 * 4 {
+                self.uncompressed = UNCOMPRESSED_PAGES;
+            }
             Ok((Bytes::copy_from_slice(&packed[..size]), page.len()))
         })
     }
@@ -84,52 +107,67 @@ impl Pages {
     pub fn close(self, statistics: Statistics) -> Result<Chunk> {
         let kinds = kinds(&self.pages);
         let encodings = kinds.iter().map(|kind| kind.encoding).chain([Encoding::RLE]).collect();
-        let mut bytes = TrackedWrite::new(Vec::with_capacity(self.bytes));
-        let mut writer = SerializedPageWriter::new(&mut bytes);
+        let data_start = self.dictionary.written() as i64;
         let mut index = OffsetIndexBuilder::new();
-        let mut rows = 0;
-        let mut unpacked = 0;
-        let mut data_start = None;
-        for page in self.pages {
-            let written = writer.write_page(page)?;
-            unpacked += written.uncompressed_size as i64;
-            if written.page_type == PageType::DATA_PAGE {
-                data_start.get_or_insert(written.offset as i64);
-                index.append_row_count(written.num_values.into());
-                index.append_offset_and_size(written.offset as i64, written.compressed_size as i32);
-                rows += u64::from(written.num_values);
-            }
+        let (mut rows, mut offset) = (0, data_start);
+        for (page, _) in self.pages.iter().filter(|(page, _)| page.page_type == PageType::DATA_PAGE) {
+            index.append_row_count(page.num_values.into());
+            index.append_offset_and_size(offset, page.compressed_size as i32);
+            (rows, offset) = (rows + u64::from(page.num_values), offset + page.compressed_size as i64);
         }
-        let bytes = Bytes::from(bytes.into_inner()?);
-        let data_start = data_start.unwrap_or(0);
+        let mut bytes = self.dictionary;
+        bytes.append(self.data);
         let metadata = ColumnChunkMetaData::builder(self.leaf)
             .set_compression(Compression::SNAPPY)
             .set_encodings(encodings)
             .set_page_encoding_stats(kinds)
-            .set_total_compressed_size(bytes.len() as i64)
-            .set_total_uncompressed_size(unpacked)
+            .set_total_compressed_size(bytes.written() as i64)
+            .set_total_uncompressed_size(
+                self.pages.iter().map(|(page, _)| page.uncompressed_size as i64).sum(),
+            )
             .set_num_values(rows as i64)
             .set_dictionary_page_offset((data_start > 0).then_some(0))
             .set_data_page_offset(data_start)
             .set_statistics(statistics);
         let close = ColumnCloseResult {
-            bytes_written: bytes.len() as u64,
+            bytes_written: bytes.written() as u64,
             rows_written: rows,
             metadata: metadata.build()?,
             bloom_filter: None,
             column_index: None,
             offset_index: Some(index.build()),
         };
-        Ok(Chunk::Own(bytes, close))
+        Ok(Chunk::Own(bytes.into(), close))
     }
 }
 
+/// Writes a page with its header.
+fn write(page: CompressedPage, blocks: &mut Blocks) -> Result<PageWriteSpec> {
+    let mut bytes = TrackedWrite::new(blocks);
+    let written = SerializedPageWriter::new(&mut bytes).write_page(page)?;
+    bytes.flush()?;
+    Ok(written)
+}
+
+/// Wraps bytes as a Snappy block of one literal, which is written and read at the speed of a copy. A column chunk has
+/// one codec, so this is how a single page goes uncompressed.
+fn literal(bytes: &[u8]) -> Vec<u8> {
+    /// The tag of a literal whose length, less one, is in the next four bytes.
+    const LONG_LITERAL: u8 = 63 << 2;
+    let mut block = Vec::with_capacity(bytes.len() + 10);
+    hybrid::varint(bytes.len(), &mut block);
+    block.push(LONG_LITERAL);
+    block.extend((bytes.len() as u32 - 1).to_le_bytes());
+    block.extend_from_slice(bytes);
+    block
+}
+
 /// Counts the pages of each encoding. Readers use the counts to see whether the dictionary has all the chunk's values.
-fn kinds(pages: &[CompressedPage]) -> Vec<PageEncodingStats> {
-    let alike = pages.chunk_by(|a, b| (a.page_type(), a.encoding()) == (b.page_type(), b.encoding()));
-    let kind = |pages: &[CompressedPage]| PageEncodingStats {
-        page_type: pages[0].page_type(),
-        encoding: pages[0].encoding(),
+fn kinds(pages: &[(PageWriteSpec, Encoding)]) -> Vec<PageEncodingStats> {
+    let alike = pages.chunk_by(|a, b| (a.0.page_type, a.1) == (b.0.page_type, b.1));
+    let kind = |pages: &[(PageWriteSpec, Encoding)]| PageEncodingStats {
+        page_type: pages[0].0.page_type,
+        encoding: pages[0].1,
         count: pages.len() as i32,
     };
     alike.map(kind).collect()

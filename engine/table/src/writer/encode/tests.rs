@@ -38,7 +38,7 @@ fn round_trip(values: ArrayRef, random: &mut Rng) -> ColumnChunkMetaData {
 
     let options = ArrowReaderOptions::new().with_schema(batch.schema()).with_encoding_stats_as_mask(false);
     let options = options.with_offset_index_policy(PageIndexPolicy::Required);
-    let bytes = Bytes::from(file.into_inner().unwrap());
+    let bytes = Bytes::from(file.into_inner().unwrap().take_all().concat());
     let reader = ParquetRecordBatchReaderBuilder::try_new_with_options(bytes, options).unwrap();
     let chunk = reader.metadata().row_group(0).column(0).clone();
     let read: Vec<_> = reader.build().unwrap().map(Result::unwrap).collect();

@@ -1,0 +1,56 @@
+//! Decides whether a merge over a merged table may read only the rows that have changed since its last run.
+//!
+//! It may if that gives the table which reading all rows would give.
+
+use ingestia_common::error::Result;
+use ingestia_core::plan::{Column, Plan, Test, Value, WriteMode};
+use ingestia_core::text::fold;
+use ingestia_table::delta::Snapshot;
+use ingestia_table::run_log::RunLog;
+
+use super::changes;
+use super::ordered::{RowFilter, RunFilter};
+use crate::quarantine;
+use crate::table_state::TableState;
+
+/// Returns the filter for the changed rows of `stored`, or None if all its rows must be read.
+pub(super) async fn filter(
+    downstream: &TableState,
+    stored: &Snapshot,
+    run_log: &RunLog,
+) -> Result<Option<RowFilter>> {
+    let Some(upstream) = run_log.state().map(|state| &state.declared) else { return Ok(None) };
+    let plan = downstream.plan();
+    if upstream.write_mode != WriteMode::Merge
+        || downstream.rebuilding
+        || !follows_each_key(plan, &upstream.key, stored)?
+    {
+        return Ok(None);
+    }
+    let Some(runs) = changes::upserts_since(downstream, stored).await? else { return Ok(None) };
+    // A run that reads the table replaces all open rows of the quarantine.
+    let has_open_rows =
+        quarantine::open(&downstream.quarantine).await?.as_ref().is_some_and(quarantine::may_have_open_rows);
+    Ok((!has_open_rows).then_some(RowFilter { batches: None, runs: RunFilter::Only(runs) }))
+}
+
+/// Whether each upstream row gives the row of the same key, whatever the other rows, other tables and the clock.
+fn follows_each_key(plan: &Plan, upstream_key: &[String], stored: &Snapshot) -> Result<bool> {
+    let fields = stored.readable_fields()?;
+    let copies = |column: &Column, name: &String| {
+        let is_as_stored =
+            fields.iter().any(|field| field.name == *name && field.data_type == column.data_type);
+        column.value == Value::Read && is_as_stored && column.source.all().all(|own| fold(own) == fold(name))
+    };
+    let has_same_key = plan.key().len() == upstream_key.len()
+        && upstream_key.iter().all(|name| plan.key().iter().any(|&at| copies(&plan.columns[at], name)));
+    let judges_rows_alone = plan.checks.iter().all(|check| {
+        check.max_failures.is_none()
+            && !matches!(check.test, Test::Whole { .. } | Test::Unique { .. } | Test::ForeignKey { .. })
+    });
+    Ok(plan.write_mode == WriteMode::Merge
+        && has_same_key
+        && judges_rows_alone
+        && plan.snapshot_time.is_none()
+        && !plan.reads_clock())
+}

@@ -1,0 +1,77 @@
+//! What a downstream table reads, and in which order.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::{apply, deliver, keyed};
+use crate::support::Sandbox;
+
+fn reader(sandbox: &Sandbox, patch: &Value) {
+    sandbox.define("t", patch);
+    sandbox.define("t", &json!({"source": {"path": null, "table": "main.s.raw"}}));
+}
+
+#[test]
+fn a_mirror_of_a_merged_table_reads_only_the_changed_rows_until_one_is_deleted() {
+    let sandbox = Sandbox::new();
+    sandbox.define("raw", &keyed("merge"));
+    sandbox.define("raw", &json!({"table": {"delete_when": "v = 'gone'"}}));
+    reader(&sandbox, &keyed("merge"));
+    deliver(&sandbox, "raw/0", (0..200).map(|k| format!("{k},a")));
+    apply(&sandbox, &[]);
+    for (file, (rows, read)) in
+        [("7,b 200,b 8,a", 2), ("8,a", 0), ("9,gone", 200), ("7,c", 1)].into_iter().enumerate()
+    {
+        deliver(&sandbox, &format!("raw/{}", file + 1), rows.split(' '));
+        assert_eq!(apply(&sandbox, &[])["rows"]["read"], read, "{rows}");
+        assert_eq!(sandbox.select("t", "k, v"), sandbox.select("raw", "k, v"));
+    }
+    sandbox.define("t", &json!({"columns": {"v": {"transform_expr": "upper(v)"}}}));
+    deliver(&sandbox, "raw/9", ["7,d"]);
+    assert_eq!(apply(&sandbox, &[])["rows"]["read"], 200);
+    assert_eq!(sandbox.select("t", "k, v"), sandbox.select("raw", "k, upper(v)"));
+}
+
+#[test]
+fn rows_come_in_source_order_however_the_upstream_table_is_laid_out() {
+    for (seed, layout) in
+        [json!({}), json!({"partition": "bucket(7)"}), json!({"z_order": true})].into_iter().enumerate()
+    {
+        let (sandbox, mut random) = (Sandbox::new(), Rng::with_seed(seed as u64));
+        let columns = json!({"k": {"data_type": "int"}, "v": {"data_type": "string"}});
+        sandbox.define("raw", &json!({"columns": columns}));
+        sandbox.define("raw", &json!({"columns": {"k": layout}}));
+        // The first row of each key passes, so the order decides every value.
+        let unique = json!({"u": {"type": "unique", "columns": ["k"], "severity": "SKIP"}});
+        reader(&sandbox, &json!({"columns": columns, "constraints": unique}));
+        let mut first = std::collections::BTreeMap::new();
+        for (file, rows) in [3, 20_000, 200].into_iter().enumerate() {
+            let rows = Vec::from_iter((0..rows).map(|row| (random.u32(..3000), file * 100_000 + row)));
+            rows.iter().for_each(|&(k, v)| _ = first.entry(k).or_insert(v));
+            deliver(&sandbox, &format!("raw/{file}"), rows.iter().map(|(k, v)| format!("{k},{v:01000}")));
+        }
+        apply(&sandbox, &["--threads", "3", "--memory-limit", "32MB"]);
+        let expected = format!("{} | {}", first.len(), first.values().sum::<usize>());
+        assert_eq!(sandbox.select("t", "count(*), sum(CAST(v AS BIGINT))"), [expected], "seed {seed}");
+    }
+}
+
+#[test]
+fn a_large_aggregate_gives_the_same_sums_and_lines_at_any_number_of_threads() {
+    let sandbox = Sandbox::new();
+    sandbox.define("raw", &json!({"columns": {"k": {"data_type": "int"}, "v": {"data_type": "double"}}}));
+    let mut random = Rng::with_seed(1);
+    let rows = Vec::from_iter((0..210_000).map(|_| (random.usize(..20_000), random.f64())));
+    deliver(&sandbox, "raw/1", rows.iter().map(|(k, v)| format!("{k},{v}")));
+    let query = "SELECT k, sum(v) AS v FROM s.raw WHERE k <= (SELECT max(k) FROM s.raw) GROUP BY k";
+    let columns = json!({"k": {"data_type": "int"}, "v": {"data_type": "double"}});
+    sandbox.define("t", &json!({"table": {"write_mode": "overwrite"}, "source": {"path": null, "query": query}, "columns": columns}));
+    let [one, many] = [["1", "2GB"], ["4", "32MB"]].map(|[threads, limit]| {
+        apply(&sandbox, &["--threads", threads, "--memory-limit", limit]);
+        let rows = sandbox.select("t", "k, v, _source_line");
+        sandbox.remove("lake/main/s/t");
+        rows
+    });
+    assert!(one == many);
+    assert_eq!(one.len(), std::collections::HashSet::<_>::from_iter(rows.iter().map(|(k, _)| k)).len());
+}
