@@ -163,7 +163,8 @@ impl Run {
 
     /// Executes the run between its OpenLineage start and end events. A dry run emits none.
     async fn execute_with_lineage(&self, operation: &impl Operation) -> Outcome {
-        let Some(emitter) = self.options.lineage.as_ref().filter(|_| !self.options.dry_run) else {
+        let emitter = self.options.lineage.as_ref().filter(|_| !self.options.dry_run);
+        let Some(emitter) = emitter.filter(|emitter| emitter.has_receiver()) else {
             return self.execute(operation).await;
         };
         let start = RunStart {

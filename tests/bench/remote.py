@@ -77,7 +77,7 @@ def run_once(binary: Path, bucket: Any, tap: Any) -> dict[str, tuple[float, int]
             results[f"{stage} {who}"] = (seconds, sum(piece.startswith(METHODS) for piece in tap.sent))
     for folder in ["dlt/s", "lake/main/s"]:
         table = DeltaTable(f"{bucket.url}/{folder}/{TABLES[-1]}", storage_options=bucket.options())
-        if table.to_pyarrow_table().num_rows != ROWS:
+        if table.to_pyarrow_dataset().count_rows() != ROWS:
             sys.exit(f"the tables in {folder} do not have {ROWS} rows")
     return results
 

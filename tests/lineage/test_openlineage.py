@@ -213,7 +213,7 @@ def test_a_passing_fault_is_retried_and_a_refusal_loses_one_event(tmp_path, rece
     for name in "tu":
         define(tmp_path, name)
     receiver.answer = lambda nth: {1: 503, 3: 401}.get(nth, 201)
-    told = ingestia(tmp_path, "apply", ".", OPENLINEAGE_URL=receiver.url, OPENLINEAGE_API_KEY=KEY)
+    told = ingestia(tmp_path, "apply", ".", "--jobs=1", OPENLINEAGE_URL=receiver.url, OPENLINEAGE_API_KEY=KEY)
     kinds = [event.eventType.value for event in receiver.events()]
     assert kinds == ["START", "START", "COMPLETE", "START", "COMPLETE"]
     assert "1 of 4 lineage events did not reach" in told

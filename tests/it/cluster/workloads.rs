@@ -1,8 +1,12 @@
 //! Seeded random dictionaries and files. `SEEDS=200` runs more of them.
 
 use std::io::Write;
+use std::sync::Arc;
 
+use arrow::array::{ArrayRef, Int32Array, RecordBatch};
 use fastrand::Rng;
+use parquet::arrow::ArrowWriter;
+use parquet::file::properties::WriterProperties;
 use serde_json::{Value, json};
 
 use super::{ORIGIN, ProjectPair};
@@ -194,6 +198,37 @@ fn a_small_compressed_file_is_merged_by_all_tasks() {
     pair.assert_same("t", &format!("k, v, {ORIGIN}"), "packed");
     let logs = String::from_iter(cluster.executors.iter().map(|executor| executor.log()));
     assert!(logs.contains("step=Rewrite share=3"), "{logs}");
+}
+
+#[test]
+fn a_parquet_file_is_split_within_and_between_its_row_groups() {
+    let cluster = Cluster::start(&[]);
+    for group_rows in [7, 5_000] {
+        let numbers =
+            |of: fn(i32) -> i32| Arc::new(Int32Array::from_iter_values((0..5_000).map(of))) as ArrayRef;
+        let columns =
+            [("k", numbers(|row| row % 4_900)), ("v", numbers(|row| row)), ("unused", numbers(|row| -row))];
+        let batch = RecordBatch::try_from_iter(columns).unwrap();
+        let properties = WriterProperties::builder().set_max_row_group_row_count(Some(group_rows)).build();
+        let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
+        writer.write(&batch).unwrap();
+        let (pair, file) = (ProjectPair::new(), writer.into_inner().unwrap());
+        let dictionary = json!({
+            "columns": {"k": {"data_type": "int"}, "v": {"data_type": "int"}},
+            "constraints": {"pk": {"type": "primary_key", "columns": ["k"], "severity": "QUARANTINE"}},
+        });
+        pair.each(|sandbox| {
+            sandbox.define("t", &dictionary);
+            sandbox.write("in/t/1.parquet", &file);
+        });
+        assert_eq!(
+            pair.apply(&["d"], &cluster.flags("3"), "parquet")["tables"][0]["rows"]["quarantined"],
+            100
+        );
+        pair.assert_same("t", &format!("k, v, {ORIGIN}"), "parquet");
+    }
+    let logs = String::from_iter(cluster.executors.iter().map(|executor| executor.log()));
+    assert_eq!(logs.matches("step=Write share=2 done=true").count(), 2, "{logs}");
 }
 
 /// Every task writes a key log of its unchanged rows, however many it has.

@@ -53,6 +53,17 @@ fn long_intermediate_results_are_computed_a_few_rows_at_a_time() {
 }
 
 #[test]
+fn an_edit_distance_that_would_take_minutes_fails_its_row() {
+    let sandbox = Sandbox::new();
+    let distance = json!({"data_type": "int", "transform_expr": "levenshtein(repeat('x', k), repeat(v, k))"});
+    sandbox.define("t", &json!({"table": {"on_invalid_row": "QUARANTINE"}, "columns": {"k": {"data_type": "int"}, "n": distance}}));
+    deliver(&sandbox, "t/1", ["100,y".to_owned(), "300000,y".to_owned()]);
+    apply(&sandbox, &[]);
+    assert_eq!(sandbox.select("t", "n"), ["100"]);
+    assert_eq!(sandbox.select("t_quarantine", "_source_line"), ["3"]);
+}
+
+#[test]
 fn a_run_record_repeats_only_the_files_of_recent_runs() {
     let sandbox = Sandbox::new();
     sandbox.define("t", &keyed("append"));

@@ -92,7 +92,7 @@ fn check(mode: Mode, seed: u64, threads: u32) {
         "write_mode": if mode == Mode::History { "scd2" } else { "merge" },
         "delete_when": "op = 'D'",
         "delete_missing": mode == Mode::Snapshots,
-        "table_properties": {"delta.enableChangeDataFeed": "true", "delta.checkpointInterval": "3", "delta.enableDeletionVectors": (seed % 2 == 0).to_string()},
+        "table_properties": {"delta.enableChangeDataFeed": "true", "delta.checkpointInterval": "3", "delta.enableDeletionVectors": seed.is_multiple_of(2).to_string()},
     });
     let columns = json!({
         "k": {"data_type": "int", "key": true},

@@ -98,11 +98,9 @@ impl KeyIndex {
     #[inline]
     pub fn prefetch(&self, key: &[u8]) {
         if let Some(table) = &self.table {
-            std::hint::black_box(
-                table
-                    .get_bucket(widen(self.hash(key)) as usize & (table.num_buckets() - 1))
-                    .map(|slot| slot.id),
-            );
+            // Only the bucket's control byte is read, as a branch on it would keep the loads from overlapping.
+            let bucket = widen(self.hash(key)) as usize & (table.num_buckets() - 1);
+            std::hint::black_box(table.get_bucket(bucket).is_some());
         }
     }
 

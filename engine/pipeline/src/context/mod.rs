@@ -96,9 +96,12 @@ pub struct LoadContext {
     pub snapshot_times: Arc<Mutex<BTreeMap<usize, String>>>,
     /// This task's part of a distributed run. None if the run is not distributed.
     pub assignment: Option<Arc<TaskAssignment>>,
-    /// The control columns that are the same for all rows of an input, and that input's index. Its chunks share them.
-    pub constant_columns: Arc<Mutex<Option<(usize, [ArrayRef; 4])>>>,
+    /// Those of the input that was read last. Its chunks share them.
+    pub constant_columns: Arc<Mutex<Option<ConstantColumns>>>,
 }
+
+/// An input's index, and the control columns that are the same for all of its rows.
+pub type ConstantColumns = (usize, [ArrayRef; 4]);
 
 /// One task's part of a distributed run, and the flags that the other tasks have raised.
 ///

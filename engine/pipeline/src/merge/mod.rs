@@ -247,7 +247,7 @@ impl MergeStage {
                 return;
             }
             let open = reader.open(file).await?;
-            let mut spans = Vec::from_iter([0..open.physical_rows()]);
+            let mut spans = Vec::from_iter(std::iter::once(0..open.physical_rows()));
             let mut copies = Copies::Staying;
             if let Some(vectors) = &self.vectors {
                 let marks = emitter.marks(reader, &open).await?;

@@ -57,7 +57,8 @@ pub fn validate_stored(load: &LoadContext, backfill: &BackfillChecks) -> Result<
     });
     let source = StoredChunks::new(load, reader, backfill);
     let workers = &load.run.resources.workers;
-    let subject = Subject::Stored { current: load.table.layout.position(IS_CURRENT) };
+    let rows = reader.files.iter().filter_map(|file| file.records).sum::<u64>() as usize;
+    let subject = Subject::Stored { current: load.table.layout.position(IS_CURRENT), rows };
     let validator = workers
         .each(1, async |_| {
             Validator::new(backfill_load.clone(), ValidationState::default(), &source, subject).await

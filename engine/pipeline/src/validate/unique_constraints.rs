@@ -103,15 +103,20 @@ pub struct SeenKeys {
 }
 
 impl SeenKeys {
-    pub fn new(constraint: UniqueConstraint, load: &LoadContext) -> Self {
+    pub fn new(constraint: UniqueConstraint, load: &LoadContext, subject: Subject) -> Self {
         let stored = load.surviving_rows().filter(|_| constraint.meets_stored(load));
         let unread = (0..stored.map_or(0, |reader| reader.files.len())).collect();
-        Self { constraint, stored: key_set(load), unread, looked_up: 0, incoming: key_set(load), file: 0 }
+        let expected = match subject {
+            Subject::Stored { rows, .. } if !constraint.per_file => rows,
+            _ => 0,
+        };
+        let incoming = key_set(load).expecting(expected);
+        Self { constraint, stored: key_set(load), unread, looked_up: 0, incoming, file: 0 }
     }
 
     /// Creates a set that reads no stored file. The caller passes the stored keys to [`Self::note_stored`].
     pub fn unread(constraint: UniqueConstraint, load: &LoadContext) -> Self {
-        Self { unread: BTreeSet::new(), ..Self::new(constraint, load) }
+        Self { unread: BTreeSet::new(), ..Self::new(constraint, load, Subject::Incoming) }
     }
 
     pub fn note_stored(&mut self, key: &[u8]) -> Result<()> {

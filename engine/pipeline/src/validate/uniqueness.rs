@@ -48,7 +48,7 @@ impl UniquenessChecker {
                 return Self::streamed(
                     UniqueConstraint::all(&load.table.plan)
                         .into_iter()
-                        .map(|constraint| SeenKeys::new(constraint, &load))
+                        .map(|constraint| SeenKeys::new(constraint, &load, subject))
                         .collect(),
                     load,
                     subject,

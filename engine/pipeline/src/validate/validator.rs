@@ -37,6 +37,8 @@ pub enum Subject {
     Stored {
         /// In scd2, the index of `_is_current`.
         current: Option<usize>,
+        /// About how many rows there are.
+        rows: usize,
     },
 }
 
@@ -47,7 +49,7 @@ impl Subject {
 
     /// Returns the current rows of an scd2 table, or None if every row is current.
     pub fn current(self, chunk: &Chunk) -> Option<BooleanBuffer> {
-        let Self::Stored { current } = self else { return None };
+        let Self::Stored { current, .. } = self else { return None };
         Some(rows_that_are(true, &chunk.columns[current?]))
     }
 }

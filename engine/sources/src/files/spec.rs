@@ -74,12 +74,13 @@ impl FileSpec {
         !matches!(self.origin, OriginSpec::Web(_))
     }
 
-    /// Whether the file may be text with one record on each line. Only reading it can confirm that.
+    /// Whether the file may be read from its middle. Only reading it can confirm that.
     pub fn may_split(&self, options: &Source) -> bool {
-        matches!(self.origin, OriginSpec::File(..))
-            && self.sheet.is_none()
+        let OriginSpec::File(location, ..) = &self.origin else { return false };
+        let is_on_disk = matches!(location, LocationSpec::Local(_));
+        self.sheet.is_none()
             && options.format != Some(Format::Delta)
-            && expected_format(&self.identity, options).is_none_or(|format| format.is_splittable())
+            && expected_format(&self.identity, options).is_none_or(|format| format.is_splittable(is_on_disk))
     }
 
     /// Recreates the source file. A local file or an object is not accessed yet.

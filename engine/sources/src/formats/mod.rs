@@ -55,8 +55,8 @@ pub trait FileFormat: Sync {
     /// How the format types its values. A replay of quarantined rows needs to know this.
     fn family(&self) -> FormatFamily;
 
-    /// Whether a file may have one record on each line, so that a cluster can split it among several tasks.
-    fn is_splittable(&self) -> bool {
+    /// Whether a reader may be able to seek, so that a cluster can split a file among several tasks.
+    fn is_splittable(&self, _is_on_disk: bool) -> bool {
         false
     }
 

@@ -22,6 +22,7 @@ use ingestia_common::error::Result;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::text::Kind;
 use ingestia_core::types::DataType;
+use ingestia_storage::cloud;
 use ingestia_table::run_log::SourceFormatInfo;
 
 pub use self::batches::{LINE_COLUMN, Layout, open_batches, read_columns};
@@ -37,7 +38,7 @@ pub use self::row_json::{
 };
 pub use self::shape::{Fractions, Shape};
 pub use self::stored_type::StoredType;
-use crate::bytes::Window;
+use crate::bytes::{RecordBoundary, Window};
 
 /// The options for reading one file.
 #[derive(Clone)]
@@ -61,9 +62,20 @@ impl ReadOptions {
 pub trait Reader: Send {
     fn next(&mut self) -> Result<Option<Decode>>;
 
-    /// Returns the window, if it holds the reader's entire position. The scan can then replace it to seek.
+    /// Returns the window, if it holds the reader's entire position.
     fn window(&mut self) -> Option<&mut Window> {
         None
+    }
+
+    /// Returns where the next part starts, if another reader of the file can [`Self::seek`] there.
+    fn position(&mut self) -> Option<RecordBoundary> {
+        self.window()?.position()
+    }
+
+    /// Goes on at a position. `bytes` opens the file's stored bytes there.
+    fn seek(&mut self, _to: RecordBoundary, bytes: &dyn Fn() -> Result<Window>) -> Result<()> {
+        *self.window().ok_or_else(cloud::changed)? = bytes()?;
+        Ok(())
     }
 
     /// Returns the file's last record, after the last part. None if there is no record, or the format has no trailers.

@@ -163,7 +163,7 @@ impl Cursor {
             Some(reading) => reading,
             None => scan.open(slice.from)?,
         };
-        let is_over = slice.to.is_some() && position(&mut *reader) == slice.to;
+        let is_over = slice.to.is_some() && reader.position() == slice.to;
         let Some(decode) = (if is_over { None } else { reader.next()? }) else {
             if slice.to.is_none() {
                 if let Some(trailer) = scan
@@ -196,8 +196,8 @@ impl FileScan {
     fn open(&self, from: Option<RecordBoundary>) -> Result<(Box<dyn Reader>, Content)> {
         let (mut open_file, content) = open_split(&self.file, &self.read_options)?;
         if let Some(from) = from {
-            let window = open_file.reader.window().ok_or_else(cloud::changed)?;
-            *window = Window::of_file(self.file.bytes_from(from.offset)?, self.file.size, from);
+            let bytes = || Ok(Window::of_file(self.file.bytes_from(from.offset)?, self.file.size, from));
+            open_file.reader.seek(from, &bytes)?;
         }
         let mut findings = self.findings.lock();
         findings.form = open_file.format_info;
@@ -208,11 +208,11 @@ impl FileScan {
 
     fn survey(&self, step: u64, survey: &mut SplitPoints) -> Result<()> {
         let (mut reader, content) = self.open(None)?;
-        let Some(mut last) = position(&mut *reader) else { return Ok(()) };
+        let Some(mut last) = reader.position() else { return Ok(()) };
         while reader.next()?.is_some() {
             let is_due =
                 |next: &RecordBoundary| next.offset >= last.offset + step && next.offset < self.file.size;
-            if let Some(next) = position(&mut *reader).filter(is_due) {
+            if let Some(next) = reader.position().filter(is_due) {
                 survey.marks.push(next);
                 last = next;
             }
@@ -226,10 +226,6 @@ impl FileScan {
     fn explain(&self, error: Error) -> Error {
         self.file.check_unchanged().err().unwrap_or_else(|| in_file(error, &self.file.identity))
     }
-}
-
-fn position(reader: &mut dyn Reader) -> Option<RecordBoundary> {
-    reader.window()?.position()
 }
 
 impl Part {

@@ -25,6 +25,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::cache::CachingStore;
 use super::snapshot::DataFile;
 
+type Caches = BTreeMap<Location, Arc<CachingStore>>;
 type Layers = BTreeMap<Bucket, Arc<dyn ObjectStore>>;
 
 /// The object stores that hold the tables of one call.
@@ -35,7 +36,7 @@ pub struct Storage {
     layers: Option<Arc<Mutex<Layers>>>,
     pub(super) versions: Versions,
     /// In one attempt at a load: the store of each table that it has opened.
-    caches: Option<Arc<Mutex<BTreeMap<Location, Arc<CachingStore>>>>>,
+    caches: Option<Arc<Mutex<Caches>>>,
 }
 
 /// A table's id and version. None if its folder holds no table.

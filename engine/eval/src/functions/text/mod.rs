@@ -57,7 +57,7 @@ pub(super) fn run<'a>(function: Text, call: &mut Call<'a>) -> Result<ArrayRef> {
             call.map(|code: i64| Ok(if code < 0 { String::new() } else { char::from(code as u8).into() }))
         }
         Text::Mask => mask(call),
-        Text::Levenshtein => call.map2(|a: &str, b: &str| Ok(strsim::levenshtein(a, b) as i64)),
+        Text::Levenshtein => call.map2(edit_distance),
         Text::UrlDecode => call.map(url::decoded),
         Text::UrlPart if call.args.len() == 2 => call.map2(url::part),
         Text::UrlPart => call.map3(url::parameter),
@@ -99,6 +99,16 @@ fn replaced<'a>(text: &'a str, old: &str, new: &str) -> RowResult<Cow<'a, str>> 
     let count = if old.is_empty() { 0 } else { text.matches(old).count() };
     check_growth(text.len(), text.len() - count * old.len() + count.saturating_mul(new.len()))?;
     Ok(if count == 0 { text.into() } else { text.replace(old, new).into() })
+}
+
+/// The work is the product of the lengths, and cannot be interrupted.
+fn edit_distance(a: &str, b: &str) -> RowResult<i64> {
+    if a.chars().count().saturating_mul(b.chars().count()) > 100_000_000 {
+        return Err(Stop::Raise(
+            "the product of the lengths is over 100,000,000; compare a `substring` of each",
+        ));
+    }
+    Ok(strsim::levenshtein(a, b) as i64)
 }
 
 fn translated(text: &str, old: &str, new: &str) -> String {

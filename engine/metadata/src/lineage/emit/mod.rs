@@ -115,6 +115,11 @@ impl Emitter {
         Ok(())
     }
 
+    #[doc(hidden)]
+    pub fn has_receiver(&self) -> bool {
+        self.channels.lock().is_some()
+    }
+
     /// Reports the start of a run. `source` is a path that replaces the declared source.
     #[doc(hidden)]
     pub fn started(&self, table: &Table, source: Option<String>, start: RunStart) {

@@ -44,7 +44,7 @@ impl FileFormat for DelimitedText {
         FormatFamily::Text
     }
 
-    fn is_splittable(&self) -> bool {
+    fn is_splittable(&self, _is_on_disk: bool) -> bool {
         true
     }
 

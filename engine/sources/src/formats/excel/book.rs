@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{BufReader, Seek};
 
 use calamine::{
-    Data, Dimensions, Error as Failure, Ods, OdsError, Reader, SheetType, SheetVisible, Sheets, Xls,
+    Data, DataRef, Dimensions, Error as Failure, Ods, OdsError, Reader, SheetType, SheetVisible, Sheets, Xls,
     XlsError, Xlsb, Xlsx, XlsxError,
 };
 use ingestia_common::error::{Error, Result};
@@ -97,29 +97,41 @@ impl Book {
                 Sheets::Xlsx(book) => {
                     let mut cells = book.worksheet_cells_reader(name)?;
                     while let Some(cell) = cells.next_cell_with_formula_metadata()?
-                        && sheet.add(cell.pos, &cell.value.into(), cell.formula.is_some())
-                    {
-                    }
+                        && sheet.add(cell.pos, &cell.value, cell.formula.is_some())
+                    {}
                 }
                 Sheets::Xlsb(book) => {
                     let mut cells = book.worksheet_cells_reader(name)?;
                     while let Some(cell) = cells.next_cell()?
-                        && sheet.add(cell.get_position(), &Data::from(cell.get_value().clone()), false)
-                    {
-                    }
+                        && sheet.add(cell.get_position(), cell.get_value(), false)
+                    {}
                 }
                 book => {
                     let range = book.worksheet_range(name)?;
                     let (top, left) = range.start().unwrap_or_default();
                     let position = |row: usize, column: usize| (top + row as u32, left + column as u32);
-                    range
-                        .used_cells()
-                        .all(|(row, column, value)| sheet.add(position(row, column), value, false));
+                    range.used_cells().all(|(row, column, value)| {
+                        sheet.add(position(row, column), &borrowed(value), false)
+                    });
                 }
             }
             Ok(())
         })?;
         Ok(sheet)
+    }
+}
+
+fn borrowed(value: &Data) -> DataRef<'_> {
+    match value {
+        Data::Int(number) => DataRef::Int(*number),
+        Data::Float(number) => DataRef::Float(*number),
+        Data::String(text) => DataRef::SharedString(text),
+        Data::Bool(flag) => DataRef::Bool(*flag),
+        Data::DateTime(time) => DataRef::DateTime(*time),
+        Data::DateTimeIso(text) => DataRef::DateTimeIso(text.clone()),
+        Data::DurationIso(text) => DataRef::DurationIso(text.clone()),
+        Data::Error(error) => DataRef::Error(error.clone()),
+        Data::Empty => DataRef::Empty,
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
-use calamine::{Data, ExcelDateTime};
+use calamine::{DataRef, DataType, ExcelDateTime};
 use chrono::{DateTime, NaiveTime};
 use ingestia_common::error::Result;
 use ingestia_core::plan::Source;
@@ -63,9 +63,9 @@ impl<'a> SheetBuilder<'a> {
     }
 
     /// Adds a cell. Returns false once no more cells should be added.
-    pub fn add(&mut self, (row, column): (u32, u32), value: &Data, has_formula: bool) -> bool {
-        let is_empty = matches!(value, Data::Empty) && !has_formula;
-        if is_empty || matches!(value, Data::String(text) if text.is_empty()) {
+    pub fn add(&mut self, (row, column): (u32, u32), value: &DataRef, has_formula: bool) -> bool {
+        let is_empty = matches!(value, DataRef::Empty) && !has_formula;
+        if is_empty || value.get_string() == Some("") {
             return true;
         }
         if u64::from(row) >= self.options.skip_rows && self.cells.last().is_none_or(|last| last.row != row) {
@@ -74,7 +74,8 @@ impl<'a> SheetBuilder<'a> {
         }
         let start = self.text.len() as u32;
         let kind = self.write(value);
-        self.has_long_numbers |= matches!(value, Data::Float(number) if number.abs() >= (1_u64 << 53) as f64);
+        self.has_long_numbers |=
+            matches!(value, DataRef::Float(number) if number.abs() >= (1_u64 << 53) as f64);
         self.cells.push(FilledCell {
             row,
             column,
@@ -86,27 +87,28 @@ impl<'a> SheetBuilder<'a> {
         self.text.len() as u64 <= limits::WORKBOOK / 2
     }
 
-    fn write(&mut self, value: &Data) -> Kind {
+    fn write(&mut self, value: &DataRef) -> Kind {
         let (kind, text): (_, &dyn std::fmt::Display) = match value {
-            Data::Int(number) => (Kind::Serial(self.epoch), number),
+            DataRef::Int(number) => (Kind::Serial(self.epoch), number),
             // An integer prints the same, and much faster.
-            Data::Float(number) if number.fract() == 0.0 && (1.0..1e15).contains(&number.abs()) => {
+            DataRef::Float(number) if number.fract() == 0.0 && (1.0..1e15).contains(&number.abs()) => {
                 (Kind::Serial(self.epoch), &(*number as i64))
             }
-            Data::Float(number) if number.is_finite() => (Kind::Serial(self.epoch), number),
-            Data::Float(number) => (Kind::Error, number),
-            Data::String(text) => (Kind::Text, text),
-            Data::Bool(flag) => (Kind::Boolean, flag),
-            Data::DateTime(time) => match moment(time, self.epoch) {
+            DataRef::Float(number) if number.is_finite() => (Kind::Serial(self.epoch), number),
+            DataRef::Float(number) => (Kind::Error, number),
+            DataRef::String(text) => (Kind::Text, text),
+            DataRef::SharedString(text) => (Kind::Text, text),
+            DataRef::Bool(flag) => (Kind::Boolean, flag),
+            DataRef::DateTime(time) => match moment(time, self.epoch) {
                 Some(text) => (Kind::Temporal, &text.clone()),
-                None => return self.write(&Data::Float(time.as_f64())),
+                None => return self.write(&DataRef::Float(time.as_f64())),
             },
-            Data::DateTimeIso(text) => (Kind::Temporal, &text.replacen('T', " ", 1)),
-            Data::DurationIso(text) => {
+            DataRef::DateTimeIso(text) => (Kind::Temporal, &text.replacen('T', " ", 1)),
+            DataRef::DurationIso(text) => {
                 (Kind::Temporal, &text.replace("PT", "").replace(['H', 'M'], ":").replace('S', ""))
             }
-            Data::Error(error) => (Kind::Error, error),
-            Data::Empty => (Kind::Error, &UNCALCULATED),
+            DataRef::Error(error) => (Kind::Error, error),
+            DataRef::Empty => (Kind::Error, &UNCALCULATED),
         };
         let _ = write!(self.text, "{text}");
         kind

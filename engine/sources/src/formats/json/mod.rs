@@ -50,7 +50,7 @@ impl FileFormat for Json {
         FormatFamily::Json
     }
 
-    fn is_splittable(&self) -> bool {
+    fn is_splittable(&self, _is_on_disk: bool) -> bool {
         true
     }
 

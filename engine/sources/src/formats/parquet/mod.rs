@@ -4,12 +4,14 @@ mod lanes;
 mod shared_file;
 
 use std::fs::File;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::TimeUnit;
 use ingestia_common::error::Result;
 use ingestia_core::plan::Format;
+use ingestia_storage::cloud;
 use ingestia_table::parquet_compat::{
     Calendar, int96_columns, reader_options, with_preferred_types, without_loss,
 };
@@ -21,7 +23,7 @@ use parquet::file::reader::Length;
 use self::lanes::Lanes;
 use self::shared_file::SharedFile;
 use super::{FileBytes, FileFormat};
-use crate::bytes::HashingReader;
+use crate::bytes::{HashingReader, RecordBoundary, Window};
 use crate::errors::{corrupt, decoding, unreadable};
 use crate::reader::{Decode, Layout, OpenFile, ReadOptions, Reader, Rows};
 
@@ -44,55 +46,65 @@ impl FileFormat for Parquet {
         FormatFamily::Typed
     }
 
+    /// Each task would have to download the whole of an object.
+    fn is_splittable(&self, is_on_disk: bool) -> bool {
+        is_on_disk
+    }
+
     fn open(&self, file: FileBytes<'_>, read_options: &ReadOptions) -> Result<OpenFile> {
-        let stored = file.stored;
-        open(file.into_file()?, stored, read_options)
+        let (stored, is_on_disk) = (file.stored, file.path.is_some());
+        open(file.into_file()?, is_on_disk, stored, read_options)
     }
 }
 
 struct ParquetReader {
-    file: Arc<ParquetFile>,
-    raw: HashingReader,
+    decoders: Arc<Decoders>,
+    /// None after a seek, as the file's hash is then known.
+    raw: Option<HashingReader>,
+    is_on_disk: bool,
     next_batch: usize,
 }
 
 struct ParquetFile {
     bytes: SharedFile,
     metadata: ArrowReaderMetadata,
+    /// The same, with timestamps in nanoseconds.
+    in_nanos: ArrowReaderMetadata,
     layout: Arc<Layout>,
     /// The first row of each row group, then the number of rows.
     starts: Vec<usize>,
     batch_rows: usize,
-    used: Lanes,
-    /// Decoders of the INT96 columns at nanosecond precision, and the positions of those columns among the used ones.
-    nanos_lanes: (Lanes, Vec<usize>),
+    /// The positions of the INT96 columns among the used ones.
+    int96: Vec<usize>,
 }
 
-pub fn open(file: File, raw: &HashingReader, read_options: &ReadOptions) -> Result<OpenFile> {
+/// Decodes a file from the row `first` on.
+struct Decoders {
+    file: Arc<ParquetFile>,
+    first: usize,
+    used: Lanes,
+    /// The INT96 columns, at nanosecond precision.
+    nanos: Lanes,
+}
+
+fn open(file: File, is_on_disk: bool, raw: &HashingReader, read_options: &ReadOptions) -> Result<OpenFile> {
     let bytes = SharedFile::new(file).map_err(unreadable)?;
     let found = decoding("Parquet", || ArrowReaderMetadata::load(&bytes, reader_options()))?;
     let metadata = decoding("Parquet", || with_preferred_types(&found, TimeUnit::Microsecond))?;
     let in_nanos = decoding("Parquet", || with_preferred_types(&found, TimeUnit::Nanosecond))?;
     let layout = Arc::new(Layout::new(metadata.schema().fields(), read_options)?);
     let (starts, batch_rows) = measure(&metadata, read_options.part_size)?;
-    let lanes = |metadata, columns: &[usize]| {
-        Lanes::new(columns, |columns| {
-            decoding("Parquet", || decoder(&bytes, metadata, columns).with_batch_size(batch_rows).build())
-        })
+    let int96 =
+        int96_columns(&found).iter().filter_map(|column| layout.used.binary_search(column).ok()).collect();
+    let (extra, format_info) = (layout.extra(), layout.format_info());
+    let file = Arc::new(ParquetFile { bytes, metadata, in_nanos, layout, starts, batch_rows, int96 });
+    let reader = ParquetReader {
+        decoders: Decoders::new(file, 0)?,
+        raw: Some(raw.clone()),
+        is_on_disk,
+        next_batch: 0,
     };
-    let (positions, int96): (Vec<_>, Vec<_>) = int96_columns(&found)
-        .into_iter()
-        .filter_map(|column| Some((layout.used.binary_search(&column).ok()?, column)))
-        .unzip();
-    let used = lanes(&metadata, &layout.used)?;
-    let nanos_lanes = (lanes(&in_nanos, &int96)?, positions);
-    let extra = layout.extra();
-    let format_info = layout.format_info();
-    let file = Arc::new(ParquetFile { bytes, metadata, layout, starts, batch_rows, used, nanos_lanes });
-    Ok(OpenFile {
-        format_info,
-        ..OpenFile::new(ParquetReader { file, raw: raw.clone(), next_batch: 0 }, extra)
-    })
+    Ok(OpenFile { format_info, ..OpenFile::new(reader, extra) })
 }
 
 /// Returns the first row of each row group followed by the total, and the number of rows in a part.
@@ -113,56 +125,105 @@ fn measure(metadata: &ArrowReaderMetadata, part_size: usize) -> Result<(Vec<usiz
     Ok((starts, (part_size / row_size).max(1)))
 }
 
-fn decoder(
-    bytes: &SharedFile,
-    metadata: &ArrowReaderMetadata,
-    columns: &[usize],
-) -> ParquetRecordBatchReaderBuilder<SharedFile> {
-    let projection = ProjectionMask::roots(metadata.parquet_schema(), columns.iter().copied());
-    ParquetRecordBatchReaderBuilder::new_with_metadata(bytes.clone(), metadata.clone())
-        .with_projection(projection)
+impl ParquetReader {
+    fn next_row(&self) -> usize {
+        let Decoders { file, first, .. } = &*self.decoders;
+        file.row_count().min(first + self.next_batch * file.batch_rows)
+    }
 }
 
 impl Reader for ParquetReader {
     fn next(&mut self) -> Result<Option<Decode>> {
-        let file = self.file.clone();
-        let batch = self.next_batch;
-        let start = batch * file.batch_rows;
-        let total = file.starts[file.starts.len() - 1];
-        if start >= total {
+        let (decoders, batch, start) = (self.decoders.clone(), self.next_batch, self.next_row());
+        if start == decoders.file.row_count() {
             return Ok(None);
         }
-        let count = file.batch_rows.min(total - start);
         self.next_batch += 1;
+        let end = self.next_row();
         // Hash the file in step with the rows, so that no worker waits for the whole hash.
-        self.raw
-            .advance_to((u128::from(file.bytes.len()) * (start + count) as u128 / total as u128) as u64)?;
-        Ok(Some(Box::new(move || file.rows(batch, start, count))))
+        self.raw.iter().try_for_each(|raw| raw.advance_to(decoders.file.offset_of(end)))?;
+        Ok(Some(Box::new(move || decoders.rows(batch, start..end))))
+    }
+
+    /// The line is the row's index. The offset only weighs the rows before it.
+    fn position(&mut self) -> Option<RecordBoundary> {
+        let row = self.next_row();
+        self.is_on_disk
+            .then(|| RecordBoundary { offset: self.decoders.file.offset_of(row), line: row as u64 })
+    }
+
+    fn seek(&mut self, to: RecordBoundary, _: &dyn Fn() -> Result<Window>) -> Result<()> {
+        let file = self.decoders.file.clone();
+        if to.line > file.row_count() as u64 {
+            return Err(cloud::changed());
+        }
+        (self.decoders, self.raw, self.next_batch) = (Decoders::new(file, to.line as usize)?, None, 0);
+        Ok(())
     }
 }
 
 impl ParquetFile {
-    fn rows(&self, batch: usize, start: usize, count: usize) -> Result<Rows> {
+    fn row_count(&self) -> usize {
+        self.starts[self.starts.len() - 1]
+    }
+
+    /// The bytes before a row, if all rows had the same size.
+    fn offset_of(&self, row: usize) -> u64 {
+        (u128::from(self.bytes.len()) * row as u128 / self.row_count().max(1) as u128) as u64
+    }
+
+    /// Returns a decoder of the row groups that hold `rows`, which starts at the first of those rows.
+    fn decoder(
+        &self,
+        metadata: &ArrowReaderMetadata,
+        columns: &[usize],
+        rows: Range<usize>,
+    ) -> ParquetRecordBatchReaderBuilder<SharedFile> {
+        let first = self.starts.partition_point(|&group| group <= rows.start) - 1;
+        let groups = first..self.starts.partition_point(|&group| group < rows.end);
+        let decoder =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(self.bytes.clone(), metadata.clone())
+                .with_projection(ProjectionMask::roots(metadata.parquet_schema(), columns.iter().copied()))
+                .with_row_groups(groups.collect());
+        match rows.start - self.starts[first] {
+            0 => decoder,
+            skipped => decoder.with_offset(skipped),
+        }
+    }
+}
+
+impl Decoders {
+    fn new(file: Arc<ParquetFile>, first: usize) -> Result<Arc<Self>> {
+        let lanes = |metadata, columns: &[usize]| {
+            Lanes::new(columns, |columns| {
+                let decoder = file.decoder(metadata, columns, first..file.row_count());
+                decoding("Parquet", || decoder.with_batch_size(file.batch_rows).build())
+            })
+        };
+        let used = lanes(&file.metadata, &file.layout.used)?;
+        let nanos =
+            lanes(&file.in_nanos, &Vec::from_iter(file.int96.iter().map(|&at| file.layout.used[at])))?;
+        Ok(Arc::new(Self { file, first, used, nanos }))
+    }
+
+    fn rows(&self, batch: usize, rows: Range<usize>) -> Result<Rows> {
+        let (file, start, count) = (&self.file, rows.start, rows.len());
         let mut used = self.used.take(batch, count)?;
-        for (nanos, &at) in self.nanos_lanes.0.take(batch, count)?.iter().zip(&self.nanos_lanes.1) {
+        for (nanos, &at) in self.nanos.take(batch, count)?.iter().zip(&file.int96) {
             used[at] = decoding("Parquet", || without_loss(&used[at], nanos))?;
         }
-        let calendar = Calendar::of(self.metadata.metadata().file_metadata());
+        let calendar = Calendar::of(file.metadata.metadata().file_metadata());
         let rebased = move |columns: Vec<ArrayRef>| match calendar {
             Some(calendar) => columns.iter().map(|column| calendar.rebase(column)).collect(),
             None => Result::Ok(columns),
         };
         let used = rebased(used)?;
-        let first = self.starts.partition_point(|&group| group <= start) - 1;
-        let groups = first..self.starts.partition_point(|&group| group < start + count);
-        let unused = (!self.layout.unused.is_empty()).then(|| {
-            let decoder =
-                decoder(&self.bytes, &self.metadata, &self.layout.unused).with_row_groups(groups.collect());
-            decoder.with_offset(start - self.starts[first]).with_limit(count).with_batch_size(count)
+        let unused = (!file.layout.unused.is_empty()).then(|| {
+            file.decoder(&file.metadata, &file.layout.unused, rows).with_limit(count).with_batch_size(count)
         });
         let unused =
             move || unused.and_then(|decoder| rebased(one_batch(decoder, count)?).ok()).unwrap_or_default();
-        self.layout.clone().rows(used, Box::new(unused), start as u64, count)
+        file.layout.clone().rows(used, Box::new(unused), start as u64, count)
     }
 }
 
