@@ -88,6 +88,7 @@ impl Options {
         } = self.clone();
         ExecConfig {
             position: 0,
+            may_skip_unchanged: false,
             source,
             dry_run,
             as_of,

@@ -25,6 +25,8 @@ pub struct ExecConfig {
     pub stop: Stop,
     /// The table's position among those of the call, which orders its violations in the log.
     pub position: usize,
+    /// Whether a merge may read only the rows that have changed in its upstream table.
+    pub may_skip_unchanged: bool,
 }
 
 /// Where a load's rows are read and written.

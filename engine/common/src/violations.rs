@@ -49,6 +49,12 @@ impl ViolationLog {
         Ok(())
     }
 
+    /// Discards the lines of the table at this position in the call.
+    #[doc(hidden)]
+    pub fn forget_table(&self, table: usize) {
+        self.store.lock().pieces.retain(|piece| piece.position.0 != table);
+    }
+
     fn append(&self, attempt: u64, position: (usize, u64, u64), lines: &[u8]) {
         let store = &mut *self.store.lock();
         let Ok(file) = &mut store.file else { return };

@@ -33,7 +33,7 @@ impl Session {
     /// Returns the session of the table at this position in the call, with a share of the memory.
     pub fn of_table(self, position: usize, share: f64) -> Self {
         let memory = self.memory.share(share);
-        let memory_limit = self.config.memory_limit.map(|_| memory.limit as u64);
+        let memory_limit = if share < 1.0 { Some(memory.limit as u64) } else { self.config.memory_limit };
         Self { config: ExecConfig { position, memory_limit, ..self.config }, memory, ..self }
     }
 

@@ -46,3 +46,34 @@ fn the_output_and_the_tables_are_the_same_at_any_number_of_jobs() {
     assert!(together.0.contains(&r#""main.s.f" "blocked""#.to_owned()));
     assert_eq!(together.2, [["20000"], ["20000"]]);
 }
+
+#[test]
+fn a_query_that_does_not_fit_in_its_share_runs_again_alone() {
+    let sandbox = Sandbox::new();
+    for name in ["raw", "u1", "u2", "u3"] {
+        sandbox.define(name, &keyed("append"));
+        deliver(&sandbox, &format!("{name}/1"), ["1,x"]);
+    }
+    sandbox.run(&["apply", "d"]).exits(0);
+    let query =
+        "SELECT CAST(length(string_agg(repeat('x', 1000 + value % 2), '')) AS INT) AS k FROM range(40000)";
+    let patch = json!({"table": {"write_mode": "overwrite"}, "source": {"path": null, "query": query}});
+    sandbox.define("t", &json!({"columns": {"k": {"data_type": "int"}}}));
+    sandbox.define("t", &patch);
+    sandbox.run(&["apply", "d/t.yaml", "--memory-limit", "40MB"]).exits(3);
+    sandbox.run(&["apply", "d", "--memory-limit", "200MB", "--jobs", "5"]).exits(0);
+    assert_eq!(sandbox.select("t", "k"), ["40020000"]);
+}
+
+#[test]
+fn a_table_that_reads_a_quarantines_folder_waits_for_its_table() {
+    let sandbox = Sandbox::new();
+    let columns = json!({"k": {"data_type": "int"}, "v": {"data_type": "int"}});
+    sandbox.define("a", &json!({"table": {"on_invalid_row": "QUARANTINE"}, "columns": columns}));
+    deliver(&sandbox, "a/1", (0..20_000).map(|k| format!("{k},{}", if k == 5 { "x" } else { "1" })));
+    let source = json!({"path": "../lake/main/s/a_quarantine"});
+    let columns = json!({"line": {"data_type": "bigint", "aliases": ["_source_line"]}});
+    sandbox.define("t", &json!({"table": {"write_mode": "overwrite"}, "source": source, "columns": columns}));
+    sandbox.run(&["apply", "d", "--jobs", "2"]).exits(0);
+    assert_eq!(sandbox.select("t", "line"), ["7"]);
+}

@@ -33,6 +33,23 @@ fn a_mirror_of_a_merged_table_reads_only_the_changed_rows_until_one_is_deleted()
 }
 
 #[test]
+fn a_mirror_drops_the_row_of_a_key_whose_change_fails_or_that_the_clock_deletes() {
+    let rule = |severity| json!({"quality_rules": {"r": {"type": "expression", "expr": "v <> 'bad'", "severity": severity}}});
+    let expiry = json!({"table": {"delete_when": "k = 1 AND year(current_date()) > 2020"}});
+    for (patch, change) in [(rule("SKIP"), "1,bad"), (rule("QUARANTINE"), "1,bad"), (expiry, "2,b")] {
+        let sandbox = Sandbox::new();
+        sandbox.define("raw", &keyed("merge"));
+        reader(&sandbox, &keyed("merge"));
+        sandbox.define("t", &patch);
+        deliver(&sandbox, "raw/0", ["1,a", "2,a", "3,a"]);
+        apply(&sandbox, &["--as-of", "2020-01-01T00:00:00Z"]);
+        deliver(&sandbox, "raw/1", [change]);
+        assert_eq!(apply(&sandbox, &["--as-of", "2021-01-01T00:00:00Z"])["rows"]["read"], 3);
+        assert_eq!(sandbox.select("t", "k"), ["2", "3"], "{patch}");
+    }
+}
+
+#[test]
 fn rows_come_in_source_order_however_the_upstream_table_is_laid_out() {
     for (seed, layout) in
         [json!({}), json!({"partition": "bucket(7)"}), json!({"z_order": true})].into_iter().enumerate()

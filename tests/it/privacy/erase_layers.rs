@@ -321,3 +321,27 @@ fn a_value_in_another_letter_case_is_somebody_elses_while_the_source_gives_it() 
     erase(&sandbox, "c", "id=aBcDeF").says("Nothing matched").says("may_remain");
     assert_eq!([sandbox.select("copy", "name"), sandbox.select("low", "name")], [["Bob"], ["Bob"]]);
 }
+
+#[test]
+fn an_aggregate_that_a_deletion_vector_hides_is_erased() {
+    for overtakes in [true, false] {
+        let sandbox = orders();
+        let top = query(
+            "SELECT product, first_value(name ORDER BY amount DESC) AS best FROM s.raw GROUP BY product",
+        );
+        let own = json!({"product": {"data_type": "string", "key": true}, "best": {"data_type": "string"}});
+        let table =
+            json!({"write_mode": "merge", "table_properties": {"delta.enableDeletionVectors": "true"}});
+        sandbox.define("top", &json!({"table": table, "source": top, "columns": own}));
+        let others = String::from_iter((2..20).map(|buyer| format!("{buyer},Other,p{},1,1\n", buyer % 9)));
+        sandbox.write("in/raw/0.csv", format!("{HEADER}\n{others}1,Quillfeather,p3,7,2\n"));
+        apply(&sandbox);
+        if overtakes {
+            sandbox.write("in/raw/1.csv", format!("{HEADER}\n30,Abel,p3,9,3\n"));
+            apply(&sandbox);
+        }
+        erase(&sandbox, "raw", "buyer=1").exits(0);
+        assert_eq!(files_containing(&sandbox, "Quillfeather"), [""; 0]);
+        assert_eq!(sandbox.select("top", "count(*)"), ["9"]);
+    }
+}

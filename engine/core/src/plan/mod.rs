@@ -162,7 +162,9 @@ impl Plan {
 
     /// Whether the same files can give another result at another time.
     pub fn reads_clock(&self) -> bool {
-        self.columns.iter().any(Column::reads_clock) || self.checks.iter().any(Check::reads_clock)
+        self.columns.iter().any(Column::reads_clock)
+            || self.checks.iter().any(Check::reads_clock)
+            || self.row_formulas().any(|formula| formula.ast.reads_clock())
     }
 
     /// Returns the other tables that this one reads or has a foreign key to, sorted and deduplicated.

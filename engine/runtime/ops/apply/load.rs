@@ -52,6 +52,29 @@ impl Operation for Load {
         context: &RunContext,
         outcome: &mut Outcome,
     ) -> Result<Preparation> {
+        let initial_outcome = outcome.clone();
+        let (preparation, is_partial_mirror) = self.read(run, table_state, context, outcome, true).await?;
+        if !is_partial_mirror || outcome.rows.skipped + outcome.rows.quarantined == 0 {
+            return Ok(preparation);
+        }
+        // A mirror drops the stored row of a key whose new row fails, and only a whole read finds keys missing.
+        context.staging.discard().await;
+        context.resources.violations.forget();
+        *outcome = initial_outcome;
+        Ok(self.read(run, table_state, context, outcome, false).await?.0)
+    }
+}
+
+impl Load {
+    /// Selects the inputs and stages them. Also returns whether a mirror has read only the changed rows of its source.
+    async fn read(
+        &self,
+        run: &Run,
+        table_state: &TableState,
+        context: &RunContext,
+        outcome: &mut Outcome,
+        may_skip_unchanged: bool,
+    ) -> Result<(Preparation, bool)> {
         let resources = &context.resources;
         let scheduler = crate::cluster::scheduler_address(&table_state.table, &run.options)?;
         outcome.changes.clone_from(&table_state.evolution.changes);
@@ -62,7 +85,10 @@ impl Operation for Load {
             },
         ));
         table_state.evolution.consent(run.options.migrate || self.rebuilds)?;
-        let config = ExecConfig { as_of: Some(run.clock()), ..run.session.config.clone() };
+        // An executor lists the source again, and must find the same rows.
+        let may_skip_unchanged = may_skip_unchanged && scheduler.is_none();
+        let config =
+            ExecConfig { as_of: Some(run.clock()), may_skip_unchanged, ..run.session.config.clone() };
         // The source is listed before the parent tables are opened, so that a concurrent load cannot expose new rows
         // without their parent rows.
         let listing = self.list(table_state, &config, outcome).await?;
@@ -96,14 +122,14 @@ impl Operation for Load {
             // Under a saved plan the note is postponed, because downstream tables were planned on this table's current
             // version.
             if !pending.needs_note || run.options.reviewed.is_some() || table_state.run_log.head.is_none() {
-                return Ok(Preparation::Nothing);
+                return Ok((Preparation::Nothing, false));
             }
             let state = RunState {
                 loaded_files: pending.restated,
                 upstream: pending.upstream,
                 ..table_state.repair_state()?
             };
-            return Ok(Preparation::Note(Box::new(state)));
+            return Ok((Preparation::Note(Box::new(state)), false));
         }
         outcome.run_id = Some(context.id.clone());
         selection::add_quarantined_keys(&mut pending, table_state, resources, run.clock()).await?;
@@ -112,11 +138,11 @@ impl Operation for Load {
             LoadAttempt { run, table_state, is_explicit_rebuild: self.rebuilds, scheduler, parents, context }
                 .load(pending, outcome)
                 .await;
-        loaded.map_err(|error| selection::reword_order_error(error, table_state, &inputs))
+        let preparation =
+            loaded.map_err(|error| selection::reword_order_error(error, table_state, &inputs))?;
+        Ok((preparation, inputs.iter().any(|input| input.role.is_partial && input.role.mirror.is_some())))
     }
-}
 
-impl Load {
     async fn list(
         &self,
         table_state: &TableState,

@@ -62,7 +62,11 @@ pub async fn apply(
             });
         }
         let Some((at, outcome)) = running.next().await else { return ended.into_iter().flatten().collect() };
-        schedule.end(at);
+        let lacks_memory = |diagnostic: &Diagnostic| diagnostic.is_any(&[Code::OutOfMemory]);
+        if !schedule.end(at, outcome.error.is_some() && outcome.diagnostics.iter().any(lacks_memory)) {
+            options.violations.iter().for_each(|log| log.forget_table(at));
+            continue;
+        }
         ended[at] = Some(outcome);
         while let Some(Some(outcome)) = ended.get(reported) {
             on_outcome(outcome);

@@ -22,7 +22,11 @@ const MIN_JOB_BYTES: usize = 32 << 20;
 #[derive(Clone, Copy, PartialEq)]
 enum State {
     Waiting,
-    Running { slots: usize },
+    /// The table did not fit in its share, and waits for all the memory.
+    WaitingForAll,
+    Running {
+        slots: usize,
+    },
     Ended,
 }
 
@@ -58,9 +62,14 @@ impl Schedule {
         };
         let sources =
             Vec::from_iter(tables.iter().map(|table| resolved(table.source_location().ok().flatten())));
-        let folders = Vec::from_iter(tables.iter().map(|table| resolved(table.location().ok())));
-        let reads_folder =
-            |reader: usize, other: usize| sources[reader].is_some() && sources[reader] == folders[other];
+        let own_folders = |table: &Table| {
+            let folder = table.location().ok();
+            [resolved(folder.as_ref().map(Location::quarantine)), resolved(folder)]
+        };
+        let folders = Vec::from_iter(tables.iter().map(own_folders));
+        let reads_folder = |reader: usize, other: usize| {
+            sources[reader].is_some() && folders[other].contains(&sources[reader])
+        };
         let meet = |a, b| reads(a, b) || reads(b, a) || reads_folder(a, b) || reads_folder(b, a);
         let earlier = |test: &dyn Fn(usize, usize) -> bool| {
             Vec::from_iter((0..tables.len()).map(|at| (0..at).filter(|&other| test(at, other)).collect()))
@@ -84,17 +93,23 @@ impl Schedule {
         let has_ended = |&other: &usize| self.states[other] == State::Ended;
         let is_ready =
             |&at: &usize| self.states[at] == State::Waiting && self.predecessors[at].iter().all(has_ended);
-        let ready = Vec::from_iter((0..self.states.len()).filter(is_ready).take(self.free));
+        let ready = match self.states.iter().position(|&state| state == State::WaitingForAll) {
+            Some(at) => Vec::from_iter((self.free == self.slots).then_some(at)),
+            None => Vec::from_iter((0..self.states.len()).filter(is_ready).take(self.free)),
+        };
         let slots = self.free / ready.len().max(1);
         self.free -= slots * ready.len();
         ready.iter().for_each(|&at| self.states[at] = State::Running { slots });
         ready.into_iter().map(|at| (at, slots as f64 / self.slots as f64)).collect()
     }
 
-    pub fn end(&mut self, table: usize) {
-        if let State::Running { slots } = std::mem::replace(&mut self.states[table], State::Ended) {
-            self.free += slots;
-        }
+    /// Frees a table's slots. Returns false if it will run again, because it lacked memory that others had.
+    pub fn end(&mut self, table: usize, is_out_of_memory: bool) -> bool {
+        let State::Running { slots } = self.states[table] else { return true };
+        let has_ended = !is_out_of_memory || slots == self.slots;
+        self.states[table] = if has_ended { State::Ended } else { State::WaitingForAll };
+        self.free += slots;
+        has_ended
     }
 }
 

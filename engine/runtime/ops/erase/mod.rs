@@ -35,6 +35,7 @@ use ingestia_pipeline::erased;
 use ingestia_pipeline::session::Session;
 use ingestia_pipeline::table_state::TableState;
 use ingestia_project::project::{Project, Table};
+use ingestia_table::delta::Snapshot;
 use ingestia_table::run_log::{Concealment, scrub};
 use parking_lot::Mutex;
 
@@ -162,14 +163,7 @@ impl Eraser {
         if Journal::read(&store).await?.0.is_empty() {
             return Ok(false);
         }
-        let removed = Arc::new(Mutex::new(RemovalState::default()));
-        let removal = Removal {
-            tables: self.tables.clone(),
-            cascades: self.request.cascades,
-            removed: removed.clone(),
-        };
-        let outcome = run_with_retry(table, Ok(self.session.clone()), &self.options, removal).await;
-        let removed = std::mem::take(&mut *removed.lock());
+        let (outcome, removed) = self.remove(table).await;
         (receipt.erased_rows, receipt.quarantined_rows) = (outcome.rows.removed, removed.quarantined_rows);
         receipt.diagnostics.extend(succeeded(outcome)?);
         receipt.files_rewritten = removed.files_rewritten;
@@ -177,6 +171,14 @@ impl Eraser {
         receipt.remembered = Vec::from_iter(BTreeSet::from_iter(own.map(|matcher| matcher.columns.clone())));
         if removed.journal.reloads {
             receipt.recomputed = self.reload(table).await?;
+            // The reload may have only marked the rows that it replaced.
+            if let Some(stored) = Snapshot::open(&store).await?
+                && stored.files()?.iter().any(|file| file.add.deletion_vector.is_some())
+            {
+                let (outcome, rewritten) = self.remove(table).await;
+                receipt.diagnostics.extend(succeeded(outcome)?);
+                receipt.files_rewritten += rewritten.files_rewritten;
+            }
         }
         let purged = purge::purge(table, &removed, &self.session).await?;
         (receipt.files_deleted, receipt.first_readable_version) = (purged.files, purged.first_version);
@@ -201,6 +203,17 @@ impl Eraser {
             receipt.status = Status::Applied;
         }
         Ok(true)
+    }
+
+    async fn remove(&self, table: &Table) -> (Outcome, RemovalState) {
+        let removed = Arc::new(Mutex::new(RemovalState::default()));
+        let removal = Removal {
+            tables: self.tables.clone(),
+            cascades: self.request.cascades,
+            removed: removed.clone(),
+        };
+        let outcome = run_with_retry(table, Ok(self.session.clone()), &self.options, removal).await;
+        (outcome, std::mem::take(&mut *removed.lock()))
     }
 
     /// Returns warnings for the cases in which the person's data may remain, although every matching row is gone.

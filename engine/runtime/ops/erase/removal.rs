@@ -144,7 +144,14 @@ async fn remove_rows(
     let Some(reader) = table_state.stored.as_deref() else {
         return create_empty(table_state).await;
     };
-    let remove = files_with_matches(reader, |path| removed.matches.files.get(path));
+    let mut remove = files_with_matches(reader, |path| removed.matches.files.get(path));
+    if removed.journal.reloads {
+        // A marked row may be an old aggregate of the erased rows, and no search can show that.
+        remove
+            .extend((0..reader.files.len()).filter(|&file| reader.files[file].add.deletion_vector.is_some()));
+        remove.sort_unstable();
+        remove.dedup();
+    }
     let sink = Sink::new(
         context.resources.clone(),
         context.staging.clone(),
@@ -161,7 +168,9 @@ async fn remove_rows(
         state.loaded_files =
             source::after_erasure(table_state, &removed.journal.upstream_rows, &run.session.config).await?;
     }
-    let is_run = removed.matches.has_any_match || removed.journal.matchers(Role::Own).next().is_some();
+    let is_run = !remove.is_empty()
+        || removed.matches.has_any_match
+        || removed.journal.matchers(Role::Own).next().is_some();
     let staged = StagedChanges { add, remove, ..StagedChanges::default() };
     Ok(PreparedCommit {
         operation: (!is_run).then_some(NOTE),

@@ -2,6 +2,7 @@
 //!
 //! It may if that gives the table which reading all rows would give.
 
+use ingestia_common::config::ExecConfig;
 use ingestia_common::error::Result;
 use ingestia_core::plan::{Column, Plan, Test, Value, WriteMode};
 use ingestia_core::text::fold;
@@ -18,10 +19,12 @@ pub(super) async fn filter(
     downstream: &TableState,
     stored: &Snapshot,
     run_log: &RunLog,
+    config: &ExecConfig,
 ) -> Result<Option<RowFilter>> {
     let Some(upstream) = run_log.state().map(|state| &state.declared) else { return Ok(None) };
     let plan = downstream.plan();
-    if upstream.write_mode != WriteMode::Merge
+    if !config.may_skip_unchanged
+        || upstream.write_mode != WriteMode::Merge
         || downstream.rebuilding
         || !follows_each_key(plan, &upstream.key, stored)?
     {
@@ -34,7 +37,8 @@ pub(super) async fn filter(
     Ok((!has_open_rows).then_some(RowFilter { batches: None, runs: RunFilter::Only(runs) }))
 }
 
-/// Whether each upstream row gives the row of the same key, whatever the other rows, other tables and the clock.
+/// Whether each upstream row gives the row of the same key, whatever the other rows, other tables, the clock and the
+/// secrets.
 fn follows_each_key(plan: &Plan, upstream_key: &[String], stored: &Snapshot) -> Result<bool> {
     let fields = stored.readable_fields()?;
     let copies = |column: &Column, name: &String| {
@@ -48,9 +52,11 @@ fn follows_each_key(plan: &Plan, upstream_key: &[String], stored: &Snapshot) -> 
         check.max_failures.is_none()
             && !matches!(check.test, Test::Whole { .. } | Test::Unique { .. } | Test::ForeignKey { .. })
     });
+    let mut formulas = plan.columns.iter().filter_map(Column::formula).chain(plan.row_formulas());
     Ok(plan.write_mode == WriteMode::Merge
         && has_same_key
         && judges_rows_alone
         && plan.snapshot_time.is_none()
-        && !plan.reads_clock())
+        && !plan.reads_clock()
+        && !formulas.any(|formula| formula.ast.reads_secret()))
 }

@@ -85,7 +85,7 @@ async fn of_table(table_state: &TableState, table: &TableRef, config: &ExecConfi
         && stored.has_column(SOURCE_LINE)
         && stored.writable_metadata().is_ok()
     {
-        let changed = changed_rows::filter(table_state, &stored, &run_log).await?;
+        let changed = changed_rows::filter(table_state, &stored, &run_log, config).await?;
         is_partial = changed.is_some();
         OrderedReader::new(&stored, plan, Lines::Own, config)?.rows(changed)
     } else {
