@@ -8,14 +8,14 @@ from collections import Counter
 STAGES = {
     "Page faults": r"page_fault",
     "Snappy": r"snap::",
-    "Encoding Parquet": r"write::encode",
+    "Encoding Parquet": r"writer::encode",
     "Decoding Parquet": r"parquet::arrow",
-    "Reading and hashing the source": r"source::bytes",
+    "Reading and hashing the source": r"ingestia_sources::bytes|filemap_read",
     "Finding fields": r"text::csv|simdutf8",
-    "Converting values": r"ingestia_core::text|convert::|source::",
-    "Keys and foreign keys": r"keys::|arrow_row|check::claims|check::references|merge::",
-    "Rules": r"functions::|check::rules",
-    "Filtering rows, and sorting them by partition": r"arrow_select|write::|work::spool",
+    "Converting values": r"ingestia_core::text|cast::|ingestia_sources::",
+    "Keys and foreign keys": r"keys::|arrow_row|validate::unique|validate::references|merge::",
+    "Rules": r"ingestia_eval::|validate::rules",
+    "Filtering rows, and sorting them by partition": r"arrow_select|writer::|spill::",
 }
 
 
