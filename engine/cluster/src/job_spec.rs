@@ -193,8 +193,10 @@ impl LoadSpec {
         } else {
             TableState::open(&table, &storage).await?
         };
-        let inputs =
-            self.find_inputs(&table_state, &ExecConfig { as_of: Some(self.clock), ..config.clone() }).await?;
+        // Rows that are left out of an input which the driver takes for whole would count as deleted.
+        let may_skip_unchanged = self.inputs.iter().all(|input| input.role.is_partial);
+        let config = ExecConfig { as_of: Some(self.clock), may_skip_unchanged, ..config.clone() };
+        let inputs = self.find_inputs(&table_state, &config).await?;
         let run = RunContext::new(self.run_id.clone(), self.clock, resources);
         let parents = table_state.parents().await?;
         let load =

@@ -85,8 +85,6 @@ impl Load {
             },
         ));
         table_state.evolution.consent(run.options.migrate || self.rebuilds)?;
-        // An executor lists the source again, and must find the same rows.
-        let may_skip_unchanged = may_skip_unchanged && scheduler.is_none();
         let config =
             ExecConfig { as_of: Some(run.clock()), may_skip_unchanged, ..run.session.config.clone() };
         // The source is listed before the parent tables are opened, so that a concurrent load cannot expose new rows
