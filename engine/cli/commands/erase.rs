@@ -25,6 +25,9 @@ pub struct Args {
     /// Also erase the rows that refer to an erased row of their own table, such as the replies to a comment
     #[arg(long)]
     cascade: bool,
+    /// Go on although a downstream table keeps earlier sensitive values that can no longer be linked to the person
+    #[arg(long)]
+    keep_unlinked: bool,
     /// Allow a table that is reloaded to drop rows that cannot be read from its source again
     #[arg(long)]
     migrate: bool,
@@ -37,6 +40,7 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
     let mut request = EraseOptions::default();
     request.table = args.table.clone();
     request.skips_sources = args.skip_sources;
+    request.keeps_unlinked = args.keep_unlinked;
     request.cascades = args.cascade;
     request.matches = args.matches.iter().map(|argument| parse_match(argument)).collect::<Result<_, _>>()?;
     let project = args.paths.load(common, console)?;

@@ -80,7 +80,8 @@ fn project(rng: &mut fastrand::Rng) -> (TestProject, Project) {
 /// Runs the erasure. Returns `Ok` if it reports that it is complete.
 fn erase(site: &TestProject, project: &Project, injector: &Arc<FaultInjector>) -> Result<(), String> {
     let matches = vec![("name".to_owned(), "quill b".to_owned())];
-    let request = EraseOptions { table: "people".to_owned(), matches, skips_sources: true, cascades: false };
+    let request =
+        EraseOptions { table: "people".to_owned(), matches, skips_sources: true, ..EraseOptions::default() };
     let as_of = Some(chrono::DateTime::UNIX_EPOCH);
     let options = Options {
         storage: Some(site.storage(injector)),

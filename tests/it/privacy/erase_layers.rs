@@ -318,7 +318,7 @@ fn a_value_in_another_letter_case_is_somebody_elses_while_the_source_gives_it() 
     );
     deliver(&sandbox, "c/1", "id,name", "aBcDeF,Quill abcdef,Bob");
     erase(&sandbox, "c", "id=aBcDeF");
-    erase(&sandbox, "c", "id=aBcDeF").says("Nothing matched").says("may_remain");
+    erase(&sandbox, "c", "id=aBcDeF").says("Nothing matched");
     assert_eq!([sandbox.select("copy", "name"), sandbox.select("low", "name")], [["Bob"], ["Bob"]]);
 }
 
@@ -344,4 +344,63 @@ fn an_aggregate_that_a_deletion_vector_hides_is_erased() {
         assert_eq!(files_containing(&sandbox, "Quillfeather"), [""; 0]);
         assert_eq!(sandbox.select("top", "count(*)"), ["9"]);
     }
+}
+
+/// Loads `names`, a list of names by team, and takes one person out of `staff` until no file of it has them.
+fn forgotten_person(names: &Value) -> Sandbox {
+    let sandbox = Sandbox::new();
+    let own = columns(&["id: int key", "team: int", "name: string sensitive", "at: int delta_column"]);
+    sandbox.define("raw", &json!({"columns": columns(&["id: int", "team: int", "name: string", "at: int"])}));
+    let staff = json!({"write_mode": "merge", "delete_when": "team < 0"});
+    sandbox.define("staff", &json!({"table": staff, "source": table("raw"), "columns": own}));
+    let grouped = query(
+        "SELECT team, string_agg(name, '+' ORDER BY name) AS names, \
+         10 - count(*) AS at FROM s.staff GROUP BY team",
+    );
+    let own = columns(&["team: int key", "names: string", "at: int delta_column"]);
+    sandbox.define("names", &json!({"table": names, "source": grouped, "columns": own}));
+    let others = String::from_iter((10..40).map(|id| format!(" {id},{},P{id},1", id % 10)));
+    deliver(&sandbox, "raw/1", "id,team,name,at", &format!("1,3,Quill,1{others}"));
+    deliver(&sandbox, "raw/2", "id,team,name,at", "1,-1,Quill,2");
+    sandbox.run(&["vacuum", "d/staff.yaml", "--retain", "0s", "--force"]).exits(0);
+    sandbox
+}
+
+#[test]
+fn an_old_aggregate_of_a_person_whom_the_upstream_table_has_forgotten_is_erased() {
+    for vectors in ["false", "true"] {
+        let properties = json!({"delta.enableDeletionVectors": vectors});
+        let sandbox = forgotten_person(&json!({"write_mode": "merge", "table_properties": properties}));
+        erase(&sandbox, "staff", "id=1");
+        let left = files_containing(&sandbox, "quill");
+        assert!(left.iter().all(|path| path.contains("/raw/")), "{left:?}");
+        assert_eq!(sandbox.select("names", "count(*)"), ["10"]);
+    }
+    let sandbox = forgotten_person(&mode("merge"));
+    erase(&sandbox, "raw", "id=1");
+    assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
+}
+
+#[test]
+fn history_that_nothing_links_to_the_person_needs_a_decision() {
+    let sandbox = forgotten_person(&mode("scd2"));
+    let words = ["erase", "d", "--table", "raw", "--match", "id=1", "--yes"];
+    let before = sandbox.lake();
+    sandbox.run(&words).exits(2).says("unlinked_history").says("--table main.s.names");
+    assert_eq!(sandbox.lake(), before);
+    erase(&sandbox, "names", "names=P13+P23+P33+Quill");
+    sandbox.run(&[&words[..], &["--keep-unlinked"]].concat()).exits(0);
+    assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
+    assert_eq!(sandbox.select("names", "count(*)"), ["10"]);
+    sandbox.run(&words).exits(0);
+}
+
+#[test]
+fn a_value_that_a_table_has_never_had_costs_its_readers_no_version() {
+    let sandbox = orders();
+    let totals = query("SELECT product, sum(amount) AS total FROM s.raw GROUP BY product");
+    reader(&sandbox, "totals", "merge", totals, &["product: string key", "total: int"]);
+    load(&sandbox);
+    let receipt = sandbox.json(&["erase", "d", "--table", "raw", "--match", "buyer=9", "--yes"], 0);
+    assert!(receipt["tables"].as_array().unwrap().iter().all(|table| table["files_deleted"] == 0));
 }

@@ -274,6 +274,8 @@ codes! {
     UnknownSource = "unknown_source": "A source is not known to the lineage graph, or cannot be traced.",
     UnknownTable = "unknown_table": "No table has this name.",
     UnknownTemplate = "unknown_template": "No rule template has this name.",
+    UnlinkedHistory = "unlinked_history":
+        "`erase` cannot tell which earlier values of a downstream table are the person's.",
     Unreadable = "unreadable": "A dictionary or a project file cannot be read.",
     UnreadableFile = "unreadable_file": "A source file cannot be read.",
     UnreadableKey = "unreadable_key":

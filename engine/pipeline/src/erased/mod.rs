@@ -114,12 +114,26 @@ pub async fn key_of(store: &TableStore) -> Result<Option<HashKey>> {
     Ok(read_all::<Matcher>(store, ERASED).await?.pop().map(|(_, matcher)| matcher.key))
 }
 
+/// Whether all of these values have been erased from the table before.
+pub async fn is_remembered(store: &TableStore, new: &Matcher) -> Result<bool> {
+    Ok(covers(&files_like(store, new).await?, new))
+}
+
+async fn files_like(store: &TableStore, new: &Matcher) -> Result<Vec<(Path, Matcher)>> {
+    let mut alike = read_all::<Matcher>(store, ERASED).await?;
+    alike.retain(|(_, known)| (known.key, &known.columns) == (new.key, &new.columns));
+    Ok(alike)
+}
+
+fn covers(alike: &[(Path, Matcher)], new: &Matcher) -> bool {
+    new.hashes.iter().all(|hash| alike.iter().any(|(_, known)| known.hashes.contains(hash)))
+}
+
 /// Adds erased values. The new file is written before the files that it replaces are deleted, so a reader misses no
 /// value.
 pub async fn remember(store: &TableStore, new: &Matcher) -> Result<()> {
-    let mut alike = read_all::<Matcher>(store, ERASED).await?;
-    alike.retain(|(_, known)| (known.key, &known.columns) == (new.key, &new.columns));
-    if new.hashes.iter().all(|hash| alike.iter().any(|(_, known)| known.hashes.contains(hash))) {
+    let alike = files_like(store, new).await?;
+    if covers(&alike, new) {
         return Ok(());
     }
     let mut all = new.clone();

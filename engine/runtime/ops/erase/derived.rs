@@ -107,19 +107,20 @@ impl Evaluator<'_> {
         for rows in readings {
             let drops_rows = rows == UpstreamRows::Live || !compared.mixes_people;
             self.each_chunk(rows, |chunk| {
-                let hash = |columns: &[usize], row| key.of_rows(&chunk.columns, columns)(row);
+                let mut identity_hash = key.of_rows(&chunk.columns, identity);
+                let mut tested_hashes =
+                    Vec::from_iter(tests.iter().map(|(tested, _)| key.of_rows(&chunk.columns, tested)));
                 for row in 0..chunk.len() {
-                    let own = hash(identity, row)?;
+                    let own = identity_hash(row)?;
                     if drops_rows && !staying.contains(&entry(own, tests.len()))? {
                         diff.gone.hashes.insert(own);
                         continue;
                     }
-                    for (test, ((tested, versions), value)) in tests.iter().zip(&compared.values).enumerate()
-                    {
+                    for (test, ((_, versions), value)) in tests.iter().zip(&compared.values).enumerate() {
                         if chunk.columns[value.column].is_valid(row)
-                            && !staying.contains(&entry(hash(tested, row)?, test))?
+                            && !staying.contains(&entry(tested_hashes[test](row)?, test))?
                         {
-                            diff.altered[test].hashes.insert(hash(versions, row)?);
+                            diff.altered[test].hashes.insert(key.of_rows(&chunk.columns, versions)(row)?);
                         }
                     }
                 }

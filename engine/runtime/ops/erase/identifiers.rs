@@ -39,11 +39,13 @@ pub(super) async fn rows_with(evaluator: &Evaluator<'_>, derivations: &[Derivati
                 let mut batches = reader.read(file, vec![column]);
                 while let Some(rows) = batches.try_next().await? {
                     evaluator.resources.workers.check()?;
+                    let columns = [column];
+                    let mut hash = key.of_rows(&rows.columns, &columns);
                     for row in 0..rows.len {
                         if text(&rows.columns[column], row)
                             .is_some_and(|text| identifiers.found_in(&text).next().is_some())
                         {
-                            matcher.hashes.insert(key.of_rows(&rows.columns, &[column])(row)?);
+                            matcher.hashes.insert(hash(row)?);
                         }
                     }
                 }

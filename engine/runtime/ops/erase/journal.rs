@@ -25,6 +25,8 @@ pub(super) struct Journal {
     pub upstream_rows: BTreeMap<String, u64>,
     /// Whether some of the person's keys also have rows upstream that did not match, and so come back.
     pub keys_return: bool,
+    /// Whether an upstream table may have forgotten the person, and no column of this table copies the matched values.
+    pub is_unlinked: bool,
 }
 
 /// How the rows of a matcher relate to the erased ones.
@@ -84,6 +86,7 @@ impl Journal {
             all.targets.extend(part.targets);
             all.normalized.extend(part.normalized);
             all.reloads |= part.reloads;
+            all.is_unlinked |= part.is_unlinked;
             all.keys_return |= part.keys_return;
             part.upstream_rows
                 .into_iter()

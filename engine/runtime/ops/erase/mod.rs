@@ -15,6 +15,7 @@ mod purge;
 mod quarantined;
 mod readers;
 mod receipt;
+mod remains;
 mod removal;
 mod request;
 mod search;
@@ -27,20 +28,17 @@ use std::sync::Arc;
 use ingestia_common::config::Placement;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::workers::off_runtime;
-use ingestia_core::diagnostic::{Code, Diagnostic};
+use ingestia_core::diagnostic::{Code, Diagnostic, Level};
 use ingestia_core::outcome::{Outcome, Status};
-use ingestia_core::plan::{OnChangedFile, WriteMode};
-use ingestia_core::words::listed;
 use ingestia_pipeline::erased;
 use ingestia_pipeline::session::Session;
 use ingestia_pipeline::table_state::TableState;
 use ingestia_project::project::{Project, Table};
-use ingestia_table::delta::Snapshot;
+use ingestia_table::delta::{Snapshot, TableStore};
 use ingestia_table::run_log::{Concealment, scrub};
 use parking_lot::Mutex;
 
-use self::dependents::depends_on;
-use self::journal::{Journal, Role};
+use self::journal::Journal;
 pub use self::receipt::Erasure;
 use self::removal::{Removal, RemovalState};
 use self::self_references::SelfReference;
@@ -63,6 +61,9 @@ pub struct EraseOptions {
     /// Also erase the current rows that refer to an erased row of their own table, at any depth. Without this, such rows
     /// refuse the erasure.
     pub cascades: bool,
+    /// Go on although a downstream table keeps earlier sensitive values that nothing links to the matched ones any more.
+    /// Without this, such a table refuses the erasure.
+    pub keeps_unlinked: bool,
 }
 
 /// Erases the matching rows from a table, and from all the project's tables that derive from it or reference it. Their
@@ -74,8 +75,8 @@ pub struct EraseOptions {
 /// # Errors
 ///
 /// Fails before erasing anything if the table, a column or a value is invalid, or if an affected table cannot be opened
-/// or has unapplied changes, or if rows of a table refer to its erased rows and [`EraseOptions::cascades`] is not set. A
-/// later failure is reported in [`Erasure::error`].
+/// or has unapplied changes, or if it needs [`EraseOptions::cascades`] or [`EraseOptions::keeps_unlinked`]. A later
+/// failure is reported in [`Erasure::error`].
 pub async fn erase(project: &Project, request: &EraseOptions, options: &Options) -> Result<Vec<Erasure>> {
     options.stop.check_start()?;
     let project = project.clone();
@@ -85,20 +86,9 @@ pub async fn erase(project: &Project, request: &EraseOptions, options: &Options)
     off_runtime(async move || {
         let (tables, warnings) = request::reached_tables(&project, &request.table)?;
         let tables: Arc<[Table]> = tables.into();
-        // A trial finds the rows that would refuse the erasure halfway, before anything is written.
-        if !request.cascades
-            && !options.dry_run
-            && tables.iter().any(|table| !SelfReference::all(table.plan()).is_empty())
-        {
-            let trial = Eraser::new(&tables, &request, Options { dry_run: true, ..options.clone() })?;
-            let diagnostics = trial.run().await?.into_iter().flat_map(|receipt| receipt.diagnostics);
-            if let Some(refusal) =
-                diagnostics.into_iter().find(|found| found.is_any(&[Code::StillReferenced]))
-            {
-                return Err(Error::usage(refusal));
-            }
-        }
-        let mut receipts = Eraser::new(&tables, &request, options)?.run().await?;
+        let eraser = Eraser::new(&tables, &request, options)?;
+        eraser.check_refusals().await?;
+        let mut receipts = eraser.run().await?;
         receipts.iter_mut().take(1).for_each(|first| first.diagnostics.extend(warnings.clone()));
         Ok(receipts)
     })
@@ -126,12 +116,48 @@ impl Eraser {
         Ok(Self { tables: tables.clone(), session: options.session()?, options, request: request.clone() })
     }
 
+    /// Returns the journal of the named table.
+    async fn first_journal(&self, root: &TableStore) -> Result<Journal> {
+        let key = erased::key_of(root).await?.unwrap_or_else(erased::HashKey::random);
+        request::journal(self.tables[0].plan(), &self.request.matches, key)
+    }
+
+    /// Finds in a dry run what needs the user's decision, before anything is written.
+    async fn check_refusals(&self) -> Result<()> {
+        let plans = || self.tables.iter().map(Table::plan);
+        let mut refusals = Vec::new();
+        if !self.request.cascades && plans().any(|plan| !SelfReference::all(plan).is_empty()) {
+            refusals.push(Code::StillReferenced);
+        }
+        if !self.request.keeps_unlinked && plans().skip(1).any(|plan| remains::keeps_sensitive_history(plan))
+        {
+            let root = self.session.storage.table_store(&self.tables[0].location()?)?;
+            // An erasure that is run again finds no row, because it has removed them itself.
+            for matcher in self.first_journal(&root).await?.remembered() {
+                refusals
+                    .extend((!erased::is_remembered(&root, matcher).await?).then_some(Code::UnlinkedHistory));
+            }
+        }
+        if refusals.is_empty() || self.options.dry_run {
+            return Ok(());
+        }
+        let trial =
+            Self::new(&self.tables, &self.request, Options { dry_run: true, ..self.options.clone() })?;
+        let mut diagnostics = trial.run().await?.into_iter().flat_map(|receipt| receipt.diagnostics);
+        match diagnostics.find(|found| found.is_any(&refusals)) {
+            Some(mut refusal) => {
+                refusal.level = Level::Error;
+                Err(Error::usage(refusal))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// Writes the first journal, and works through the tables until one fails.
     async fn run(&self) -> Result<Vec<Erasure>> {
         let storage = &self.session.storage;
         let root = storage.table_store(&self.tables[0].location()?)?;
-        let key = erased::key_of(&root).await?.unwrap_or_else(erased::HashKey::random);
-        let journal = request::journal(self.tables[0].plan(), &self.request.matches, key)?;
+        let journal = self.first_journal(&root).await?;
         // Finds the problems that would stop the erasure halfway, before anything is written.
         for table in self.tables.iter() {
             check_shape(&TableState::open(table, storage).await?)?;
@@ -191,11 +217,7 @@ impl Eraser {
             sources::files_with_matches(&table_state, &removed, reads_files, &self.session)?;
         receipt.source_files = files;
         receipt.diagnostics.extend(warnings);
-        receipt.diagnostics.extend(self.remaining_data_warnings(
-            table,
-            &removed,
-            table_state.stored.is_some(),
-        ));
+        receipt.diagnostics.extend(remains::warnings(&table_state, &removed));
         for file in &removed.journal_files {
             store.delete(file).await?;
         }
@@ -216,45 +238,6 @@ impl Eraser {
         (outcome, std::mem::take(&mut *removed.lock()))
     }
 
-    /// Returns warnings for the cases in which the person's data may remain, although every matching row is gone.
-    fn remaining_data_warnings(
-        &self,
-        table: &Table,
-        removed: &RemovalState,
-        is_stored: bool,
-    ) -> Vec<Diagnostic> {
-        let name = table.name();
-        let plan = table.plan();
-        let key = listed(&Vec::from_iter(plan.key().iter().map(|&column| &plan.columns[column].name)));
-        let by_key = if plan.key().is_empty() { "their id".to_owned() } else { key };
-        let loses_rows =
-            plan.write_mode != WriteMode::Append || plan.source.on_changed_file == OnChangedFile::Replace;
-        let has_left = !removed.matches.has_any_match
-            && loses_rows
-            && is_stored
-            && removed.journal.matchers(Role::Own).next().is_some()
-            && self.tables.iter().any(|other| depends_on(other, table));
-        let remaining_data_warnings = [
-            (
-                removed.journal.keys_return,
-                "has keys that also have rows upstream which did not match, and those stay",
-            ),
-            (
-                has_left,
-                "has no such row. If it once had, other tables' rows are found only by the matched values",
-            ),
-            (
-                removed.quarantined.has_unknown_rows,
-                "has closed quarantine rows that have lost the matched values",
-            ),
-        ];
-        let warning = |(_, what)| {
-            Diagnostic::warning(Code::MayRemain, format!("{name} {what}"))
-                .with_help(format!("to be sure that the person is gone, erase by {by_key} too"))
-        };
-        remaining_data_warnings.into_iter().filter(|(applies, _)| *applies).map(warning).collect()
-    }
-
     /// Reloads a downstream table, as if the erased rows had never existed. Returns false if no load can do so.
     async fn reload(&self, table: &Table) -> Result<bool> {
         let table_state = TableState::open(table, &self.session.storage).await?;
@@ -262,10 +245,7 @@ impl Eraser {
         let Some(state) = table_state.run_log.state() else { return Ok(false) };
         let rebuild = state.upstream.is_some() && plan.source.table.is_some();
         // Each result of such a query was appended as a separate load, so a reload would only append another.
-        if !rebuild
-            && plan.write_mode == WriteMode::Append
-            && plan.source.on_changed_file != OnChangedFile::Replace
-        {
+        if !rebuild && remains::only_appends(plan) {
             return Ok(false);
         }
         let options = Options { rebuild, ..self.options.clone() };

@@ -90,7 +90,9 @@ pub(super) async fn journal(
         journal.upstream_rows.clone_from(&matches.rows_by_batch);
         return Ok(journal);
     }
-    journal.reloads = matches.has_any_match || removed.journal.reloads;
+    journal.reloads = matches.has_any_match || removed.may_have_forgotten || removed.journal.reloads;
+    let is_linked = is_row_wise && journal.targets.iter().any(|(role, _)| role.is_personal());
+    journal.is_unlinked = removed.may_have_forgotten && !is_linked;
     if are_stored && matches.has_any_match {
         let changes = evaluator.changes(&compared(source.as_ref(), plan, upstream, removed)).await?;
         let is_personal = source.as_ref().is_some_and(|source| {

@@ -22,6 +22,7 @@ use super::dependents::Dependents;
 use super::folders::{Folders, files_with_matches};
 use super::journal::{Journal, Role, Target};
 use super::last_rows::last_rows;
+use super::purge::has_all_files;
 use super::quarantined::QuarantineMatches;
 use super::search::{SearchResult, matching, staged_files};
 use crate::compaction::{copy_rows, stored_layout};
@@ -43,6 +44,8 @@ pub(super) struct RemovalState {
     pub journal_files: Vec<Path>,
     pub targets: Vec<Target>,
     pub matches: SearchResult,
+    /// Whether the table may have had the person in files that are gone, since no file that is left has a match.
+    pub may_have_forgotten: bool,
     pub quarantined: QuarantineMatches,
     pub quarantined_rows: u64,
     pub files_rewritten: u64,
@@ -88,8 +91,21 @@ impl Operation for Removal {
         for matcher in journal.remembered() {
             erased::remember(&table_state.store, matcher).await?;
         }
-        let mut removed =
-            RemovalState { journal, journal_files, targets, matches, quarantined, ..RemovalState::default() };
+        let may_have_forgotten = match &table_state.stored {
+            Some(reader) if dependents.has_readers() && !matches.has_any_match => {
+                journal.is_unlinked || !has_all_files(&reader.snapshot).await?
+            }
+            _ => false,
+        };
+        let mut removed = RemovalState {
+            journal,
+            journal_files,
+            targets,
+            matches,
+            may_have_forgotten,
+            quarantined,
+            ..RemovalState::default()
+        };
         dependents.write_journals(table_state, &removed, resources, &run.session.config).await?;
 
         // The quarantine is committed first. A concurrent replay that would restore its rows must commit to the table,
