@@ -384,15 +384,41 @@ fn an_old_aggregate_of_a_person_whom_the_upstream_table_has_forgotten_is_erased(
 #[test]
 fn history_that_nothing_links_to_the_person_needs_a_decision() {
     let sandbox = forgotten_person(&mode("scd2"));
-    let words = ["erase", "d", "--table", "raw", "--match", "id=1", "--yes"];
+    let words = ["erase", "d", "--table", "staff", "--match", "id=1", "id=10", "--yes"];
     let before = sandbox.lake();
-    sandbox.run(&words).exits(2).says("unlinked_history").says("--table main.s.names");
+    for words in [&words[..], &words[..7]] {
+        sandbox
+            .run(words)
+            .exits(2)
+            .says("unlinked_history")
+            .says("--table main.s.names")
+            .says("--keep-unlinked");
+    }
     assert_eq!(sandbox.lake(), before);
     erase(&sandbox, "names", "names=P13+P23+P33+Quill");
     sandbox.run(&[&words[..], &["--keep-unlinked"]].concat()).exits(0);
+    assert!(files_containing(&sandbox, "quill").iter().all(|path| path.contains("/raw/")));
+    assert_eq!(sandbox.select("names", "count(DISTINCT team)"), ["10"]);
+    let again = sandbox.json(&words, 0);
+    assert_eq!(recomputed(&again), [""; 0]);
+}
+
+#[test]
+fn a_forgotten_address_names_the_key_that_finds_the_rows_which_refer_to_it() {
+    let sandbox = Sandbox::new();
+    let staff = json!({"write_mode": "merge", "delete_when": "mail = 'gone'"});
+    sandbox.define("staff", &json!({"table": staff, "columns": columns(&["id: int key", "mail: string"])}));
+    let visits = columns(&["id: int", "note: string"]);
+    sandbox.define("visits", &json!({"columns": visits, "constraints": foreign_key("id", "staff", "id")}));
+    sandbox.write("in/visits/1.csv", "id,note\n1,Quill\n");
+    deliver(&sandbox, "staff/1", "id,mail", "1,a@b.example 2,c@d.example");
+    deliver(&sandbox, "staff/2", "id,mail", "1,gone");
+    sandbox.run(&["vacuum", "d", "--retain", "0s", "--force"]).exits(0);
+    let words =
+        ["erase", "d", "--table", "staff", "--match", "mail=a@b.example", "mail=c@d.example", "--yes"];
+    sandbox.run(&words).exits(0).says("erase by `id` too");
+    erase(&sandbox, "staff", "id=1");
     assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
-    assert_eq!(sandbox.select("names", "count(*)"), ["10"]);
-    sandbox.run(&words).exits(0);
 }
 
 #[test]
@@ -401,6 +427,8 @@ fn a_value_that_a_table_has_never_had_costs_its_readers_no_version() {
     let totals = query("SELECT product, sum(amount) AS total FROM s.raw GROUP BY product");
     reader(&sandbox, "totals", "merge", totals, &["product: string key", "total: int"]);
     load(&sandbox);
+    sandbox.run(&["optimize", "d/raw.yaml"]).exits(0);
+    sandbox.run(&["vacuum", "d/raw.yaml", "--retain", "0s", "--force"]).exits(0);
     let receipt = sandbox.json(&["erase", "d", "--table", "raw", "--match", "buyer=9", "--yes"], 0);
     assert!(receipt["tables"].as_array().unwrap().iter().all(|table| table["files_deleted"] == 0));
 }

@@ -51,6 +51,10 @@ impl<'a> Dependents<'a> {
         Self { table, tables, foreign_keys, referenced }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.tables.is_empty()
+    }
+
     pub fn has_readers(&self) -> bool {
         self.tables.iter().any(|other| reads(other, self.table))
     }
@@ -74,6 +78,7 @@ impl<'a> Dependents<'a> {
                 let downstream = TableState::open(table, &table_state.storage).await?;
                 journal = readers::journal(table_state, removed, &downstream, resources, config).await?;
             }
+            journal.is_new = removed.journal.is_new;
             journal.targets.extend(self.references(at, table_state.plan(), removed));
             if reads || !journal.targets.is_empty() {
                 journal.write(&table_state.storage.table_store(&table.location()?)?).await?;

@@ -82,8 +82,10 @@ impl<'a> Folders<'a> {
         let plan = self.table_state.plan();
         for role in [Role::Own, Role::Copy] {
             let keys = self.keys_of(&journal.bind(plan, renames), &role, journal.key()).await?;
-            // Only in merge and scd2 is a key sure to identify the same entity in every later file.
-            let role = if plan.write_mode.upserts() { role } else { Role::Copy };
+            // Only in merge and scd2 is a key sure to identify the same entity in every later file. A query's key
+            // may be that of a group.
+            let role =
+                if plan.write_mode.upserts() && plan.source.query.is_none() { role } else { Role::Copy };
             keys.into_iter().for_each(|keys| _ = journal.add(role.clone(), keys));
         }
         Ok(())

@@ -25,8 +25,21 @@ pub(super) struct Journal {
     pub upstream_rows: BTreeMap<String, u64>,
     /// Whether some of the person's keys also have rows upstream that did not match, and so come back.
     pub keys_return: bool,
-    /// Whether an upstream table may have forgotten the person, and no column of this table copies the matched values.
-    pub is_unlinked: bool,
+    /// Whether the erasure has values that were not erased before. If not, it only repeats a completed one.
+    pub is_new: bool,
+    /// Whether an upstream table has forgotten rows, which may have been the person's.
+    pub follows_forgotten: bool,
+    pub unlinked: Unlinked,
+}
+
+/// The most private values that a table may have taken from forgotten rows, without a copy of the matched values.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Unlinked {
+    #[default]
+    Nothing,
+    Text,
+    Sensitive,
 }
 
 /// How the rows of a matcher relate to the erased ones.
@@ -86,7 +99,9 @@ impl Journal {
             all.targets.extend(part.targets);
             all.normalized.extend(part.normalized);
             all.reloads |= part.reloads;
-            all.is_unlinked |= part.is_unlinked;
+            all.is_new |= part.is_new;
+            all.follows_forgotten |= part.follows_forgotten;
+            all.unlinked = all.unlinked.max(part.unlinked);
             all.keys_return |= part.keys_return;
             part.upstream_rows
                 .into_iter()

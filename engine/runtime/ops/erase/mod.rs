@@ -8,6 +8,7 @@
 mod dependents;
 mod derived;
 mod folders;
+mod forgotten;
 mod identifiers;
 mod journal;
 mod last_rows;
@@ -15,18 +16,18 @@ mod purge;
 mod quarantined;
 mod readers;
 mod receipt;
-mod remains;
 mod removal;
 mod request;
 mod search;
 mod self_references;
 mod sources;
+mod warnings;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ingestia_common::config::Placement;
-use ingestia_common::error::{Error, Result};
+use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_common::workers::off_runtime;
 use ingestia_core::diagnostic::{Code, Diagnostic, Level};
 use ingestia_core::outcome::{Outcome, Status};
@@ -34,7 +35,7 @@ use ingestia_pipeline::erased;
 use ingestia_pipeline::session::Session;
 use ingestia_pipeline::table_state::TableState;
 use ingestia_project::project::{Project, Table};
-use ingestia_table::delta::{Snapshot, TableStore};
+use ingestia_table::delta::Snapshot;
 use ingestia_table::run_log::{Concealment, scrub};
 use parking_lot::Mutex;
 
@@ -87,8 +88,9 @@ pub async fn erase(project: &Project, request: &EraseOptions, options: &Options)
         let (tables, warnings) = request::reached_tables(&project, &request.table)?;
         let tables: Arc<[Table]> = tables.into();
         let eraser = Eraser::new(&tables, &request, options)?;
-        eraser.check_refusals().await?;
-        let mut receipts = eraser.run().await?;
+        let journal = eraser.first_journal().await?;
+        eraser.check_refusals(&journal).await?;
+        let mut receipts = eraser.run(&journal).await?;
         receipts.iter_mut().take(1).for_each(|first| first.diagnostics.extend(warnings.clone()));
         Ok(receipts)
     })
@@ -117,52 +119,51 @@ impl Eraser {
     }
 
     /// Returns the journal of the named table.
-    async fn first_journal(&self, root: &TableStore) -> Result<Journal> {
-        let key = erased::key_of(root).await?.unwrap_or_else(erased::HashKey::random);
-        request::journal(self.tables[0].plan(), &self.request.matches, key)
+    async fn first_journal(&self) -> Result<Journal> {
+        let root = self.session.storage.table_store(&self.tables[0].location()?)?;
+        let key = erased::key_of(&root).await?.unwrap_or_else(erased::HashKey::random);
+        let journal = request::journal(self.tables[0].plan(), &self.request.matches, key)?;
+        Ok(Journal { is_new: !erased::is_remembered(&root, &journal.targets[0].1).await?, ..journal })
     }
 
-    /// Finds in a dry run what needs the user's decision, before anything is written.
-    async fn check_refusals(&self) -> Result<()> {
+    /// Finds what would stop the erasure halfway, or needs the user's decision, before anything is written.
+    async fn check_refusals(&self, journal: &Journal) -> Result<()> {
         let plans = || self.tables.iter().map(Table::plan);
+        let may_be_unlinked = journal.is_new
+            && !self.request.keeps_unlinked
+            && plans().skip(1).any(|plan| forgotten::keeps_history(plan) && plan.masked().contains(&true));
         let mut refusals = Vec::new();
-        if !self.request.cascades && plans().any(|plan| !SelfReference::all(plan).is_empty()) {
+        for table in self.tables.iter() {
+            let table_state = TableState::open(table, &self.session.storage).await?;
+            check_shape(&table_state)?;
+            if may_be_unlinked && refusals.is_empty() && forgotten::has_forgotten(&table_state).await? {
+                refusals.push(Code::UnlinkedHistory);
+            }
+        }
+        if !self.request.cascades
+            && !self.options.dry_run
+            && plans().any(|plan| !SelfReference::all(plan).is_empty())
+        {
             refusals.push(Code::StillReferenced);
         }
-        if !self.request.keeps_unlinked && plans().skip(1).any(|plan| remains::keeps_sensitive_history(plan))
-        {
-            let root = self.session.storage.table_store(&self.tables[0].location()?)?;
-            // An erasure that is run again finds no row, because it has removed them itself.
-            for matcher in self.first_journal(&root).await?.remembered() {
-                refusals
-                    .extend((!erased::is_remembered(&root, matcher).await?).then_some(Code::UnlinkedHistory));
-            }
-        }
-        if refusals.is_empty() || self.options.dry_run {
+        if refusals.is_empty() {
             return Ok(());
         }
-        let trial =
-            Self::new(&self.tables, &self.request, Options { dry_run: true, ..self.options.clone() })?;
-        let mut diagnostics = trial.run().await?.into_iter().flat_map(|receipt| receipt.diagnostics);
-        match diagnostics.find(|found| found.is_any(&refusals)) {
-            Some(mut refusal) => {
-                refusal.level = Level::Error;
-                Err(Error::usage(refusal))
-            }
-            None => Ok(()),
+        let request = EraseOptions { skips_sources: true, ..self.request.clone() };
+        let trial = Self::new(&self.tables, &request, Options { dry_run: true, ..self.options.clone() })?;
+        let mut found =
+            Vec::from_iter(trial.run(journal).await?.into_iter().flat_map(|receipt| receipt.diagnostics));
+        found.retain(|diagnostic| diagnostic.is_any(&refusals));
+        for refusal in found.iter_mut().filter(|refusal| refusal.is_any(&[Code::UnlinkedHistory])) {
+            refusal.level = Level::Error;
+            refusal.help.iter_mut().for_each(|help| help.push_str("; then run this with `--keep-unlinked`"));
         }
+        if found.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Usage, found)) }
     }
 
     /// Writes the first journal, and works through the tables until one fails.
-    async fn run(&self) -> Result<Vec<Erasure>> {
-        let storage = &self.session.storage;
-        let root = storage.table_store(&self.tables[0].location()?)?;
-        let journal = self.first_journal(&root).await?;
-        // Finds the problems that would stop the erasure halfway, before anything is written.
-        for table in self.tables.iter() {
-            check_shape(&TableState::open(table, storage).await?)?;
-        }
-        journal.write(&root).await?;
+    async fn run(&self, journal: &Journal) -> Result<Vec<Erasure>> {
+        journal.write(&self.session.storage.table_store(&self.tables[0].location()?)?).await?;
         let mut receipts = Vec::new();
         for table in self.tables.iter() {
             let mut receipt = Erasure::new(table, &self.options);
@@ -217,7 +218,7 @@ impl Eraser {
             sources::files_with_matches(&table_state, &removed, reads_files, &self.session)?;
         receipt.source_files = files;
         receipt.diagnostics.extend(warnings);
-        receipt.diagnostics.extend(remains::warnings(&table_state, &removed));
+        receipt.diagnostics.extend(warnings::of(table.plan(), &removed));
         for file in &removed.journal_files {
             store.delete(file).await?;
         }
@@ -245,7 +246,7 @@ impl Eraser {
         let Some(state) = table_state.run_log.state() else { return Ok(false) };
         let rebuild = state.upstream.is_some() && plan.source.table.is_some();
         // Each result of such a query was appended as a separate load, so a reload would only append another.
-        if !rebuild && remains::only_appends(plan) {
+        if !rebuild && forgotten::only_appends(plan) {
             return Ok(false);
         }
         let options = Options { rebuild, ..self.options.clone() };

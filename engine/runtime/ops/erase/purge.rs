@@ -120,25 +120,11 @@ async fn old_files(stored: &Snapshot) -> Result<Vec<ObjectMeta>> {
     Ok(listed.into_iter().filter(|file| !references.may_name(&file.location)).collect())
 }
 
-/// Whether the table's folder still has every file that the table has ever had.
-pub(super) async fn has_all_files(stored: &Snapshot) -> Result<bool> {
-    stored.has_whole_log_without(&MissingFiles::of(stored, false).await?).await
-}
-
-/// Selects the log entries of missing files. There is no way to know any more what a missing file held.
+/// Selects the log entries of missing files, and all entries with a predicate. There is no way to know any more what a
+/// missing file held, or whom a predicate was about.
 struct MissingFiles<'a> {
     store: &'a TableStore,
     present: HashSet<Path>,
-    /// Whether to select all entries with a predicate too, since any of them may be about the person.
-    with_predicates: bool,
-}
-
-impl<'a> MissingFiles<'a> {
-    async fn of(stored: &'a Snapshot, with_predicates: bool) -> Result<Self> {
-        let listed = stored.store.objects().await?.into_iter().map(|object| object.location);
-        let present = listed.chain(stored.files()?.into_iter().map(|file| file.path)).collect();
-        Ok(Self { store: &stored.store, present, with_predicates })
-    }
 }
 
 impl PurgeFilter for MissingFiles<'_> {
@@ -147,7 +133,7 @@ impl PurgeFilter for MissingFiles<'_> {
     }
 
     fn has_predicate(&self, _: &str) -> bool {
-        self.with_predicates
+        true
     }
 }
 
@@ -156,7 +142,9 @@ impl PurgeFilter for MissingFiles<'_> {
 async fn truncate_log(store: &TableStore, stop: &Stop) -> Result<Option<Option<u64>>> {
     while let Some(stored) = Snapshot::open(store).await? {
         stop.check()?;
-        match stored.purge_log(&MissingFiles::of(&stored, true).await?, DateTime::<Utc>::MAX_UTC).await? {
+        let listed = store.objects().await?.into_iter().map(|object| object.location);
+        let present: HashSet<_> = listed.chain(stored.files()?.into_iter().map(|file| file.path)).collect();
+        match stored.purge_log(&MissingFiles { store, present }, DateTime::<Utc>::MAX_UTC).await? {
             Purge::Idle => break,
             Purge::Again(CommitResult::Committed(_)) => {}
             Purge::Again(CommitResult::Conflict) => return Ok(None),

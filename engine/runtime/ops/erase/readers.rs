@@ -20,7 +20,7 @@ use ingestia_table::run_log::Renames;
 
 use super::derived::{ComparedColumns, ComparedValue, Evaluator};
 use super::identifiers::{self, Derivation};
-use super::journal::{Journal, Role, Target};
+use super::journal::{Journal, Role, Target, Unlinked};
 use super::removal::RemovalState;
 
 /// Whether a table's source reads another table or its quarantine, by name or by its folder.
@@ -78,7 +78,9 @@ pub(super) async fn journal(
                 .push((Role::Source, Matcher { columns: names, ..Matcher::clone(&bound.matcher) }));
         }
     }
-    if let Some(source) = source.as_ref().filter(|_| are_stored && !matches.has_any_match) {
+    if let Some(source) =
+        source.as_ref().filter(|_| are_stored && (removed.has_forgotten || !matches.has_any_match))
+    {
         journal.normalized = normalized_copies(source, plan, upstream, &removed.journal.normalized);
         if !journal.normalized.is_empty() {
             evaluator.spare_others(&mut journal.normalized).await?;
@@ -90,9 +92,12 @@ pub(super) async fn journal(
         journal.upstream_rows.clone_from(&matches.rows_by_batch);
         return Ok(journal);
     }
-    journal.reloads = matches.has_any_match || removed.may_have_forgotten || removed.journal.reloads;
-    let is_linked = is_row_wise && journal.targets.iter().any(|(role, _)| role.is_personal());
-    journal.is_unlinked = removed.may_have_forgotten && !is_linked;
+    journal.reloads = matches.has_any_match || removed.has_forgotten || removed.journal.reloads;
+    journal.follows_forgotten = removed.has_forgotten;
+    let is_linked = journal.targets.iter().any(|(role, _)| role.is_personal());
+    if removed.has_forgotten && are_stored && !is_linked {
+        journal.unlinked = unlinked(plan, &derivations(source.as_ref(), plan, upstream));
+    }
     if are_stored && matches.has_any_match {
         let changes = evaluator.changes(&compared(source.as_ref(), plan, upstream, removed)).await?;
         let is_personal = source.as_ref().is_some_and(|source| {
@@ -110,6 +115,24 @@ pub(super) async fn journal(
         journal.targets.extend(altered.into_iter().map(|matcher| (Role::Derived, matcher)));
     }
     Ok(journal)
+}
+
+fn unlinked(plan: &Plan, derivations: &[Derivation]) -> Unlinked {
+    let masked = plan.masked();
+    let kind = |&Derivation { column, .. }: &Derivation| {
+        if masked[column] {
+            Unlinked::Sensitive
+        } else if has_text(&plan.columns[column].data_type) && !plan.key().contains(&column) {
+            Unlinked::Text
+        } else {
+            Unlinked::Nothing
+        }
+    };
+    derivations.iter().map(kind).max().unwrap_or_default()
+}
+
+fn has_text(kind: &DataType) -> bool {
+    matches!(kind, DataType::String | DataType::Binary) || kind.is_nested()
 }
 
 /// Pairs each downstream column with the upstream columns whose values it may hold.
@@ -205,8 +228,7 @@ fn compared(
             origin.effect.is_direct()
                 && [&upstream.table, &upstream.table.quarantine()].iter().any(|own| origin.table.matches(own))
         };
-        let has_text =
-            matches!(column.data_type, DataType::String | DataType::Binary) || column.data_type.is_nested();
+        let has_text = has_text(&column.data_type);
         let is_from_upstream = inputs.is_none() || origins().any(is_of_upstream);
         let is_personal = is_from_upstream && (has_text || masked[at]);
         let is_of_one_row =

@@ -20,9 +20,9 @@ use parking_lot::Mutex;
 
 use super::dependents::Dependents;
 use super::folders::{Folders, files_with_matches};
+use super::forgotten;
 use super::journal::{Journal, Role, Target};
 use super::last_rows::last_rows;
-use super::purge::has_all_files;
 use super::quarantined::QuarantineMatches;
 use super::search::{SearchResult, matching, staged_files};
 use crate::compaction::{copy_rows, stored_layout};
@@ -44,8 +44,8 @@ pub(super) struct RemovalState {
     pub journal_files: Vec<Path>,
     pub targets: Vec<Target>,
     pub matches: SearchResult,
-    /// Whether the table may have had the person in files that are gone, since no file that is left has a match.
-    pub may_have_forgotten: bool,
+    /// Whether this table or one that it reads has forgotten rows, and other tables depend on it.
+    pub has_forgotten: bool,
     pub quarantined: QuarantineMatches,
     pub quarantined_rows: u64,
     pub files_rewritten: u64,
@@ -91,18 +91,15 @@ impl Operation for Removal {
         for matcher in journal.remembered() {
             erased::remember(&table_state.store, matcher).await?;
         }
-        let may_have_forgotten = match &table_state.stored {
-            Some(reader) if dependents.has_readers() && !matches.has_any_match => {
-                journal.is_unlinked || !has_all_files(&reader.snapshot).await?
-            }
-            _ => false,
-        };
+        let has_forgotten = journal.is_new
+            && !dependents.is_empty()
+            && (journal.follows_forgotten || forgotten::has_forgotten(table_state).await?);
         let mut removed = RemovalState {
             journal,
             journal_files,
             targets,
             matches,
-            may_have_forgotten,
+            has_forgotten,
             quarantined,
             ..RemovalState::default()
         };

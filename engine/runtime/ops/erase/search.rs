@@ -18,7 +18,7 @@ use object_store::ObjectMeta;
 use object_store::path::Path;
 use parking_lot::Mutex;
 
-use super::journal::Target;
+use super::journal::{Role, Target};
 use crate::ops::vacuum::is_table_file;
 
 /// The rows to look for, and the information to collect from them.
@@ -38,6 +38,8 @@ pub(super) struct SearchResult {
     pub files: HashMap<Path, bool>,
     /// Whether any file, live or not, certainly holds a matching row.
     pub has_any_match: bool,
+    /// The hashes of the `Own` targets that some row has.
+    pub found: HashSet<Hash>,
     /// The number of matching live rows, in total and for each `_batch_id`.
     pub rows: u64,
     pub rows_by_batch: BTreeMap<String, u64>,
@@ -256,6 +258,10 @@ impl Search<'_> {
                     .filter(|&row| columns.iter().all(|&column| arrays[column].is_valid(row)));
                 let hashes = non_null.map(self.key.of_rows(arrays, columns)).collect::<Result<Vec<_>>>()?;
                 matches.values.entry(set).or_default().extend(hashes);
+            }
+            if *role == Role::Own {
+                let hashes = own.set_indices().map(bound.matcher.key.of_rows(arrays, &bound.columns));
+                matches.found.extend(hashes.collect::<Result<Vec<_>>>()?);
             }
             matched = &matched | &own;
         }

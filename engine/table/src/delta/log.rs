@@ -57,6 +57,13 @@ struct Transaction {
     version: i64,
 }
 
+impl CommitInfo {
+    /// Whether the commit is a compaction or a vacuum, which changes no row.
+    pub fn is_maintenance(&self) -> bool {
+        self.operation.as_deref().is_some_and(|name| name == "OPTIMIZE" || name.starts_with("VACUUM"))
+    }
+}
+
 impl TableStore {
     /// Summarises the log entry of `version`. Returns `None` if the entry is not written yet, or log clean-up has
     /// deleted it.

@@ -131,13 +131,6 @@ impl Snapshot {
         Ok(Purge::Delete { files: log.into_iter().filter(is_old).collect(), first })
     }
 
-    /// Whether the log goes back to the first version, and has nothing that `filter` matches.
-    pub async fn has_whole_log_without(&self, filter: &impl PurgeFilter) -> Result<bool> {
-        let log = self.log_files().await?;
-        Ok(log.iter().find_map(version_of) == Some(0)
-            && self.last_version_with(&log, filter).await?.is_none())
-    }
-
     /// Lists the files of the Delta log in version order.
     async fn log_files(&self) -> Result<Vec<ObjectMeta>> {
         let mut files: Vec<_> =

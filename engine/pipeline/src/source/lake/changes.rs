@@ -45,9 +45,7 @@ impl Changes {
                 outside.push(None);
                 break;
             };
-            let is_upkeep = |operation: &str| operation == "OPTIMIZE" || operation.starts_with("VACUUM");
-            outside
-                .extend((!heading.operation.as_deref().is_some_and(is_upkeep)).then_some(heading.operation));
+            outside.extend((!heading.is_maintenance()).then_some(heading.operation));
         }
         Ok(Self { runs, earlier, outside })
     }
