@@ -61,8 +61,13 @@ fn run(cli: Cli, console: &mut Console) -> Result<(), Failure> {
     }
     let runtime = builder.thread_stack_size(STACK_BYTES).enable_all().build().map_err(thread_failure)?;
     let result = runtime.block_on(commands::run(cli, console));
-    // A cancelled query may still have tasks in flight. Give them a moment to remove their spill files.
-    runtime.shutdown_timeout(Duration::from_secs(1));
+    if runtime.metrics().num_alive_tasks() > 0 {
+        // A cancelled query may still have tasks in flight. Give them a moment to remove their spill files.
+        runtime.shutdown_timeout(Duration::from_secs(1));
+    } else {
+        // A thread that ends walks through all the memory that it has freed, which the process's exit makes needless.
+        std::mem::forget(runtime);
+    }
     result
 }
 

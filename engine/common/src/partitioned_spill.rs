@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::compute::concat_batches;
-use arrow::datatypes::UInt64Type;
+use arrow::datatypes::{Decimal128Type, UInt64Type};
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -73,8 +73,8 @@ impl<const N: usize> HashPartitioned<N> {
         self.handles().iter().map(|handle| handle.bytes).sum()
     }
 
-    /// Builds a Bloom filter of the keys so far.
-    pub fn filter(&self, resources: &ExecResources, max_bytes: usize) -> Result<BloomFilter> {
+    /// Builds a Bloom filter of one column so far, which must hold keys or 128-bit hashes.
+    pub fn filter(&self, resources: &ExecResources, column: usize, max_bytes: usize) -> Result<BloomFilter> {
         /// At this size, the false positive rate is below one in a thousand.
         const BYTES_PER_KEY: usize = 4;
         let handles = self.handles();
@@ -82,7 +82,12 @@ impl<const N: usize> HashPartitioned<N> {
         let filter = BloomFilter::new((keys * BYTES_PER_KEY).min(max_bytes));
         resources.workers.each(handles.len(), async |at| {
             let rows = resources.spill_buffer.get(&handles[at])?;
-            rows.column(0).as_binary::<i32>().iter().flatten().for_each(|key| filter.add(key));
+            match rows.column(column).as_primitive_opt::<Decimal128Type>() {
+                Some(hashes) => hashes.values().iter().for_each(|hash| filter.add(&hash.to_le_bytes())),
+                None => {
+                    rows.column(column).as_binary::<i32>().iter().flatten().for_each(|key| filter.add(key))
+                }
+            }
             Ok(())
         })?;
         Ok(filter)

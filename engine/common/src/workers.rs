@@ -154,11 +154,18 @@ impl<T> OnceBarrier<T> {
 
 /// Runs `work` on a thread with a large stack, and waits for it. Use it for work that recurses over a user's SQL.
 pub fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    side_by_side(work, || ())?.0
+}
+
+/// Runs `there` on a new thread and `here` on this one, and returns both results.
+pub fn side_by_side<A: Send, B>(
+    there: impl FnOnce() -> A + Send,
+    here: impl FnOnce() -> B,
+) -> Result<(A, B)> {
     std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
-        thread
-            .map_err(Error::no_thread)?
-            .join()
-            .unwrap_or_else(|_| Err(Error::internal("a thread stopped unexpectedly")))
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, there);
+        let thread = thread.map_err(Error::no_thread)?;
+        let own = here();
+        Ok((thread.join().map_err(|_| Error::internal("a thread stopped unexpectedly"))?, own))
     })
 }

@@ -35,17 +35,25 @@ impl Program {
 
     /// `inputs` is indexed by slot. A slot that the expression does not read may hold any array.
     pub fn run(&self, inputs: &[ArrayRef], rows: usize) -> Result<Evaluation> {
-        match self.run_at_once(inputs, rows) {
-            Err(error) if rows > 1 && error.has_code(Code::MemoryLimit) => {}
+        self.run_within(inputs, rows, usize::MAX)
+    }
+
+    /// As [`Self::run`], but gives up with [`Code::MemoryLimit`] once long results have taken more than `bytes`. A single
+    /// row never fails so.
+    pub fn run_within(&self, inputs: &[ArrayRef], rows: usize, bytes: usize) -> Result<Evaluation> {
+        let too_long = match self.run_at_once(inputs, rows) {
+            Err(error) if rows > 1 && error.has_code(Code::MemoryLimit) => error,
             evaluation => return evaluation,
-        }
-        let run_part = |start: usize, len: usize| {
+        };
+        let run_part = |start: usize, len: usize, bytes: usize| {
             let part =
                 |input: &ArrayRef| if input.len() == rows { input.slice(start, len) } else { input.clone() };
-            self.run(&Vec::from_iter(inputs.iter().map(part)), len)
+            self.run_within(&Vec::from_iter(inputs.iter().map(part)), len, bytes)
         };
         let half = rows / 2;
-        let (mut first, second) = (run_part(0, half)?, run_part(half, rows - half)?);
+        let mut first = run_part(0, half, bytes)?;
+        let left = bytes.checked_sub(first.values.get_buffer_memory_size()).ok_or(too_long)?;
+        let second = run_part(half, rows - half, left)?;
         first.errors.extend(second.errors.into_iter().map(|(row, reason)| (row + half as u32, reason)));
         Ok(Evaluation { values: concat(&[&first.values, &second.values])?, ..first })
     }

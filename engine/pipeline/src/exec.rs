@@ -237,7 +237,7 @@ impl Pipeline {
         outcome.diagnostics.extend_from_slice(&passed.warnings);
         if self.merge.is_none() {
             (merged.rows.inserted, merged.tombstones) =
-                (totals.accepted, self.state.tombstones.files.clone());
+                (totals.accepted, self.state.tombstones.paths.clone());
         }
         if self.rewrite.is_none() && (load.replaces_table() || load.table.plan.replaces_partitions()) {
             merged.effects = overwritten(load, &add).await?;

@@ -56,10 +56,10 @@ async fn validate_table(table: &Table, options: &Options, outcome: &mut Outcome)
     // The `structure` check applies only to source files.
     let checks =
         load.table.plan.checks.iter().filter(|check| check.test != Test::Structure).cloned().collect();
-    let backfill = validate_stored(
-        &load,
-        &BackfillChecks { columns: (0..load.table.plan.columns.len()).collect(), checks },
-    )?;
+    // A column that may be NULL, and is stored in its declared type, has no value that could fail.
+    let can_fail = |&at: &usize| !load.table.plan.columns[at].nullable || is_reshaped(&table_state, at);
+    let columns = (0..load.table.plan.columns.len()).filter(can_fail).collect();
+    let backfill = validate_stored(&load, &BackfillChecks { columns, checks })?;
     let errors: Vec<_> = backfill
         .totals
         .rules
@@ -89,13 +89,18 @@ async fn open(table: &Table, storage: &Storage, outcome: &mut Outcome) -> Result
     TableState::with_marks(table, storage, store, Some(stored), run_log).await
 }
 
+fn is_reshaped(table_state: &TableState, column: usize) -> bool {
+    let (kind, origin) = &table_state.evolution.column_sources[column];
+    let own_name = &table_state.plan().columns[column].name;
+    !matches!(origin, ColumnSource::Column(name, stored) if stored == kind && name == own_name)
+}
+
 /// Warns if the dictionary reshapes the stored columns, so that the checked rows differ from those that readers see.
 fn reshape_warning(table_state: &TableState) -> Option<Diagnostic> {
-    let columns = table_state.plan().columns.iter().zip(&table_state.evolution.column_sources);
-    let reshaped = columns.filter(|(column, (kind, origin))| {
-        !matches!(origin, ColumnSource::Column(name, stored) if stored == kind && *name == column.name)
-    });
-    let names: Vec<_> = reshaped.map(|(column, _)| &column.name).collect();
+    let columns = table_state.plan().columns.iter().enumerate();
+    let names = Vec::from_iter(
+        columns.filter(|(at, _)| is_reshaped(table_state, *at)).map(|(_, column)| &column.name),
+    );
     let message = format!(
         "the table differs from its dictionary in {}, so its rows are checked as the dictionary would reshape them",
         listed(&names)

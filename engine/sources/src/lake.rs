@@ -45,7 +45,7 @@ impl LakeRows {
         Self::of_stream(move || Ok(stream_of(query()?, DataFrame::execute_stream)))
     }
 
-    /// As [`Self::new`], for a query whose aggregates are worth running on several threads.
+    /// As [`Self::new`], for a query that is worth running on several threads.
     pub fn in_parts(query: DataFrame) -> Self {
         Self::of_stream(move || Ok(stream_of(query.clone(), query::execute_in_parts)))
     }

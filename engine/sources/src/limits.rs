@@ -2,6 +2,8 @@
 
 /// The target size of one part, in bytes. Results do not depend on it.
 pub(super) const PART: usize = 2 << 20;
+/// A part becomes several chunks if a column that is computed from it would take more bytes than this.
+pub(super) const COMPUTED: usize = 8 << 20;
 /// How many bytes at the start of a file are searched for its header and format.
 pub(super) const HEAD: usize = 1 << 20;
 /// How many of a file's first records are candidates for the header.

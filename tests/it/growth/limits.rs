@@ -76,3 +76,58 @@ fn a_run_record_repeats_only_the_files_of_recent_runs() {
     assert_eq!(records.filter(|record| record.contains("file3.csv")).count(), 2);
     assert_eq!(apply(&sandbox, &[])["status"], "unchanged");
 }
+
+#[test]
+fn long_results_become_several_chunks_that_keep_their_order_and_lines() {
+    let sandbox = Sandbox::new();
+    let text = json!({"data_type": "string", "transform_expr": "repeat(v, 400000)"});
+    let columns = json!({"k": {"data_type": "int", "key": true}, "text": text});
+    let key = json!({"pk": {"type": "primary_key", "columns": ["k"], "severity": "QUARANTINE"}});
+    sandbox.define(
+        "t",
+        &json!({"table": {"on_invalid_row": "QUARANTINE"}, "columns": columns, "constraints": key}),
+    );
+    deliver(
+        &sandbox,
+        "t/1",
+        (0..100).map(|k| format!("{k},a")).chain(["x,b", "3,c", "1,2,3"].map(String::from)),
+    );
+    apply(&sandbox, &["--threads", "3"]);
+    assert_eq!(
+        sandbox.select("t", "count(*), bool_and(_source_line = k + 2), max(left(text, 1))"),
+        ["100 | true | a"]
+    );
+    let held = sandbox.select("t_quarantine", "_source_line, substr(_row, 7, 1)");
+    assert_eq!(held, ["102 | x", "103 | 3", "104 | 1"]);
+}
+
+#[test]
+fn a_revert_in_several_passes_undoes_every_key_and_lists_the_rest_in_order() {
+    let sandbox = Sandbox::new();
+    sandbox.define("t", &keyed("merge"));
+    deliver(&sandbox, "t/0", (0..50_000).map(|k| format!("{k},old")));
+    apply(&sandbox, &[]);
+    deliver(&sandbox, "t/1", (40_000..60_000).map(|k| format!("{k},bad")));
+    let run = apply(&sandbox, &[])["run_id"].take();
+    deliver(&sandbox, "t/2", (49_998..50_002).map(|k| format!("{k},new")));
+    apply(&sandbox, &[]);
+    let words = ["revert", "d", "--run", run.as_str().unwrap(), "--memory-limit", "16MB"];
+    let left = sandbox.json(&words, 0)["tables"][0]["reverted"]["left_keys"].take();
+    assert_eq!(left, json!(["49998", "49999", "50000", "50001"].map(|k| json!({"k": k}))));
+    assert_eq!(sandbox.select("t", "count(*), count(nullif(v, 'old')), max(k)"), ["50002 | 4 | 50001"]);
+}
+
+#[test]
+fn tombstones_outlive_their_compaction() {
+    let sandbox = Sandbox::new();
+    sandbox.define("t", &keyed("merge"));
+    let version = json!({"v": {"data_type": "int", "delta_column": true}});
+    sandbox.define("t", &json!({"table": {"delete_when": "v = 5"}, "columns": version}));
+    for k in 0..18 {
+        deliver(&sandbox, &format!("t/{k}"), [format!("{k},5")]);
+        apply(&sandbox, &[]);
+    }
+    deliver(&sandbox, "t/99", (0..20).map(|k| format!("{k},1")));
+    apply(&sandbox, &[]);
+    assert_eq!(sandbox.select("t", "k"), ["18", "19"]);
+}

@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::DataType;
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
 
-use super::{encode, normalize_floats};
+use super::{normalize_floats, sortable};
 use crate::error::Result;
 
 /// Returns a 128-bit hash of each row, so that rows can be compared without being kept.
@@ -24,7 +24,7 @@ pub fn row_hashes(columns: &[ArrayRef]) -> Result<Vec<u128>> {
             hashes[row] = xxh3_128(&message);
         };
         if !each_value(column, &mut mix) {
-            encode(std::slice::from_ref(column))?
+            sortable(std::slice::from_ref(column))?
                 .iter()
                 .enumerate()
                 .for_each(|(row, value)| mix(row, Some(value.data())));

@@ -3,9 +3,13 @@
 use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 
+use super::Keys;
 use super::arena::{Arena, order, search};
+use super::slots::Slots;
+
+/// How many rows ahead of its lookup a key's slot is fetched.
+const PREFETCH_ROWS: usize = 24;
 
 /// A set of keys that assigns ids in insertion order.
 ///
@@ -14,24 +18,11 @@ use super::arena::{Arena, order, search};
 #[derive(Default)]
 pub struct KeyIndex {
     keys: Arena,
-    table: Option<HashTable<Slot>>,
+    table: Option<Slots>,
     searches: usize,
     /// The initial capacity of the hash table.
     expected: usize,
     hasher: RandomState,
-}
-
-/// A key's id, and enough of its hash for the table to grow without reading the key.
-#[derive(Clone, Copy)]
-struct Slot {
-    hash: u32,
-    id: u32,
-}
-
-/// The table takes a position from the low bits of a hash, and a tag from the high bits.
-#[inline(always)]
-fn widen(hash: u32) -> u64 {
-    u64::from(hash).wrapping_mul(0x9E37_79B9_7F4A_7C15)
 }
 
 impl KeyIndex {
@@ -61,7 +52,7 @@ impl KeyIndex {
     /// Returns the peak bytes that the index needs while it grows, is hashed or is sorted.
     #[inline]
     pub fn memory(&self) -> usize {
-        2 * self.keys.bytes() + 24 * self.keys.len
+        2 * self.keys.bytes() + 36 * self.keys.len
     }
 
     pub fn for_each_in_order<E>(mut self, mut visit: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
@@ -84,23 +75,17 @@ impl KeyIndex {
     #[inline]
     pub fn find(&self, key: &[u8]) -> Option<u32> {
         match &self.table {
-            Some(table) => {
-                let hash = self.hash(key);
-                table.find(widen(hash), |slot| slot.hash == hash && self.is(slot.id, key)).map(|slot| slot.id)
-            }
+            Some(table) => table.find(self.hash(key), |id| self.is(id, key)).ok(),
             None if self.keys.ends_before(key) => None,
             None => search(self.keys.len, |id| self.keys.get(id), key).ok(),
         }
     }
 
-    /// Brings the part of the table where a key belongs into the CPU cache. The loads of many such calls overlap, which
-    /// those of lookups between inserts cannot.
-    #[inline]
-    pub fn prefetch(&self, key: &[u8]) {
-        if let Some(table) = &self.table {
-            // Only the bucket's control byte is read, as a branch on it would keep the loads from overlapping.
-            let bucket = widen(self.hash(key)) as usize & (table.num_buckets() - 1);
-            std::hint::black_box(table.get_bucket(bucket).is_some());
+    /// Speeds up lookups that go through `keys` in order, if it is called before that of each `row`.
+    #[inline(always)]
+    pub fn prefetch(&self, keys: &Keys, row: usize) {
+        if let Some(table) = self.table.as_ref().filter(|_| row + PREFETCH_ROWS < keys.len()) {
+            table.prefetch(self.hash(keys.get(row + PREFETCH_ROWS)));
         }
     }
 
@@ -130,7 +115,13 @@ impl KeyIndex {
     /// Returns the key's id, after adding the key if it is new. A new key's id is the previous `len()`.
     #[inline]
     pub fn intern(&mut self, key: &[u8]) -> u32 {
-        self.probe(key).unwrap_or_else(|| self.add(key))
+        let Some(table) = &self.table else { return self.probe(key).unwrap_or_else(|| self.add(key)) };
+        let hash = self.hash(key);
+        table.find(hash, |id| self.is(id, key)).unwrap_or_else(|free| {
+            let id = self.keys.push(key);
+            self.table.iter_mut().for_each(|table| table.fill(free, hash, id));
+            id
+        })
     }
 
     /// Adds a key that is known to be new.
@@ -143,7 +134,7 @@ impl KeyIndex {
         if let Some(hash) = self.table.is_some().then(|| self.hash(key))
             && let Some(table) = &mut self.table
         {
-            table.insert_unique(widen(hash), Slot { hash, id }, |slot| widen(slot.hash));
+            table.insert(hash, id);
         }
         id
     }
@@ -153,10 +144,11 @@ impl KeyIndex {
             return;
         }
         // Keys that ascend are distinct.
-        let mut table = HashTable::with_capacity(self.keys.len.max(self.expected));
-        for id in 0..self.keys.len as u32 {
-            let hash = self.hash(self.keys.get(id));
-            table.insert_unique(widen(hash), Slot { hash, id }, |slot: &Slot| widen(slot.hash));
+        let mut table = Slots::with_capacity(self.keys.len.max(self.expected));
+        let hashes = Vec::from_iter((0..self.keys.len as u32).map(|id| self.hash(self.keys.get(id))));
+        for (id, &hash) in hashes.iter().enumerate() {
+            hashes.get(id + PREFETCH_ROWS).into_iter().for_each(|&ahead| table.prefetch(ahead));
+            table.insert(hash, id as u32);
         }
         self.table = Some(table);
     }

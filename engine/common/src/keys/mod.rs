@@ -9,6 +9,7 @@ mod hashes;
 mod index;
 mod run;
 mod set;
+mod slots;
 
 use std::sync::Arc;
 
@@ -50,7 +51,9 @@ impl Keys {
             [only] if is_text(only.data_type()) => {
                 text_keys(cast(only, &DataType::Utf8View)?.as_string_view())
             }
-            _ => shortened(encode(&Vec::from_iter(columns.iter().map(normalize_floats)))?.try_into_binary()?),
+            _ => {
+                shortened(sortable(&Vec::from_iter(columns.iter().map(normalize_floats)))?.try_into_binary()?)
+            }
         };
         let nulls = columns
             .iter()
@@ -137,7 +140,8 @@ pub fn ranks(values: &dyn Array) -> Result<Vec<u32>> {
     })
 }
 
-fn encode(columns: &[ArrayRef]) -> Result<Rows> {
+/// Encodes rows as bytes that sort as their values do, however long they are.
+pub fn sortable(columns: &[ArrayRef]) -> Result<Rows> {
     let fields = columns.iter().map(|column| SortField::new(column.data_type().clone())).collect();
     Ok(RowConverter::new(fields)?.convert_columns(columns)?)
 }

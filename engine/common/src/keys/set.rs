@@ -3,8 +3,10 @@
 //! Ascending keys form a single run, which is seldom read again. For other keys, a Bloom filter avoids most reads, and
 //! merging keeps the number of runs small.
 
+use arrow::buffer::BooleanBuffer;
 use datafusion::execution::memory_pool::MemoryReservation;
 
+use super::Keys;
 use super::filter::BloomFilter;
 use super::index::KeyIndex;
 use super::run::{Appender, Block, Run};
@@ -46,7 +48,7 @@ impl KeySet {
     /// Pre-sizes a new set for this many keys, as far as its budget allows.
     pub fn expecting(self, keys: usize) -> Self {
         /// About what a short key takes.
-        const KEY_BYTES: usize = 48;
+        const KEY_BYTES: usize = 64;
         Self { in_memory: KeyIndex::expecting(keys.min(self.budget / KEY_BYTES)), ..self }
     }
 
@@ -57,21 +59,33 @@ impl KeySet {
 
     /// See [`KeyIndex::prefetch`].
     #[inline]
-    pub fn prefetch(&self, key: &[u8]) {
-        self.in_memory.prefetch(key);
-    }
-
-    /// Adds a key that is known to be new.
-    #[inline]
-    pub fn add(&mut self, key: &[u8]) -> Result<()> {
-        self.in_memory.add(key);
-        self.make_room()
+    pub fn prefetch(&self, keys: &Keys, row: usize) {
+        self.in_memory.prefetch(keys, row);
     }
 
     #[inline]
     pub fn insert(&mut self, key: &[u8]) -> Result<()> {
         self.in_memory.intern(key);
         self.make_room()
+    }
+
+    /// Inserts the keys of some rows.
+    pub fn extend(&mut self, keys: &Keys, rows: &BooleanBuffer) -> Result<()> {
+        rows.set_indices().try_for_each(|row| {
+            self.prefetch(keys, row);
+            self.insert(keys.get(row))
+        })
+    }
+
+    /// Adds a key unless the set has it. Returns whether the key is new.
+    #[inline]
+    pub fn add_if_new(&mut self, key: &[u8]) -> Result<bool> {
+        if !self.runs.is_empty() && self.is_on_disk(key)? {
+            return Ok(false);
+        }
+        let next = self.in_memory.len();
+        let is_new = self.in_memory.intern(key) as usize == next;
+        self.make_room().map(|()| is_new)
     }
 
     /// Freezes the set, so that any number of threads can look keys up.
@@ -211,7 +225,10 @@ mod tests {
                 let key =
                     key(if random.u32(0..1000) < disorder { random.u32(0..=step * 2) } else { step * 2 });
                 assert_eq!(set.contains(&key).unwrap(), model.contains(&key), "seed {seed}");
-                if model.insert(key.clone()) { set.add(&key) } else { set.insert(&key) }.unwrap();
+                match step % 2 {
+                    0 => assert_eq!(set.add_if_new(&key).unwrap(), model.insert(key), "seed {seed}"),
+                    _ => set.insert(&key).map(|()| _ = model.insert(key)).unwrap(),
+                }
                 assert!(set.in_memory.memory() <= budget && set.runs.len() < 20, "seed {seed}");
             }
             assert!(

@@ -49,6 +49,8 @@ pub struct InputRole {
 pub struct Mirror {
     /// Sorted run ids. The stored rows of these runs are removed if the source lacks them.
     pub runs_in_doubt: Vec<String>,
+    /// Whether the source has other versions of a key than the input, so that a stored version still counts.
+    pub lacks_versions: bool,
 }
 
 /// How far an input's position among the run's inputs can be trusted.

@@ -116,16 +116,17 @@ impl BucketRows {
 pub(super) fn resolve(
     load: &LoadContext,
     state: &MergeState,
+    deleted: &Tombstones,
     bucket_rows: &BucketRows,
     candidates: Option<[ArrayRef; 6]>,
     times: &SnapshotTimes,
 ) -> Result<Decisions> {
     let is_history = load.table.plan.write_mode == WriteMode::Scd2;
-    let mirrors = load.mirror().is_some();
+    let mirrors = load.mirror().is_some_and(|mirror| !mirror.lacks_versions);
     let (mut index, rows) = bucket_rows.by_key();
     let mut builder = VersionsBuilder::default();
     builder.add(&bucket_rows.versions);
-    let tombstones = tombstones(&state.tombstones, bucket_rows, &rows, &mut builder)?;
+    let tombstones = tombstones(deleted, bucket_rows, &rows, &mut builder)?;
     let (matched, unmatched) = candidates
         .as_ref()
         .map(|candidates| stored_rows(load, candidates, &mut index, &mut builder))
@@ -210,7 +211,12 @@ fn tombstones(
     let mut keys = Vec::new();
     let mut stored = Vec::<u32>::new();
     for key in (0..rows.len()).filter(|_| !tombstones.is_empty()) {
-        stored.extend(bucket_rows.digest(rows.of(key)[0]).map_or(&[][..], |digest| tombstones.of(&digest)));
+        stored.extend(
+            bucket_rows
+                .digest(rows.of(key)[0])
+                .map_or(0..0, |digest| tombstones.of(&digest))
+                .map(|at| at as u32),
+        );
         keys.resize(stored.len(), key as u32);
     }
     let first = builder.add(&take(&tombstones.versions, &UInt32Array::from(stored), None)?);

@@ -10,7 +10,7 @@ use ingestia_common::spill::{BatchCoalescer, pick};
 use ingestia_core::plan::WriteMode;
 use ingestia_sources::scan::Chunk;
 use ingestia_table::delta::Bounds;
-use ingestia_table::run_log::Tombstones;
+use ingestia_table::run_log::TombstoneFiles;
 
 use super::MergeResult;
 use super::incoming::{IncomingRows, entries, tags};
@@ -102,14 +102,9 @@ impl<'a> KeyResolver<'a> {
             .map_or(Ok(()), |rows| incoming.entries.put(&load.run.resources.spill_buffer, &rows))?;
         let ranges: Vec<_> = self.ranges.iter().map(Vec::as_slice).collect();
         let candidates = self.candidates.map_or_else(|| search::search(load, incoming, &ranges, None), Ok)?;
-        let resolved = resolve::resolve(load, &self.state, incoming, &candidates, keep)?;
-        let none = Tombstones::none();
-        MergeResult::of_keys(
-            load,
-            &self.state,
-            if keeps_earlier { &self.state.tombstones } else { &none },
-            &resolved,
-        )
-        .await
+        let resolved = resolve::resolve(load, &self.state, incoming, &candidates, keep).await?;
+        let none = TombstoneFiles::default();
+        MergeResult::of_keys(load, if keeps_earlier { &self.state.tombstones } else { &none }, &resolved)
+            .await
     }
 }

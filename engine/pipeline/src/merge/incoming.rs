@@ -85,6 +85,9 @@ fn positions(load: &LoadContext, chunk: &Chunk) -> Int64Array {
     }
 }
 
+/// The position of the digest among the columns of [`IncomingRows::entries`].
+pub(super) const DIGEST: usize = 7;
+
 /// A buffered record batch with the rows of one or more chunks.
 pub(super) struct Piece {
     pub slot: SpillHandle,

@@ -32,7 +32,7 @@ use ingestia_common::workers::{Cursor, OnceBarrier};
 use ingestia_core::outcome::Rows;
 use ingestia_core::plan::{Check, Plan, Severity, Test, WriteMode};
 use ingestia_table::delta::{SnapshotReader, VectorWriter};
-use ingestia_table::run_log::Tombstones;
+use ingestia_table::run_log::TombstoneFiles;
 use ingestia_table::writer::Sink;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -132,17 +132,12 @@ impl RewriteEffects {
 impl MergeResult {
     /// Builds the part of the result that follows from the keys alone. Writes their tombstones, and lists them after
     /// the `earlier` ones.
-    async fn of_keys(
-        load: &LoadContext,
-        state: &MergeState,
-        earlier: &Tombstones,
-        resolved: &ResolvedKeys,
-    ) -> Result<Self> {
+    async fn of_keys(load: &LoadContext, earlier: &TombstoneFiles, resolved: &ResolvedKeys) -> Result<Self> {
         let (keys, versions) = &resolved.deleted;
         Ok(Self {
             effects: RewriteEffects { removed: resolved.removed, ..RewriteEffects::default() },
             observed: resolved.observed.clone(),
-            adds_tombstone: state.tombstones.lacks_any(keys, versions)?,
+            adds_tombstone: resolved.adds_tombstone,
             tombstones: earlier.extend(&load.table.store, &load.run.staging, keys, versions).await?,
             ..Self::default()
         })
@@ -212,7 +207,8 @@ impl MergeStage {
             let actions = MergeActions::new(load, incoming.rows());
             let resolved = resolve::resolve(load, &self.state, incoming, &candidates, |bucket_actions| {
                 actions.keep(load, bucket_actions)
-            })?;
+            })
+            .await?;
             Ok(MergeDecision { pieces, actions: Arc::new(actions), resolved: Some(resolved) })
         };
         self.decided.wait(&load.run.resources.workers, decide).await
@@ -220,9 +216,7 @@ impl MergeStage {
 
     async fn conclude(&self, decided: &MergeDecision) -> Result<MergeResult> {
         let mut merged = match &decided.resolved {
-            Some(resolved) => {
-                MergeResult::of_keys(&self.load, &self.state, &self.state.tombstones, resolved).await?
-            }
+            Some(resolved) => MergeResult::of_keys(&self.load, &self.state.tombstones, resolved).await?,
             None => MergeResult::default(),
         };
         merged.rows = decided.actions.rows();

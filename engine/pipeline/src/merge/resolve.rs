@@ -9,12 +9,12 @@ use arrow::compute::{concat, take};
 use arrow::datatypes::{DataType, Decimal128Type};
 use ingestia_common::error::Result;
 use ingestia_common::spill::compact;
-use ingestia_table::run_log::Digest;
+use ingestia_table::run_log::{Digest, Tombstones};
 use parking_lot::Mutex;
 
 use super::bucket::{self, BucketRows};
 use super::decide::{Decisions, EditAction};
-use super::incoming::IncomingRows;
+use super::incoming::{DIGEST, IncomingRows};
 use super::observed::InputObservations;
 use super::search::StoredCandidates;
 use super::state::MergeState;
@@ -40,9 +40,11 @@ pub(super) struct ResolvedKeys {
     pub observed: InputObservations,
     /// The digests of the keys that get a tombstone, and the tombstones' versions.
     pub deleted: (Vec<Digest>, ArrayRef),
+    /// Whether the table lacks any of those tombstones.
+    pub adds_tombstone: bool,
 }
 
-pub(super) fn resolve(
+pub(super) async fn resolve(
     load: &LoadContext,
     state: &MergeState,
     incoming: &IncomingRows,
@@ -50,6 +52,7 @@ pub(super) fn resolve(
     keep: impl Fn(BucketActions) -> Result<()> + Sync,
 ) -> Result<ResolvedKeys> {
     let resources = &load.run.resources;
+    let earlier = tombstones_of(load, state, incoming).await?;
     let buckets = resources.buckets_for(incoming.entries.bytes() + candidates.bytes());
     incoming.entries.spread(resources, buckets)?;
     candidates.spread(resources, buckets)?;
@@ -62,6 +65,7 @@ pub(super) fn resolve(
         let mut decisions = bucket::resolve(
             load,
             state,
+            &earlier,
             &bucket_rows,
             candidates.take(&resources.spill_buffer, bucket)?,
             &times,
@@ -74,11 +78,27 @@ pub(super) fn resolve(
     let deleted = || resolved.iter().filter_map(|(_, deleted)| deleted.as_ref());
     let versions: Vec<_> = deleted().map(|(_, versions)| versions.as_ref()).collect();
     let versions = if versions.is_empty() { new_empty_array(&DataType::Null) } else { concat(&versions)? };
+    let keys = Vec::from_iter(deleted().flat_map(|(keys, _)| keys).copied());
     Ok(ResolvedKeys {
+        adds_tombstone: earlier.lacks_any(&keys, &versions)?,
         removed: resolved.iter().map(|(removed, _)| removed).sum(),
         observed: observed.into_inner(),
-        deleted: (deleted().flat_map(|(keys, _)| keys).copied().collect(), versions),
+        deleted: (keys, versions),
     })
+}
+
+/// Reads the tombstones of the incoming keys, and of a few others.
+async fn tombstones_of(
+    load: &LoadContext,
+    state: &MergeState,
+    incoming: &IncomingRows,
+) -> Result<Tombstones> {
+    if state.tombstones.is_empty() {
+        return Ok(Tombstones::none());
+    }
+    let resources = &load.run.resources;
+    let filter = incoming.entries.filter(resources, DIGEST, resources.keys() / 2)?;
+    state.tombstones.read(&load.table.store, |key| filter.may_contain(key)).await
 }
 
 impl BucketActions {

@@ -44,7 +44,7 @@ pub(super) fn search(
     let resources = &load.run.resources;
     // Every stored row may be missing from a snapshot, except for the closed versions of scd2.
     let filter = (!load.ends_missing_keys || load.table.plan.write_mode == WriteMode::Scd2)
-        .then(|| incoming.entries.filter(resources, resources.keys() / 2))
+        .then(|| incoming.entries.filter(resources, 0, resources.keys() / 2))
         .transpose()?;
     let hashes = LazyLock::new(|| {
         let of_piece = |piece: &Piece| {

@@ -117,7 +117,7 @@ async fn parent_keys(
     while let Some(batch) = batches.try_next().await? {
         load.run.resources.workers.check()?;
         let keys = as_child(&load.table.plan, columns, batch.columns())?;
-        keys.non_null.set_indices().try_for_each(|row| known.insert(keys.get(row)))?;
+        known.extend(&keys, &keys.non_null)?;
     }
     Ok(known.finish()?)
 }

@@ -20,9 +20,6 @@ use super::validator::Subject;
 use crate::context::LoadContext;
 use crate::stored_keys;
 
-/// The keys of this many rows are prefetched together.
-const PREFETCH_ROWS: usize = 128;
-
 /// A primary key or `unique` constraint.
 #[derive(Clone)]
 pub struct UniqueConstraint {
@@ -169,7 +166,7 @@ impl SeenKeys {
     ) -> Result<()> {
         while let Some(rows) = batches.try_next().await? {
             let (keys, in_scope) = self.constraint.stored_keys(rules, &rows)?;
-            in_scope.set_indices().try_for_each(|row| self.stored.insert(keys.get(row)))?;
+            self.stored.extend(&keys, &in_scope)?;
         }
         Ok(())
     }
@@ -183,29 +180,33 @@ pub(super) fn check_keys(
     subject: Subject,
     validated: &mut ValidatedChunk,
 ) -> Result<()> {
+    let is_only = seen_keys.len() == 1;
     let mut free = vec![false; seen_keys.len()];
     for row in 0..validated.chunk.len() {
-        for (seen_keys, (keys, _)) in seen_keys.iter().zip(keys).filter(|_| row % PREFETCH_ROWS == 0) {
-            for key in (row..keys.len().min(row + PREFETCH_ROWS)).map(|row| keys.get(row)) {
-                seen_keys.stored.prefetch(key);
-                seen_keys.incoming.prefetch(key);
-            }
-        }
+        let takes_keys = |validated: &ValidatedChunk| validated.is_accepted(row) || subject.is_stored();
         for ((seen_keys, (keys, in_scope)), free) in seen_keys.iter_mut().zip(keys).zip(&mut free) {
+            seen_keys.stored.prefetch(keys, row);
+            seen_keys.incoming.prefetch(keys, row);
             *free = in_scope.value(row);
             if *free {
-                let by_stored = seen_keys.stored.contains(keys.get(row))?;
-                if by_stored || seen_keys.incoming.contains(keys.get(row))? {
+                let key = keys.get(row);
+                let by_stored = seen_keys.stored.contains(key)?;
+                // No other constraint can fail the row, so one lookup both tests and takes the key.
+                *free = match is_only && takes_keys(validated) {
+                    _ if by_stored => false,
+                    true => seen_keys.incoming.add_if_new(key)?,
+                    false => !seen_keys.incoming.contains(key)?,
+                };
+                if !*free {
                     validated.fail(registry, row, seen_keys.constraint.check, Cause::Taken { by_stored });
-                    *free = false;
                 }
             }
         }
-        if validated.is_accepted(row) || subject.is_stored() {
+        if !is_only && takes_keys(validated) {
             for ((seen_keys, (keys, _)), _) in
                 seen_keys.iter_mut().zip(keys).zip(&free).filter(|(_, free)| **free)
             {
-                seen_keys.incoming.add(keys.get(row))?;
+                seen_keys.incoming.insert(keys.get(row))?;
             }
         }
     }

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use arrow::array::AsArray;
-use arrow::row::{RowConverter, SortField};
 use futures::TryStreamExt;
 use ingestia_common::error::Result;
+use ingestia_common::keys::sortable;
 use ingestia_common::resources::ExecResources;
 use ingestia_pipeline::erased::{BoundMatcher, Hash};
 use ingestia_pipeline::table_state::TableState;
@@ -52,11 +52,7 @@ pub(super) fn last_rows(
             if own.count_set_bits() == 0 {
                 continue;
             }
-            let sortable = |at: usize| {
-                RowConverter::new(vec![SortField::new(arrays[at].data_type().clone())])?
-                    .convert_columns(&arrays[at..=at])
-            };
-            let times = time.map(sortable).transpose()?;
+            let times = time.map(|at| sortable(&arrays[at..=at])).transpose()?;
             let erased = matching(matched.iter().copied(), arrays)?;
             let mut hash = keys.matcher.key.of_rows(arrays, &keys.columns);
             for row in own.set_indices() {

@@ -47,7 +47,7 @@ pub(super) fn check_draft(dictionary: &str, files: Vec<SourceFile>) -> Result<()
         )?;
         for _ in 0..MAX_PARTS {
             let Some(part) = scan.next()? else { return scan.finish().map(drop) };
-            part.decode()?;
+            part.decode()?.try_for_each(|chunk| chunk.map(drop))?;
         }
         Ok(())
     };

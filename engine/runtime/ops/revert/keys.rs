@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use indexmap::IndexMap;
 use ingestia_common::cast;
 use ingestia_common::error::Result;
-use ingestia_common::keys::Keys;
+use ingestia_common::keys::sortable;
 use ingestia_core::outcome::Reverted;
 use ingestia_core::plan::WriteMode;
 use ingestia_core::redact::MASK;
@@ -18,7 +18,7 @@ use ingestia_table::run_log::{Digest, Tombstones, digests};
 
 use super::diff::RowDiff;
 use super::identity::{KeyHash, RowHash};
-use super::rewrite::Selection;
+use super::selection::{Selection, SwappedRows};
 use super::tombstones::{self, TombstoneUpdate};
 use super::{RevertContext, conflicts, refusals};
 
@@ -39,31 +39,50 @@ struct StoredKeys {
 /// Selects the rows to swap, and records in `reverted` the keys that are left alone.
 pub(super) async fn select(
     context: &RevertContext<'_>,
-    diff: &RowDiff,
+    diff: &mut RowDiff,
     tombstones: &TombstoneUpdate,
     reverted: &mut Reverted,
-) -> Result<Selection> {
+) -> Result<SwappedRows> {
     let RevertContext { load, timeline, .. } = context;
+    let is_history = load.table.plan.write_mode == WriteMode::Scd2;
     let later: Vec<_> = timeline.later_writes().collect();
+    let mut swapped = SwappedRows::default();
+    let mut first_left = BTreeMap::new();
+    let mut changed_rows = 0;
+    for pass in diff.passes(&load.run.resources) {
+        diff.read(context, pass)?;
+        changed_rows += diff.rows.len() as u64;
+        let (selection, left) = select_keys(context, diff, &later, &tombstones.remaining).await?;
+        reverted.left += left.len() as u64;
+        if !is_history {
+            check_earlier_reverts(context, diff, &tombstones.own).await?;
+            add_labels(context, diff, &left, &mut first_left)?;
+        }
+        swapped.add(context, diff, &selection)?;
+    }
+    // Without the commit, an inserted row that a later run replaced can be counted, but its key is unknown.
+    let inserted = timeline.target().summary.rows.inserted;
+    reverted.left += if diff.is_complete { 0 } else { inserted.saturating_sub(changed_rows) };
+    if is_history && (reverted.left > 0 || closes_later_rows(context, &later, &tombstones.own)?) {
+        return Err(refusals::history_changed(timeline, &later));
+    }
+    reverted.left_keys = first_left.into_values().collect();
+    Ok(swapped)
+}
+
+/// Returns the rows to swap among the keys of one pass, and the keys that are left alone.
+async fn select_keys(
+    context: &RevertContext<'_>,
+    diff: &RowDiff,
+    later: &[usize],
+    tombstones: &Tombstones,
+) -> Result<(Selection, HashSet<KeyHash>)> {
     let StoredKeys { own_rows, rewritten: mut left } = stored_keys(context, diff)?;
     let present: HashSet<_> = own_rows.iter().map(|(_, hash)| *hash).collect();
     let gone = diff.rows.iter().filter(|(hash, change)| change.is_added() && !present.contains(hash));
     left.extend(gone.map(|(_, change)| change.key));
-    left.extend(confirmed_keys(context, diff, &later, &tombstones.remaining).await?);
-
-    // Without the commit, an inserted row that a later run replaced can be counted, but its key is unknown.
-    let inserted = timeline.target().summary.rows.inserted;
-    let unnamed = if diff.is_complete { 0 } else { inserted.saturating_sub(diff.rows.len() as u64) };
-    reverted.left = left.len() as u64 + unnamed;
-    if load.table.plan.write_mode == WriteMode::Scd2 {
-        if reverted.left > 0 || closes_later_rows(context, &later, &tombstones.own)? {
-            return Err(refusals::history_changed(timeline, &later));
-        }
-    } else {
-        check_earlier_reverts(context, diff, &tombstones.own).await?;
-        reverted.left_keys = labels(context, diff, &left)?;
-    }
-
+    drop(present);
+    left.extend(confirmed_keys(context, diff, later, tombstones).await?);
     let is_undone = |hash: &RowHash| diff.rows.get(hash).is_some_and(|change| !left.contains(&change.key));
     let mut selection =
         Selection { to_restore: diff.removed().filter(is_undone).collect(), ..Selection::default() };
@@ -71,7 +90,7 @@ pub(super) async fn select(
         .into_iter()
         .filter(|(_, hash)| is_undone(hash))
         .for_each(|(file, hash)| selection.remove(file, hash));
-    Ok(selection)
+    Ok((selection, left))
 }
 
 /// Scans the key columns first, so that whole rows are read only from the files that have a changed key.
@@ -196,7 +215,8 @@ async fn check_earlier_reverts(
         let Some(entry) = entry.filter(|_| timeline.migration_since(run).is_none()) else {
             return Err(refusals::reverted_before(timeline, run, revert));
         };
-        let earlier = RowDiff::of(context, run, Some(entry))?;
+        let mut earlier = RowDiff::new(context, run, Some(entry));
+        earlier.read(context, own.pass)?;
         let mut shared: HashSet<_> = earlier.rows.values().map(|change| change.key).collect();
         // A row that was written between the two runs supersedes the earlier run's change.
         for change in own.rows.values().filter(|change| !change.is_added()) {
@@ -234,8 +254,14 @@ fn closes_later_rows(context: &RevertContext, later: &[usize], deletes: &Tombsto
     Ok(closes)
 }
 
-/// Returns the values of the first [`MAX_LISTED_KEYS`] keys of `wanted`, in key order. Sensitive values are masked.
-fn labels(context: &RevertContext, diff: &RowDiff, wanted: &HashSet<KeyHash>) -> Result<Vec<KeyLabel>> {
+/// Adds the values of the `wanted` keys to `first`, which keeps the first [`MAX_LISTED_KEYS`] in key order. Sensitive
+/// values are masked.
+fn add_labels(
+    context: &RevertContext,
+    diff: &RowDiff,
+    wanted: &HashSet<KeyHash>,
+    first: &mut BTreeMap<Vec<u8>, KeyLabel>,
+) -> Result<()> {
     let RevertContext { load, identity, .. } = context;
     let label = |rows: &StoredRows, row: usize| -> KeyLabel {
         let value = |column: usize| {
@@ -251,17 +277,17 @@ fn labels(context: &RevertContext, diff: &RowDiff, wanted: &HashSet<KeyHash>) ->
             .map(|&column| (load.table.plan.columns[column].name.clone(), value(column)))
             .collect()
     };
-    let mut first = BTreeMap::new();
     identity.scan(
         &diff.files,
         |_| !wanted.is_empty(),
         &load.table.key,
-        &mut first,
+        first,
         |_, rows| {
-            let keys = Keys::of(&rows.columns, &load.table.key)?;
+            let keys = sortable(&Vec::from_iter(load.table.key.iter().map(|&at| rows.columns[at].clone())))?;
             let hashes = identity.keys(rows)?;
-            let found =
-                (0..rows.len).filter(|&row| wanted.contains(&hashes[row])).map(|row| (keys.get(row), row));
+            let found = (0..rows.len)
+                .filter(|&row| wanted.contains(&hashes[row]))
+                .map(|row| (keys.row(row).data(), row));
             let found = BTreeSet::from_iter(found).into_iter().take(MAX_LISTED_KEYS);
             let found: Vec<_> = found.map(|(key, row)| (key.to_vec(), label(rows, row))).collect();
             Ok(move |first: &mut BTreeMap<Vec<u8>, KeyLabel>| {
@@ -271,6 +297,5 @@ fn labels(context: &RevertContext, diff: &RowDiff, wanted: &HashSet<KeyHash>) ->
                 }
             })
         },
-    )?;
-    Ok(first.into_values().collect())
+    )
 }

@@ -9,8 +9,8 @@ use ingestia_core::plan::WriteMode;
 use ingestia_table::run_log::{LoadedFile, Removal, RunLog, RunRecord};
 
 use super::RevertContext;
-use super::diff::RowDiff;
-use super::rewrite::Selection;
+use super::diff::{Pass, RowDiff};
+use super::selection::{Selection, SwappedRows};
 use super::timeline::Timeline;
 
 /// Loaded files by id, in load order.
@@ -65,7 +65,8 @@ impl BatchUpdate {
     /// # Errors
     ///
     /// Fails if a data file cannot be read.
-    pub fn select(&self, context: &RevertContext, diff: &RowDiff) -> Result<Selection> {
+    pub fn select(&self, context: &RevertContext, diff: &mut RowDiff) -> Result<SwappedRows> {
+        diff.read(context, Pass::ALL)?;
         let RevertContext { load, reader, timeline, identity, .. } = context;
         let by_batch = load.table.plan.write_mode == WriteMode::Append && !timeline.is_rollback();
         let replays = timeline.later_writes().filter(|&run| !timeline.is_load(run));
@@ -85,7 +86,8 @@ impl BatchUpdate {
                 to_remove.into_iter().for_each(|hash| selection.remove(file, hash))
             })
         })?;
-        Ok(selection)
+        let mut swapped = SwappedRows::default();
+        swapped.add(context, diff, &selection).map(|()| swapped)
     }
 
     fn roll_back(&mut self, before: &LoadedFiles) {

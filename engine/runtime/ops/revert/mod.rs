@@ -14,6 +14,7 @@ mod loaded_files;
 mod quarantined;
 mod refusals;
 mod rewrite;
+mod selection;
 #[cfg(test)]
 mod tests;
 mod timeline;
@@ -115,15 +116,15 @@ async fn prepare_commit(
     let mut reverted = Reverted::default();
     reverted.run_id = timeline.id(timeline.target).to_owned();
     let batches = BatchUpdate::new(timeline, &table_state.run_log);
-    let diff = RowDiff::of(context, timeline.target, timeline.entry(load).await?)?;
+    let mut diff = RowDiff::new(context, timeline.target, timeline.entry(load).await?);
     let tombstones = tombstones::undo(context).await?;
-    let selection = if load.table.plan.write_mode.upserts() {
-        keys::select(context, &diff, &tombstones, &mut reverted).await?
+    let swapped = if load.table.plan.write_mode.upserts() {
+        keys::select(context, &mut diff, &tombstones, &mut reverted).await?
     } else {
-        batches.select(context, &diff)?
+        batches.select(context, &mut diff)?
     };
     let watermark = watermark::undo(context, &diff, &tombstones.own).await?;
-    let (staged, removed) = rewrite::rewrite(context, &diff, &selection, &mut reverted).await?;
+    let (staged, removed) = rewrite::rewrite(context, &diff, &swapped, &mut reverted).await?;
     if reverted.restored > 0 {
         refusals::check_constraints(table_state, load, reader, &staged, &state)?;
     }

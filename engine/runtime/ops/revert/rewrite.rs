@@ -3,7 +3,6 @@
 //!
 //! An old file is never added back as it is, since a concurrent vacuum may be deleting it.
 
-use std::collections::{BTreeSet, HashSet};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -15,30 +14,12 @@ use ingestia_common::workers::Cursor;
 use ingestia_core::outcome::Reverted;
 use ingestia_pipeline::exec::StagedChanges;
 use ingestia_pipeline::merge::ChangeDataWriter;
-use ingestia_table::delta::{OpenDataFile, SnapshotReader, StoredRows, VectorWriter, rows_in};
+use ingestia_table::delta::{StoredRows, VectorWriter, rows_in};
 use ingestia_table::schema::Layout;
 
 use super::diff::RowDiff;
-use super::identity::RowHash;
+use super::selection::SwappedRows;
 use super::{RevertContext, refusals};
-
-/// The rows that a revert swaps.
-#[derive(Default)]
-pub(super) struct Selection {
-    /// The rows to restore from the files that the target removed.
-    pub to_restore: HashSet<RowHash>,
-    /// The stored rows to remove.
-    pub to_remove: HashSet<RowHash>,
-    /// The stored files that hold the rows to remove.
-    pub files: BTreeSet<usize>,
-}
-
-impl Selection {
-    pub fn remove(&mut self, file: usize, row: RowHash) {
-        self.to_remove.insert(row);
-        self.files.insert(file);
-    }
-}
 
 /// Returns the staged changes and the number of removed rows.
 ///
@@ -49,13 +30,14 @@ impl Selection {
 pub async fn rewrite(
     context: &RevertContext<'_>,
     diff: &RowDiff,
-    selection: &Selection,
+    swapped: &SwappedRows,
     reverted: &mut Reverted,
 ) -> Result<(StagedChanges, u64)> {
-    let RevertContext { load, reader: stored, identity, .. } = context;
-    let remove = Vec::from_iter(selection.files.iter().copied());
-    let old = diff.files.files[..diff.removed_files].iter().filter(|_| !selection.to_restore.is_empty());
+    let RevertContext { load, reader: stored, .. } = context;
+    let remove = Vec::from_iter(swapped.removed.keys().copied());
+    let old = swapped.restored.keys().map(|&file| &diff.files.files[file]);
     let reader = stored.over(remove.iter().map(|&file| &stored.files[file]).chain(old).cloned().collect());
+    let bits = Vec::from_iter(swapped.removed.values().chain(swapped.restored.values()));
 
     let (sink, feed) = (
         load.sink(load.table.layout.clone()),
@@ -69,25 +51,26 @@ pub async fn rewrite(
         let mut feed = ChangeDataWriter::new(feed.as_ref());
         while let Some(file) = cursor.next_below(reader.files.len()) {
             let is_old = file >= remove.len();
-            let swapped = if is_old { &selection.to_restore } else { &selection.to_remove };
+            let is_swapped = |row: usize| row < bits[file].len() && bits[file].get_bit(row);
+            let positions = || (0..bits[file].len()).filter(|&row| is_swapped(row));
+            let count = positions().count();
+            if is_old { &restored } else { &removed }.fetch_add(count as u64, Relaxed);
             let open = reader.open(file).await?;
-            let mut is_marked = false;
-            if let Some(vectors) = vectors.as_ref().filter(|_| !is_old) {
-                let rows = rows_among(context, &reader, &open, swapped).await?;
-                is_marked = VectorWriter::can_mark(&open, rows.len());
-                if is_marked {
-                    vectors.mark(&open, &rows)?;
+            let marks = vectors.as_ref().filter(|_| !is_old && VectorWriter::can_mark(&open, count));
+            if let Some(vectors) = marks {
+                vectors.mark(&open, &Vec::from_iter(positions()))?;
+                if !load.table.metadata.change_feed() {
+                    continue;
                 }
             }
             let mut batches = reader.read_span(&open, 0..open.physical_rows(), reader.all_columns());
             while let Some(rows) = batches.try_next().await? {
                 load.run.resources.workers.check()?;
-                let hashes = identity.hashes(&reader.files[file], &rows)?;
-                let written: Vec<_> = hashes.iter().map(|hash| swapped.contains(hash) == is_old).collect();
+                let written =
+                    Vec::from_iter((0..rows.len).map(|row| is_swapped(rows.offset + row) == is_old));
                 let changes: Vec<_> =
                     (0..rows.len as u32).filter(|&row| written[row as usize] == is_old).collect();
-                if is_old { &restored } else { &removed }.fetch_add(changes.len() as u64, Relaxed);
-                if !is_marked {
+                if marks.is_none() {
                     kept.fetch_add(if is_old { 0 } else { (rows.len - changes.len()) as u64 }, Relaxed);
                     writer.push(batch(&load.table.layout, &rows, written.into())?).await?;
                 }
@@ -108,25 +91,6 @@ pub async fn rewrite(
         return Err(Error::internal("a revert's files do not hold the rows that it kept and restored"));
     }
     Ok((StagedChanges { add, remove, change_feed, ..StagedChanges::default() }, removed.into_inner()))
-}
-
-/// Returns the live numbers of the rows of a file that have one of these hashes.
-async fn rows_among(
-    context: &RevertContext<'_>,
-    reader: &SnapshotReader,
-    file: &OpenDataFile,
-    wanted: &HashSet<RowHash>,
-) -> Result<Vec<usize>> {
-    let mut batches = reader.read_span(file, 0..file.physical_rows(), context.identity.hashed_columns());
-    let mut found = Vec::new();
-    while let Some(rows) = batches.try_next().await? {
-        context.load.run.resources.workers.check()?;
-        let hashes = context.identity.hashes(&reader.files[file.index], &rows)?;
-        found.extend(
-            (rows.offset..).zip(hashes).filter(|(_, hash)| wanted.contains(hash)).map(|(row, _)| row),
-        );
-    }
-    Ok(found)
 }
 
 fn batch(layout: &Layout, rows: &StoredRows, written: BooleanArray) -> Result<RecordBatch> {

@@ -5,7 +5,7 @@ use arrow::compute::SortOptions;
 use ingestia_common::error::Result;
 use ingestia_pipeline::context::LoadContext;
 use ingestia_table::delta::StoredRows;
-use ingestia_table::run_log::{REVERT, Tombstones, digests};
+use ingestia_table::run_log::{REVERT, TombstoneFiles, Tombstones, digests};
 use ingestia_table::schema::VALID_TO;
 
 use super::{RevertContext, refusals};
@@ -51,7 +51,9 @@ async fn read_tombstones(context: &RevertContext<'_>, files: &[String]) -> Resul
     let load = context.load;
     let Some(version) = load.table.plan.version_column() else { return Ok(Tombstones::none()) };
     refusals::ensure_files(context, files).await?;
-    Tombstones::load(&load.table.store, files, &load.table.plan.columns[version].data_type).await
+    TombstoneFiles::new(files, &load.table.plan.columns[version].data_type)
+        .read(&load.table.store, |_| true)
+        .await
 }
 
 /// Returns a predicate on `rows`: whether a row's key was deleted at a greater version, and in scd2 before the row's
@@ -74,6 +76,6 @@ pub(super) fn deletes_row<'a>(
         let Some(to_start) = &to_start else { return Ok(false) };
         let to_end = to_end.as_ref().filter(|_| end.is_some_and(|end| rows.columns[end].is_valid(row)));
         let is_within = |at| to_start(at, row).is_gt() && to_end.is_none_or(|to_end| to_end(at, row).is_lt());
-        Ok(tombstones.of(&key(row)?).iter().any(|&at| is_within(at as usize)))
+        Ok(tombstones.of(&key(row)?).any(is_within))
     })
 }

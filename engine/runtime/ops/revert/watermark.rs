@@ -65,10 +65,8 @@ async fn marks(context: &RevertContext<'_>, diff: &RowDiff, deletes: &Tombstones
     if (marks.len() as u64) < due || (due > 0 && is_rehashed) {
         return Err(refusals::dropped_rows_unknown(target));
     }
-    for key in deletes.keys() {
-        for &at in deletes.of(key) {
-            marks.push(version_digest(key, &deletes.versions, at as usize)?);
-        }
+    for (at, key) in deletes.keys().iter().enumerate() {
+        marks.push(version_digest(key, &deletes.versions, at)?);
     }
     let mut columns = [&load.table.key[..], &[identity.run_column]].concat();
     columns.extend(Some(version).filter(|version| !load.table.key.contains(version)));

@@ -11,17 +11,15 @@ mod header;
 mod members;
 mod projection;
 mod row_json;
+mod rows;
 mod shape;
 mod stored_type;
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatchReader;
-use ingestia_common::cast::{CastResult, Reasons};
 use ingestia_common::error::Result;
 use ingestia_core::diagnostic::{Code, Diagnostic};
-use ingestia_core::text::Kind;
-use ingestia_core::types::DataType;
 use ingestia_storage::cloud;
 use ingestia_table::run_log::SourceFormatInfo;
 
@@ -36,6 +34,7 @@ pub use self::row_json::{
     bytes_of, has_bad_bytes, is_error, moment_in, of_bytes, of_json, of_sheet, of_text, restore, text_in,
     unmark, with_shown_bytes, with_stand_ins,
 };
+pub use self::rows::{Rows, SourceRecords, Values};
 pub use self::shape::{Fractions, Shape};
 pub use self::stored_type::StoredType;
 use crate::bytes::{RecordBoundary, Window};
@@ -122,46 +121,6 @@ impl OpenFile {
         }
         let warning = Diagnostic::warning(Code::EmptyFile, "the file is empty, so it has no rows");
         Self { warnings: vec![warning], ..Self::new(Empty, Vec::new()) }
-    }
-}
-
-/// The decoded records of one part.
-pub struct Rows {
-    pub lines: Vec<i64>,
-    /// One entry for each of the projection's reads. None if the file has no such column.
-    pub values: Vec<Option<Values>>,
-    /// The malformed rows, with the reasons. They are NULL in all `values`.
-    pub malformed: Reasons,
-    /// Columns that match no input and appear only in the records, not in a header.
-    pub extra: Vec<String>,
-    /// For each input, whether some record had it. None if the header already showed that, or no record could be read.
-    pub seen: Option<Vec<bool>>,
-    pub source_records: Arc<dyn SourceRecords>,
-}
-
-/// One column of a part, cast to the requested type.
-pub struct Values {
-    pub converted: CastResult,
-    pub data_type: DataType,
-    /// For JSON or sheet values that are read as text, the kind of each value in its record. Otherwise empty.
-    pub kinds: Vec<Kind>,
-    /// The source text of each value that failed the cast.
-    pub invalid_values: Vec<Option<String>>,
-}
-
-/// The records of a part as the source sent them.
-pub trait SourceRecords: Send + Sync {
-    /// Returns each column's name, and its value as JSON.
-    fn members(&self, row: usize) -> Vec<(String, String)>;
-
-    /// Returns the whole row, if it is already a JSON object in the quarantine's format.
-    fn whole(&self, _row: usize) -> Option<&str> {
-        None
-    }
-
-    /// Whether the format gives each column a type.
-    fn is_typed(&self) -> bool {
-        false
     }
 }
 

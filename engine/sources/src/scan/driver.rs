@@ -1,8 +1,10 @@
 //! Hands the parts of a run's files to its workers, in source order.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use ingestia_common::error::{Error, ErrorKind, Result};
+use ingestia_core::diagnostic::Code;
 use ingestia_core::plan::Plan;
 use ingestia_eval::Environment;
 use ingestia_storage::cloud;
@@ -14,7 +16,7 @@ use super::mapping::{ColumnMapping, PartContext};
 use super::slice::{ScanSplits, Slice, SplitPoints};
 use crate::bytes::{RecordBoundary, Window};
 use crate::errors::in_file;
-use crate::reader::{self, Decode, ReadOptions, Reader};
+use crate::reader::{self, Decode, ReadOptions, Reader, Rows};
 use crate::split::{Content, SourceFile, open_split};
 
 /// A scan of a run's files. Workers share it: each takes the next part under a lock, and decodes it outside the lock.
@@ -38,7 +40,6 @@ struct Cursor {
     /// The slice that is being read, or is next.
     slice: usize,
     reading: Option<(Box<dyn Reader>, Content)>,
-    sequence: u64,
     /// For progress: the bytes of the current file that earlier parts account for.
     counted: u64,
     failure: Option<Error>,
@@ -46,7 +47,6 @@ struct Cursor {
 
 /// Whole records of one file, not yet decoded.
 pub struct Part {
-    sequence: u64,
     bytes: u64,
     file: Arc<FileScan>,
     decode: Decode,
@@ -60,7 +60,12 @@ impl Scan {
         environment: Environment,
     ) -> Result<impl Iterator<Item = Result<Chunk>>> {
         let scan = Self::new(plan, vec![file], environment, ScanSplits::all(1))?;
-        Ok(std::iter::from_fn(move || Some(scan.next().transpose()?.and_then(Part::decode))))
+        let parts = std::iter::from_fn(move || scan.next().transpose());
+        let chunks = parts.flat_map(|part| {
+            let chunks = part.and_then(Part::decode);
+            chunks.as_ref().err().cloned().map(Err).into_iter().chain(chunks.into_iter().flatten())
+        });
+        Ok(chunks.zip(0..).map(|(chunk, sequence)| Ok(Chunk { sequence, ..chunk? })))
     }
 
     /// Creates the scan without opening any file.
@@ -187,8 +192,7 @@ impl Cursor {
         let read = content.bytes_read();
         let bytes = read.saturating_sub(std::mem::replace(&mut self.counted, read));
         self.reading = Some((reader, content));
-        self.sequence += 1;
-        Ok(Some(Part { sequence: self.sequence - 1, bytes, file: scan.clone(), decode }))
+        Ok(Some(Part { bytes, file: scan.clone(), decode }))
     }
 }
 
@@ -234,18 +238,50 @@ impl Part {
         self.bytes
     }
 
-    /// Does the expensive work. Parts may be decoded on any thread and in any order.
-    pub fn decode(self) -> Result<Chunk> {
-        let scan = &self.file;
+    /// Does the expensive work, together with the chunks' iterator. Parts may be decoded on any thread and in any order.
+    pub fn decode(self) -> Result<Chunks> {
+        let rows = (self.decode)().map_err(|error| self.file.explain(error))?;
+        Ok(Chunks { left: Some(0..rows.lines.len()), most: usize::MAX, rows, file: self.file })
+    }
+}
+
+/// The chunks of one part, which the caller must number. There is one, unless the computed columns are very long.
+pub struct Chunks {
+    file: Arc<FileScan>,
+    rows: Rows,
+    left: Option<Range<usize>>,
+    /// The most rows that a chunk has.
+    most: usize,
+}
+
+impl Chunks {
+    pub fn is_empty(&self) -> bool {
+        self.left.is_none()
+    }
+}
+
+impl Iterator for Chunks {
+    type Item = Result<Chunk>;
+
+    fn next(&mut self) -> Option<Result<Chunk>> {
+        let (scan, left) = (&self.file, self.left.take()?);
         let context = PartContext {
-            sequence: self.sequence,
             file: scan.index,
             identity: &scan.file.identity,
             folders: &scan.read_options.folders,
             findings: &scan.findings,
         };
-        (self.decode)()
-            .and_then(|rows| scan.mapping.chunk(rows, &context))
-            .map_err(|error| scan.explain(error))
+        loop {
+            let end = left.start + self.most.min(left.len());
+            match scan.mapping.chunk(self.rows.slice(left.start..end), &context) {
+                Err(error) if end - left.start > 1 && error.has_code(Code::MemoryLimit) => {
+                    self.most = (end - left.start).div_ceil(4);
+                }
+                chunk => {
+                    self.left = (end < left.end && chunk.is_ok()).then_some(end..left.end);
+                    return Some(chunk.map_err(|error| scan.explain(error)));
+                }
+            }
+        }
     }
 }

@@ -11,7 +11,7 @@ mod required_columns;
 mod slice;
 
 pub use self::chunk::{Chunk, NoOriginal, OriginalRows};
-pub use self::driver::Scan;
+pub use self::driver::{Chunks, Scan};
 pub use self::findings::{FileRead, Findings};
 pub use self::mapping::NameReader;
 pub use self::required_columns::RequiredColumns;

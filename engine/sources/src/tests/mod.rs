@@ -76,9 +76,9 @@ impl Case {
     fn read_files(&self, files: Vec<SourceFile>, part_size: usize) -> Result<Read> {
         let scan = self.scan(files, part_size)?;
         let parts = std::iter::from_fn(|| scan.next().transpose()).collect::<Result<Vec<_>>>()?;
-        let chunks: Vec<_> = parts.into_iter().rev().map(|part| part.decode()).collect();
-        let chunks = chunks.into_iter().rev().collect::<Result<Vec<_>>>()?;
-        assert!(chunks.iter().map(|chunk| chunk.sequence).eq(0..chunks.len() as u64));
+        let chunks: Vec<_> =
+            parts.into_iter().rev().map(|part| part.decode()?.collect::<Result<Vec<_>>>()).collect();
+        let chunks = chunks.into_iter().rev().collect::<Result<Vec<_>>>()?.concat();
         Ok(Read::new(&chunks, &scan.finish()?))
     }
 

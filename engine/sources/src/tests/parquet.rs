@@ -112,7 +112,9 @@ fn threads_share_the_decoding_of_one_file() {
     let case = Case::new(AB, "").with("1.parquet", file(&batch(0..500)));
     let scan = case.scan(list(&case.table, None).unwrap(), 100).unwrap();
     let work = || {
-        let chunks = std::iter::from_fn(|| scan.next().unwrap()).map(|part| part.decode().unwrap());
+        let chunks = std::iter::from_fn(|| scan.next().unwrap())
+            .flat_map(|part| part.decode().unwrap())
+            .map(Result::unwrap);
         chunks.flat_map(|chunk| (0..chunk.len()).map(move |row| show(&chunk, row))).collect::<Vec<_>>()
     };
     let rows =

@@ -43,8 +43,10 @@ const OPTIONS: [&str; 4] =
 fn assert_round_trip(name: &str, content: &[u8], then: (&str, &str), today: (&str, &str)) {
     let then = Case::new(then.0, then.1).with(name, content);
     let scan = then.scan(list(&then.table, None).unwrap(), limits::PART).unwrap();
-    let chunks: Vec<_> =
-        std::iter::from_fn(|| scan.next().unwrap()).map(|part| part.decode().unwrap()).collect();
+    let chunks: Vec<_> = std::iter::from_fn(|| scan.next().unwrap())
+        .flat_map(|part| part.decode().unwrap())
+        .map(Result::unwrap)
+        .collect();
     let format_info = serde_json::to_string(&scan.finish().unwrap()[0].form).unwrap();
     let mut rows = Vec::new();
     for chunk in &chunks {

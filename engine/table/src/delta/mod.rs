@@ -33,6 +33,7 @@ pub use self::entry::Entry;
 pub use self::log::CommitInfo;
 pub use self::metadata::{Field, PartitionField, TableMetadata, schema_of};
 pub use self::purge::{LoggedFile, Purge, PurgeFilter};
+pub(crate) use self::ranges::RangeReader;
 pub use self::read::{ColumnSource, OpenDataFile, SnapshotReader, StoredRows};
 pub use self::references::References;
 pub use self::retry::{is_overtaken, lost_race, retry_conflicts};

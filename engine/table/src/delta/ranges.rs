@@ -17,7 +17,7 @@ use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 const FOOTER_BYTES: usize = 64 << 10;
 
 #[derive(Clone)]
-pub(super) struct RangeReader {
+pub(crate) struct RangeReader {
     pub store: Arc<dyn ObjectStore>,
     pub path: Path,
     pub size: u64,

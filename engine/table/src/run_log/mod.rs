@@ -50,7 +50,7 @@ pub use self::record::{
 pub use self::redaction::{Concealment, scrub};
 pub use self::renames::Renames;
 pub use self::source_format::{FormatFamily, SourceFormatInfo};
-pub use self::tombstones::Tombstones;
+pub use self::tombstones::{TombstoneFiles, Tombstones};
 pub use self::watermark::{PendingWatermark, Watermark};
 pub use self::wording::{
     DEFAULTS, KEEPS_MISSING, OVERWRITE_SCOPE, SOURCE, Wording, column_settings, masked_names,

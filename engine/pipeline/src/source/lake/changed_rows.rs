@@ -1,4 +1,4 @@
-//! Decides whether a merge over a merged table may read only the rows that have changed since its last run.
+//! Decides whether a merge or scd2 table over another such table may read only the rows that have changed since its last run.
 //!
 //! It may if that gives the table which reading all rows would give.
 
@@ -7,7 +7,8 @@ use ingestia_common::error::Result;
 use ingestia_core::plan::{Column, Plan, Test, Value, WriteMode};
 use ingestia_core::text::fold;
 use ingestia_table::delta::Snapshot;
-use ingestia_table::run_log::RunLog;
+use ingestia_table::run_log::{DictionarySummary, RunLog};
+use ingestia_table::schema::{IS_CURRENT, VALID_FROM, VALID_TO};
 
 use super::changes;
 use super::ordered::{RowFilter, RunFilter};
@@ -24,7 +25,7 @@ pub(super) async fn filter(
     let Some(upstream) = run_log.state().map(|state| &state.declared) else { return Ok(None) };
     let plan = downstream.plan();
     if !config.may_skip_unchanged
-        || upstream.write_mode != WriteMode::Merge
+        || !(upstream.write_mode == WriteMode::Merge || follows_each_version(plan, upstream))
         || downstream.rebuilding
         || !follows_each_key(plan, &upstream.key, stored)?
     {
@@ -35,6 +36,19 @@ pub(super) async fn filter(
     let has_open_rows =
         quarantine::open(&downstream.quarantine).await?.as_ref().is_some_and(quarantine::may_have_open_rows);
     Ok((!has_open_rows).then_some(RowFilter { batches: None, runs: RunFilter::Only(runs) }))
+}
+
+/// Whether the table takes the versions of an scd2 table as they are. A new version also ends the one before it, which
+/// keeps its run's id, so the table must not read that end.
+fn follows_each_version(plan: &Plan, upstream: &DictionarySummary) -> bool {
+    let is_copy = |(at, name): (usize, &String)| {
+        plan.columns[at].value == Value::Read
+            && plan.columns[at].source.all().all(|own| fold(own) == fold(name))
+    };
+    upstream.write_mode == WriteMode::Scd2
+        && plan.version_column().zip(upstream.version.as_ref()).is_some_and(is_copy)
+        && plan.delete_when.is_none()
+        && ![VALID_FROM, VALID_TO, IS_CURRENT].into_iter().any(super::is_read_by(plan))
 }
 
 /// Whether each upstream row gives the row of the same key, whatever the other rows, other tables, the clock and the
@@ -53,7 +67,7 @@ fn follows_each_key(plan: &Plan, upstream_key: &[String], stored: &Snapshot) -> 
             && !matches!(check.test, Test::Whole { .. } | Test::Unique { .. } | Test::ForeignKey { .. })
     });
     let mut formulas = plan.columns.iter().filter_map(Column::formula).chain(plan.row_formulas());
-    Ok(plan.write_mode == WriteMode::Merge
+    Ok(plan.write_mode.upserts()
         && has_same_key
         && judges_rows_alone
         && plan.snapshot_time.is_none()

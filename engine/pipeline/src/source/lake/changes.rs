@@ -138,9 +138,9 @@ pub(super) async fn upserts_since(downstream: &TableState, stored: &Snapshot) ->
     }
     let own = Changes::after(&reader.snapshot, head.summary.version).await?;
     let changes = Changes::after(stored, Some(version)).await?;
-    let merge = WriteMode::Merge.to_string();
+    let [merge, scd2] = [WriteMode::Merge, WriteMode::Scd2].map(|mode| mode.to_string());
     let only_upserts = |RunRecord { summary, .. }: &RunRecord| {
-        [&merge, NOTE].contains(&summary.operation.as_str())
+        [&merge, &scd2, NOTE].contains(&summary.operation.as_str())
             && summary.rows.removed == 0
             && summary.changes.is_empty()
     };

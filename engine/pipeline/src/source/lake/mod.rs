@@ -104,7 +104,15 @@ async fn of_table(table_state: &TableState, table: &TableRef, config: &ExecConfi
     input.role.is_partial = is_partial;
     // A merged table has already ordered its own files. An overwritten table may hold an old delivery.
     input.role.is_present_state = run_log.state().is_some_and(|state| state.declared.write_mode.upserts());
-    single_input_listing(table_state, input, &[stored], !plan.keeps_missing).await
+    let is_history = run_log.state().is_some_and(|state| state.declared.write_mode == WriteMode::Scd2);
+    let mut listing = single_input_listing(table_state, input, &[stored], !plan.keeps_missing).await?;
+    // The new versions of a key are not all that the source has of it.
+    listing.inputs[0]
+        .role
+        .mirror
+        .iter_mut()
+        .for_each(|mirror| mirror.lacks_versions = is_partial && is_history);
+    Ok(listing)
 }
 
 async fn of_query(table_state: &TableState, query: &Query, config: &ExecConfig) -> Result<Listing> {
@@ -160,7 +168,7 @@ async fn single_input_listing(
     if is_mirrored && table_state.plan().write_mode.upserts() {
         let has_history = table_state.plan().write_mode == WriteMode::Scd2 && !table_state.rebuilding;
         let runs_in_doubt = suspect_runs.clone().filter(|_| has_history).unwrap_or_default();
-        input.role.mirror = Some(Mirror { runs_in_doubt });
+        input.role.mirror = Some(Mirror { runs_in_doubt, lacks_versions: false });
     }
     Ok(Listing { suspect_runs, ..Listing::new(table_state, vec![input]) })
 }

@@ -52,7 +52,7 @@ impl Numberer {
     }
 
     pub fn filter(&self, resources: &ExecResources, most_bytes: usize) -> Result<BloomFilter> {
-        self.0.filter(resources, most_bytes)
+        self.0.filter(resources, 0, most_bytes)
     }
 
     pub fn finish(&self, resources: &ExecResources) -> Result<Entries> {

@@ -109,17 +109,13 @@ impl Numbering {
         let load = &self.load;
         let chunk = &validated.chunk;
         let mut outranked = Bits::default();
-        if let Some(version) = self.version().filter(|_| !self.state.tombstones.is_empty()) {
-            let compare = make_comparator(
-                &self.state.tombstones.versions,
-                &chunk.columns[version],
-                SortOptions::default(),
-            )?;
+        if let Some((version, tombstones)) = self.version().zip(self.state.all_tombstones.as_ref()) {
+            let compare =
+                make_comparator(&tombstones.versions, &chunk.columns[version], SortOptions::default())?;
             let mut digest = digests(&chunk.columns, &load.table.key);
             for row in validated.valid.set_indices() {
-                let deletes = self.state.tombstones.of(&digest(row)?);
-                outranked
-                    .set(row as u32, deletes.iter().any(|&delete| compare(delete as usize, row).is_gt()));
+                let mut deletes = tombstones.of(&digest(row)?);
+                outranked.set(row as u32, deletes.any(|delete| compare(delete, row).is_gt()));
             }
         }
         // A row that a later load overrules must not free the stored row's values.

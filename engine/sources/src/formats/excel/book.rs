@@ -3,18 +3,20 @@
 use std::convert::Infallible;
 use std::fs::File;
 use std::io::{BufReader, Seek};
+use std::sync::mpsc::sync_channel;
 
 use calamine::{
     Data, DataRef, Dimensions, Error as Failure, Ods, OdsError, Reader, SheetType, SheetVisible, Sheets, Xls,
     XlsError, Xlsb, Xlsx, XlsxError,
 };
 use ingestia_common::error::{Error, Result};
+use ingestia_common::workers::side_by_side;
 use ingestia_core::diagnostic::Code;
 use ingestia_core::plan::Source;
 use ingestia_core::text::Epoch;
 use zip::ZipArchive;
 
-use super::markup::{Area, Markup};
+use super::markup::{Area, Markup, Position};
 use super::sheet::{Sheet, SheetBuilder};
 use crate::errors::{corrupt, decoding, rejection, unreadable};
 use crate::limits;
@@ -38,7 +40,7 @@ pub struct Book {
 }
 
 impl Book {
-    pub(super) fn open(file: File, flavour: Flavour, may_merge: bool) -> Result<Self> {
+    pub(super) fn open(file: File, flavour: Flavour) -> Result<Self> {
         let reader = BufReader::new(file.try_clone().map_err(unreadable)?);
         let sheets = decoding::<_, Infallible>("a workbook", || {
             Ok(match flavour {
@@ -55,7 +57,16 @@ impl Book {
             Sheets::Xls(book) => book.has_1904_epoch(),
             Sheets::Ods(_) => false,
         };
-        Ok(Self { sheets, file, may_merge, epoch: if from_1904 { Epoch::From1904 } else { Epoch::From1900 } })
+        Ok(Self {
+            sheets,
+            file,
+            may_merge: true,
+            epoch: if from_1904 { Epoch::From1904 } else { Epoch::From1900 },
+        })
+    }
+
+    pub(super) fn with_merges(self, may_merge: bool) -> Self {
+        Self { may_merge, ..self }
     }
 
     pub fn sheet_names(&self, with_hidden: bool) -> Vec<String> {
@@ -91,34 +102,64 @@ impl Book {
     /// Reads the first `rows` non-empty rows below those that the options skip.
     fn cells<'a>(&mut self, name: &str, options: &'a Source, rows: usize) -> Result<SheetBuilder<'a>> {
         let mut sheet = SheetBuilder::new(self.epoch, options, rows);
-        decoding::<_, calamine::Error>("a workbook", || {
-            // Stream the cells where calamine can, since its ranges allocate every cell up to the farthest one.
-            match &mut self.sheets {
-                Sheets::Xlsx(book) => {
-                    let mut cells = book.worksheet_cells_reader(name)?;
-                    while let Some(cell) = cells.next_cell_with_formula_metadata()?
-                        && sheet.add(cell.pos, &cell.value, cell.formula.is_some())
-                    {}
-                }
-                Sheets::Xlsb(book) => {
-                    let mut cells = book.worksheet_cells_reader(name)?;
-                    while let Some(cell) = cells.next_cell()?
-                        && sheet.add(cell.get_position(), cell.get_value(), false)
-                    {}
-                }
-                book => {
-                    let range = book.worksheet_range(name)?;
-                    let (top, left) = range.start().unwrap_or_default();
-                    let position = |row: usize, column: usize| (top + row as u32, left + column as u32);
-                    range.used_cells().all(|(row, column, value)| {
-                        sheet.add(position(row, column), &borrowed(value), false)
-                    });
-                }
+        // Stream the cells where calamine can, since its ranges allocate every cell up to the farthest one.
+        match &mut self.sheets {
+            Sheets::Xlsx(book) => {
+                let mut cells = decoding("a workbook", || book.worksheet_cells_reader(name))?;
+                add_all(&mut sheet, || {
+                    let cell = cells.next_cell_with_formula_metadata()?;
+                    Ok(cell.map(|cell| (cell.pos, cell.value, cell.formula.is_some())))
+                })?;
             }
-            Ok(())
-        })?;
+            Sheets::Xlsb(book) => {
+                let mut cells = decoding("a workbook", || book.worksheet_cells_reader(name))?;
+                add_all(&mut sheet, || {
+                    Ok(cells.next_cell()?.map(|cell| (cell.get_position(), cell.get_value().clone(), false)))
+                })?;
+            }
+            book => {
+                let range = decoding("a workbook", || book.worksheet_range(name))?;
+                let (top, left) = range.start().unwrap_or_default();
+                let position = |row: usize, column: usize| (top + row as u32, left + column as u32);
+                range
+                    .used_cells()
+                    .all(|(row, column, value)| sheet.add(position(row, column), &borrowed(value), false));
+            }
+        }
         Ok(sheet)
     }
+}
+
+/// A cell's position and value, and whether it has a formula.
+type ParsedCell<'a> = (Position, DataRef<'a>, bool);
+
+/// Adds cells until the sheet has enough. They are parsed on this thread, and turned into text on another.
+fn add_all<'a>(
+    sheet: &mut SheetBuilder,
+    mut next: impl FnMut() -> Result<Option<ParsedCell<'a>>, Failure>,
+) -> Result<()> {
+    const BATCH_CELLS: usize = 2048;
+    let (sender, receiver) = sync_channel::<Vec<ParsedCell>>(4);
+    let add = move || {
+        receiver
+            .into_iter()
+            .flatten()
+            .all(|(position, value, has_formula)| sheet.add(position, &value, has_formula))
+    };
+    let parse = move || loop {
+        let mut cells = Vec::with_capacity(BATCH_CELLS);
+        while cells.len() < BATCH_CELLS
+            && let Some(cell) = next()?
+        {
+            cells.push(cell);
+        }
+        let is_last = cells.len() < BATCH_CELLS;
+        if sender.send(cells).is_err() || is_last {
+            return Ok::<_, Failure>(());
+        }
+    };
+    let (wants_more, parsed) = side_by_side(add, || decoding("a workbook", parse))?;
+    if wants_more { parsed } else { Ok(()) }
 }
 
 fn borrowed(value: &Data) -> DataRef<'_> {

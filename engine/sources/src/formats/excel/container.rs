@@ -4,17 +4,19 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, Write};
 
 use ingestia_common::error::Result;
+use ingestia_common::workers::side_by_side;
 use zip::ZipArchive;
+use zip::result::ZipError;
 
 use super::book::{Book, Flavour};
 use super::repeats;
 use crate::bytes::HashingReader;
-use crate::errors::{corrupt, too_large, unreadable};
+use crate::errors::{corrupt, decoding, too_large, unreadable};
 use crate::limits;
 
 pub fn open_zipped(mut archive: ZipArchive<File>, raw: &HashingReader) -> Result<Book> {
     raw.advance_to(u64::MAX)?;
-    let may_merge = check_expansion(&mut archive, raw.count())?;
+    check_expansion(&mut archive, raw.count())?;
     let has = |name| archive.index_for_name(name).is_some();
     let flavour = match (has("content.xml"), has("xl/workbook.bin")) {
         (true, _) => Flavour::Ods,
@@ -22,18 +24,23 @@ pub fn open_zipped(mut archive: ZipArchive<File>, raw: &HashingReader) -> Result
         _ => Flavour::Xlsx,
     };
     let mut file = archive.into_inner();
-    file.rewind().map_err(unreadable)?;
-    Book::open(file, flavour, may_merge)
+    let mut bytes = Vec::new();
+    file.rewind()
+        .and_then(|()| file.read_to_end(&mut bytes))
+        .and_then(|_| file.rewind())
+        .map_err(unreadable)?;
+    let (may_merge, book) = side_by_side(|| verify(bytes), || Book::open(file, flavour))?;
+    let may_merge = may_merge?;
+    Ok(book?.with_merges(may_merge))
 }
 
 pub fn open_xls(file: File, raw: &HashingReader) -> Result<Book> {
     raw.advance_to(u64::MAX)?;
-    Book::open(file, Flavour::Xls, true)
+    Book::open(file, Flavour::Xls)
 }
 
-/// Checks each size that the zip declares against the limit, and then verifies it, since calamine would decompress
-/// whatever is there. Returns whether any part mentions merged cells, which saves most workbooks another pass.
-fn check_expansion(archive: &mut ZipArchive<File>, size: u64) -> Result<bool> {
+/// Checks the sizes that the zip declares against the limit. The `zip` crate reads no part beyond its declared size.
+fn check_expansion(archive: &mut ZipArchive<File>, size: u64) -> Result<()> {
     let most =
         size.saturating_mul(limits::WORKBOOK_EXPANSION).clamp(limits::FREE_EXPANSION, limits::WORKBOOK);
     let past_limit = || {
@@ -43,15 +50,9 @@ fn check_expansion(archive: &mut ZipArchive<File>, size: u64) -> Result<bool> {
         )
     };
     let mut left = most;
-    let mut search = Search::default();
     for index in 0..archive.len() {
-        let entry = archive.by_index(index).map_err(|error| corrupt("a workbook", error))?;
-        let stated = entry.size();
-        left = left.checked_sub(stated).ok_or_else(past_limit)?;
-        let found = io::copy(&mut BufReader::with_capacity(64 << 10, entry.take(stated + 1)), &mut search);
-        if found.map_err(|error| corrupt("a workbook", error))? != stated {
-            return Err(corrupt("a workbook", "a part of it has another size than it says"));
-        }
+        let entry = archive.by_index_raw(index).map_err(|error| corrupt("a workbook", error))?;
+        left = left.checked_sub(entry.size()).ok_or_else(past_limit)?;
     }
     if let Ok(content) = archive.by_name("content.xml")
         && repeats::expanded_size(BufReader::new(content)).map_err(|error| corrupt("a workbook", error))?
@@ -59,7 +60,20 @@ fn check_expansion(archive: &mut ZipArchive<File>, size: u64) -> Result<bool> {
     {
         return Err(past_limit());
     }
-    Ok(search.is_found)
+    Ok(())
+}
+
+/// Verifies each part's checksum, since calamine stops before a part's end. Returns whether any part mentions merged
+/// cells, which saves most workbooks another pass.
+fn verify(bytes: Vec<u8>) -> Result<bool> {
+    decoding("a workbook", || {
+        let mut archive = ZipArchive::new(io::Cursor::new(bytes))?;
+        let mut search = Search::default();
+        for index in 0..archive.len() {
+            io::copy(&mut BufReader::with_capacity(64 << 10, archive.by_index(index)?), &mut search)?;
+        }
+        Ok::<_, ZipError>(search.is_found)
+    })
 }
 
 /// Looks for the name of the element that declares merged cells in all the bytes written to it.

@@ -115,8 +115,11 @@ impl<'a> SheetBuilder<'a> {
     }
 
     fn apply(&mut self, markup: &Markup) -> Result<()> {
-        for cell in self.cells.iter_mut().filter(|cell| matches!(cell.kind, Kind::Serial(_) | Kind::Temporal))
-        {
+        let may_change = |cell: &&mut FilledCell| {
+            matches!(cell.kind, Kind::Serial(_) | Kind::Temporal)
+                && (cell.is_formula || !markup.digits.is_empty())
+        };
+        for cell in self.cells.iter_mut().filter(may_change) {
             let is_zero =
                 matches!(&self.text[cell.span.start as usize..cell.span.end as usize], "0" | "00:00:00");
             let text = match markup.digits.get(&(cell.row, cell.column)) {
@@ -136,15 +139,19 @@ impl<'a> SheetBuilder<'a> {
             area.rows.contains(&cell.row) && area.columns.contains(&cell.column)
         };
         // Skip rows only now, since a merged range may start in a skipped row.
-        self.cells.retain(|cell| u64::from(cell.row) >= self.options.skip_rows);
-        self.cells.retain(|cell| !markup.totals.iter().any(|area| is_within(area, cell)));
+        self.cells.retain(|cell| {
+            u64::from(cell.row) >= self.options.skip_rows
+                && !markup.totals.iter().any(|area| is_within(area, cell))
+        });
         Ok(())
     }
 
     /// Copies the value of each merged range to all of its cells, in the rows that have some value of their own.
     fn spread(&mut self, merged: &[Area]) -> Result<()> {
-        let mut rows =
-            Vec::from_iter(self.cells.iter().take_while(|_| !merged.is_empty()).map(|cell| cell.row));
+        if merged.is_empty() {
+            return Ok(());
+        }
+        let mut rows = Vec::from_iter(self.cells.iter().map(|cell| cell.row));
         rows.dedup();
         let right = self.cells.iter().map(|cell| cell.column).max().unwrap_or(0);
         let mut copies = Vec::new();

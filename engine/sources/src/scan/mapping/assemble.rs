@@ -20,9 +20,8 @@ use crate::reader::{Folder, Read, Rows, Values};
 use crate::scan::chunk::Chunk;
 use crate::scan::findings::Findings;
 
-/// The position of a part in the scan, and the state of its file.
+/// The file that a part belongs to, and its state.
 pub struct PartContext<'a> {
-    pub sequence: u64,
     pub file: usize,
     pub identity: &'a str,
     pub folders: &'a Arc<[Folder]>,
@@ -74,7 +73,7 @@ impl ColumnMapping {
         }
         let ChunkBuilder { columns, row_errors, .. } = builder;
         Ok(Chunk {
-            sequence: context.sequence,
+            sequence: 0,
             file: context.file,
             columns,
             lines: rows.lines.into(),

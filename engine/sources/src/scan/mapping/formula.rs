@@ -18,6 +18,7 @@ use ingestia_eval::Environment;
 use super::operand::Value;
 use super::typing::{OperandType, SOURCE_FILE, Signature, Typer, Typing, UNSEEN};
 use crate::errors::at_line;
+use crate::limits;
 use crate::reader::{Fractions, Shape, Values};
 
 /// The scale of a decimal quotient follows from its operands. With this scale it is as precise as a double.
@@ -220,7 +221,7 @@ impl Computation {
         }
         let identities = std::iter::repeat_n(part.identity, if self.reads_identity { rows.len() } else { 0 });
         slots.push(Arc::new(StringViewArray::from_iter_values(identities)));
-        let evaluated = typing.program.run(&slots, rows.len())?;
+        let evaluated = typing.program.run_within(&slots, rows.len(), limits::COMPUTED)?;
         let in_row =
             |at: u32| operands.iter().filter_map(move |values| values.get(rows[at as usize] as usize));
         // Like a cast's reason, this one follows the value in a message.

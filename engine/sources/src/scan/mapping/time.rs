@@ -67,9 +67,8 @@ impl NameReader {
             seen: None,
             source_records: Arc::new(NoValues),
         };
-        let chunk = mapping
-            .chunk(row, &PartContext { sequence: 0, file: 0, identity, folders, findings: &findings })
-            .ok()?;
+        let chunk =
+            mapping.chunk(row, &PartContext { file: 0, identity, folders, findings: &findings }).ok()?;
         match mapping.snapshot_time {
             Some(_) => findings.lock().snapshot_time(),
             None => cast::text(&chunk.columns[mapping.plan.version_column()?], 0),

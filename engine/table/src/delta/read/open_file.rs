@@ -20,7 +20,7 @@ use crate::delta::storage::TableStore;
 use crate::parquet_compat::{self, Calendar};
 
 /// About how many values and bytes a batch holds, so that wide tables and long rows get short batches.
-const BATCH_VALUES: usize = 1 << 18;
+const BATCH_VALUES: usize = 1 << 17;
 const BATCH_BYTES: usize = 2 << 20;
 const MAX_BATCH_ROWS: usize = 1 << 15;
 

@@ -73,7 +73,7 @@ impl Text {
     fn intern_long(&mut self, view: u128, text: &[u8], index: &mut Index, entries: &mut Entries) -> u16 {
         let hasher = index.short.hasher();
         let at = |range: &Range<u32>| range.start as usize..range.end as usize;
-        let is_match = |(range, _): &Entry| entries.plain[at(range)] == *text;
+        let is_match = |(range, _): &Entry| is_same(&entries.plain[at(range)], text);
         let recent = &mut index.recent[((view as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 61) as usize];
         if is_match(recent) {
             return recent.1;
@@ -156,6 +156,14 @@ impl Values for Text {
         let statistics = ValueStatistics::new(min, max, None, Some(nulls), false);
         Statistics::ByteArray(statistics.with_min_is_exact(is_exact(low)).with_max_is_exact(is_exact(high)))
     }
+}
+
+/// Equivalent to `==`. Most dictionary entries are so short that calling `memcmp` costs more than the comparison.
+#[inline(always)]
+fn is_same(a: &[u8], b: &[u8]) -> bool {
+    let ends = |text: &[u8]| Some((*text.first_chunk::<12>()?, *text.last_chunk::<12>()?));
+    a.len() == b.len()
+        && if a.len() <= 24 { ends(a).map_or_else(|| a == b, |own| Some(own) == ends(b)) } else { a == b }
 }
 
 /// Returns the longest prefix of whole characters that fits in a bound.

@@ -29,10 +29,21 @@ struct Cursor {
     file: usize,
     /// The live rows that it can still give.
     rows: Range<usize>,
-    /// The number of its rows that nobody has asked for yet.
-    unread: usize,
-    kept: VecDeque<StoredRows>,
+    /// Its decoded batches, each with the number of rows that nobody has asked for yet.
+    kept: VecDeque<(StoredRows, usize)>,
     batches: BoxStream<'static, Result<StoredRows>>,
+}
+
+impl Cursor {
+    /// Frees the first batches if they have been read, or if there are too many.
+    fn drop_batches(&mut self) {
+        while let Some((batch, unread)) = self.kept.front()
+            && (*unread == 0 || self.kept.len() > KEPT_BATCHES)
+        {
+            self.rows.start = batch.offset + batch.len;
+            self.kept.pop_front();
+        }
+    }
 }
 
 impl Cursors {
@@ -46,25 +57,24 @@ impl Cursors {
         let found = self.open.lock().extract_if(.., has_start).next();
         let mut cursor = found.unwrap_or_else(|| self.cursor_at(file, rows.start));
         let columns = loop {
-            if let Some(batch) = cursor
-                .kept
-                .iter()
-                .find(|batch| (batch.offset..batch.offset + batch.len).contains(&rows.start))
-            {
+            let has_start = |(batch, _): &&mut (StoredRows, _)| {
+                (batch.offset..batch.offset + batch.len).contains(&rows.start)
+            };
+            if let Some((batch, unread)) = cursor.kept.iter_mut().find(has_start) {
                 let (start, len) =
                     (rows.start - batch.offset, rows.end.min(batch.offset + batch.len) - rows.start);
-                (rows.start, cursor.unread) = (rows.start + len, cursor.unread.saturating_sub(len));
+                (rows.start, *unread) = (rows.start + len, unread.saturating_sub(len));
                 break batch.columns.iter().map(|column| column.slice(start, len)).collect();
             }
-            let next = cursor.batches.try_next().await?;
-            cursor.kept.push_back(next.ok_or_else(|| Error::internal("a row group ended early"))?);
-            if cursor.kept.len() > KEPT_BATCHES {
-                cursor.kept.pop_front();
-                cursor.rows.start = cursor.kept[0].offset;
-            }
+            let next =
+                cursor.batches.try_next().await?.ok_or_else(|| Error::internal("a row group ended early"))?;
+            let unread = next.len;
+            cursor.kept.push_back((next, unread));
+            cursor.drop_batches();
         };
+        cursor.drop_batches();
         let mut open = self.open.lock();
-        open.extend(Some(cursor).filter(|cursor| cursor.unread > 0));
+        open.extend(Some(cursor).filter(|cursor| !cursor.rows.is_empty()));
         while open.len() > FEW_CURSORS
             && open.iter().map(|cursor| cursor.rows.len()).sum::<usize>() > MAX_ROWS
         {
@@ -84,6 +94,6 @@ impl Cursors {
                 yield rows?;
             }
         };
-        Cursor { file: file.index, unread: rows.len(), rows, kept: VecDeque::new(), batches: batches.boxed() }
+        Cursor { file: file.index, rows, kept: VecDeque::new(), batches: batches.boxed() }
     }
 }
