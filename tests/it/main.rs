@@ -20,4 +20,5 @@ mod quarantine;
 mod repairs;
 mod reports;
 mod safety;
+mod shaping;
 mod support;

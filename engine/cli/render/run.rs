@@ -116,6 +116,7 @@ pub(super) fn counts(rows: &Rows) -> impl Iterator<Item = (u64, Style, &'static 
         (rows.deleted, CYAN, "deleted"),
         (rows.quarantined, YELLOW, "quarantined"),
         (rows.skipped, YELLOW, "skipped"),
+        (rows.filtered, DIM, "filtered"),
     ];
     all.into_iter().filter(|(count, ..)| *count > 0)
 }

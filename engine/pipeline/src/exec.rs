@@ -207,7 +207,7 @@ impl Pipeline {
     fn record_totals(&self, outcome: &mut Outcome) -> Totals {
         let totals = self.validate.totals();
         let inputs = self.load.inputs.iter();
-        outcome.rows.read = totals.read.values().sum::<u64>() + self.already_loaded_rows();
+        outcome.rows.read = totals.read.values().sum::<u64>() + totals.filtered + self.already_loaded_rows();
         outcome.files = totals.files(inputs.map(|input| (&*input.file.identity, &*input.batch_id)));
         outcome.files.iter_mut().for_each(|extract| extract.rows += self.already_loaded_rows());
         outcome.rules.clone_from(&totals.rules);
@@ -259,6 +259,7 @@ impl Pipeline {
         (rows.read, rows.quarantined, rows.skipped) = (outcome.rows.read, totals.quarantined, totals.skipped);
         (rows.unchanged, rows.removed) =
             (rows.unchanged + self.already_loaded_rows(), merged.effects.removed);
+        rows.filtered = totals.filtered;
         check_row_counts(&rows, merged.effects.carried, &staged)?;
         outcome.rows = rows;
         if let Some(increment) = &self.state.increment {

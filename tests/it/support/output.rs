@@ -4,8 +4,8 @@ use std::process::Command;
 
 use serde_json::Value;
 
-const OUTCOMES: [&str; 7] =
-    ["inserted", "updated", "unchanged", "superseded", "deleted", "quarantined", "skipped"];
+const OUTCOMES: [&str; 8] =
+    ["inserted", "updated", "unchanged", "superseded", "deleted", "quarantined", "skipped", "filtered"];
 
 /// The exit status and the output of one command.
 pub struct Output {

@@ -116,7 +116,7 @@ fn neighbours(preview: &Preview) -> impl Iterator<Item = (&'static str, &[String
 
 /// Returns the columns and consumers that a table's changes affect, as titled groups. Each entry is a name and a short
 /// description.
-fn affected(preview: &Preview, options: RenderOptions) -> [(&'static str, Vec<(String, String)>); 3] {
+fn affected(preview: &Preview, options: RenderOptions) -> [(&'static str, Vec<(String, String)>); 4] {
     let column = |AffectedColumn { table, column, through, .. }: &AffectedColumn| match column {
         Some(column) => (format!("{table}.{column}"), format!("from {}", through.join(", "))),
         None => (table.clone(), format!("all rows, by way of {}", through.join(", "))),
@@ -127,11 +127,18 @@ fn affected(preview: &Preview, options: RenderOptions) -> [(&'static str, Vec<(S
     // The steps already list the inherited marks.
     let is_redundant = shows_steps(preview, options) || preview.action == Action::Nothing;
     let marks = preview.inherited_marks.iter().filter(|_| !is_redundant);
+    let keys = preview.inherited_keys.iter().filter(|_| preview.action != Action::Nothing);
+    let in_section = |section: &str| {
+        let own = Vec::from_iter(keys.clone().filter_map(|key| key.strip_prefix(section)?.strip_prefix('.')));
+        (!own.is_empty()).then(|| (section.to_owned(), own.join(", ")))
+    };
+    let by_section = ["table", "source"].into_iter().filter_map(in_section).collect();
     [
         (
             "Sensitive by inheritance",
             marks.map(|mark| (mark.column.clone(), format!("from {}", mark.from))).collect(),
         ),
+        ("From the project's defaults", by_section),
         ("Affected columns", preview.affected_columns.iter().map(column).collect()),
         ("Affected consumers", preview.affected_consumers.iter().map(consumer).collect()),
     ]

@@ -22,4 +22,6 @@ pub enum RowErrorKind {
     Type(usize),
     /// `delete_when` raised an error.
     DeleteWhen,
+    /// `source.where` raised an error.
+    Filter,
 }

@@ -1,9 +1,9 @@
-//! Checks the expressions that may read source columns: `transform_expr`, `delete_when` and `snapshot_time`.
+//! Checks the expressions that may read source columns: `transform_expr`, `where`, `delete_when` and `snapshot_time`.
 
 use super::columns::Columns;
 use super::{bind_condition, expr_error, order, parse};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::dictionary::Table;
+use crate::dictionary::{Table, Text};
 use crate::document::Cursor;
 use crate::expr::{self, Ast, Scope, Span};
 use crate::plan::{Column, Formula, SnapshotTime, Value, WriteMode};
@@ -33,13 +33,14 @@ pub(super) fn transforms(columns: &mut Columns, diagnostics: &mut Vec<Diagnostic
     diagnostics.extend(cycles(columns));
 }
 
-pub(super) fn delete_when(
+/// Plans `source.where` or `table.delete_when`.
+pub(super) fn condition(
     columns: &Columns,
-    table: &Table,
+    text: Option<&Text>,
     at: Cursor,
     diagnostics: &mut Vec<Diagnostic>,
 ) -> Option<Formula> {
-    let (formula, scope) = resolve(parse(table.delete_when.as_ref()?, at, diagnostics)?, columns, None);
+    let (formula, scope) = resolve(parse(text?, at, diagnostics)?, columns, None);
     diagnostics.extend(typo_warnings(&formula, columns, at));
     bind_condition(&formula.ast, &scope, at, diagnostics).map(|_| formula)
 }

@@ -39,7 +39,7 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{self, DictionaryFile, SchemaKind, Secret};
 use crate::document::{Cursor, Document, Place, ValueTree};
 use crate::expr::{self, Ast, Expr, ExprError, Scope};
-use crate::plan::{Inherited, Plan, TableRef};
+use crate::plan::{FILTER_CHECK, Inherited, Plan, TableRef};
 use crate::suggest::code;
 
 /// A dictionary that has been checked and has no errors.
@@ -103,6 +103,7 @@ impl CheckedDictionary {
             (Some(check), _) => &self.places.checks[check],
             (None, Some(column)) => &self.places.columns[column],
             (None, None) if name == "delete_when" => &self.places.delete_when,
+            (None, None) if name == FILTER_CHECK => &self.places.filter,
             (None, None) => &self.places.table,
         }
     }
@@ -120,6 +121,7 @@ pub struct Places {
     pub checks: Vec<Place>,
     /// One for each of the plan's columns.
     pub columns: Vec<Place>,
+    pub filter: Place,
     pub delete_when: Place,
     pub snapshot_time: Place,
 }
@@ -198,7 +200,14 @@ fn dictionary(
 
     let mut columns = Columns::declare(written, at.get("columns"), diagnostics);
     formulas::transforms(&mut columns, diagnostics);
-    plan.delete_when = formulas::delete_when(&columns, settings, at_table.get("delete_when"), diagnostics);
+    let filter = written.source.as_ref().and_then(|source| source.filter.as_ref());
+    plan.filter = formulas::condition(&columns, filter, at.get("source").get("where"), diagnostics);
+    plan.delete_when = formulas::condition(
+        &columns,
+        settings.delete_when.as_ref(),
+        at_table.get("delete_when"),
+        diagnostics,
+    );
     plan.snapshot_time =
         formulas::snapshot_time(&columns, settings, at_table.get("snapshot_time"), diagnostics);
     plan.keeps_missing = settings.delete_missing == Some(false)
@@ -233,6 +242,7 @@ fn dictionary(
         source: origin.into_iter().find(|at| at.is_given()).unwrap_or(at).place(),
         checks: check_places,
         columns: columns.all.iter().map(|column| column.at.name()).collect(),
+        filter: at.get("source").get("where").name(),
         delete_when: at_table.get("delete_when").name(),
         snapshot_time: at_table.get("snapshot_time").place(),
     };

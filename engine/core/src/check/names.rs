@@ -72,6 +72,7 @@ pub(super) fn folder(what: &str, name: &str, place: &Place) -> Option<Diagnostic
 pub(super) fn rule(name: &str, is_primary_key: bool, place: &Place) -> Option<Diagnostic> {
     let folded = fold(name);
     let built_in = folded == "malformed"
+        || folded == crate::plan::FILTER_CHECK
         || (folded == "key" && !is_primary_key)
         || ["type:", "not_null:"].iter().any(|prefix| folded.starts_with(prefix));
     let problem = if built_in {

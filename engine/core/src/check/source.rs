@@ -117,7 +117,9 @@ impl OptionParser<'_> {
             |text: &str| (!text.is_empty() && !text.contains(['\n', '\r'])).then(|| text.to_owned());
         let source = Source {
             path: text(&written.path),
-            exclude: self.globs(),
+            exclude: self.globs("exclude", &written.exclude),
+            on_new_column: written.on_new_column,
+            ignore_columns: self.globs("ignore_columns", &written.ignore_columns),
             format: written.format,
             delimiter: self.option(
                 "delimiter",
@@ -252,10 +254,10 @@ impl OptionParser<'_> {
         Some(Sheets::Several(names))
     }
 
-    fn globs(&mut self) -> Vec<String> {
-        let globs = texts(&self.written.exclude);
+    fn globs(&mut self, key: &str, written: &Option<Vec<Text>>) -> Vec<String> {
+        let globs = texts(written);
         for (index, glob) in globs.iter().enumerate() {
-            self.check_glob(glob, self.at.get("exclude").item(index));
+            self.check_glob(glob, self.at.get(key).item(index));
         }
         globs
     }

@@ -62,6 +62,7 @@ pub(super) fn settings(
         },
         properties: Default::default(),
         source: Default::default(),
+        filter: None,
         columns: Vec::new(),
         checks: Vec::new(),
     }
@@ -98,6 +99,32 @@ impl WriteModeChecker<'_> {
         self.check_required(mode, diagnostics);
         self.check_forbidden(mode, diagnostics);
         self.check_ignored(mode, diagnostics);
+        diagnostics.extend(self.filter_error());
+    }
+
+    /// Refuses `where` if the versions of the rows that it filters would decide something.
+    fn filter_error(&self) -> Option<Diagnostic> {
+        let plan = self.plan;
+        let is_timed_by_clock = plan.source.database.is_some() || plan.source.query.is_some();
+        let is_timed_by_versions = plan.delete_missing
+            && plan.version_column().is_some()
+            && plan.snapshot_time.is_none()
+            && !is_timed_by_clock;
+        let (message, help) = if plan.watermark_column().is_some() {
+            (
+                "`where` would hide from an increment the rows that move its watermark",
+                "filter in the database, with `source.query`",
+            )
+        } else if is_timed_by_versions {
+            (
+                "`where` would hide the versions that give a snapshot its time",
+                "declare `table.snapshot_time`, or filter with `source.query` in the next table",
+            )
+        } else {
+            return None;
+        };
+        let at = self.at.get("source").get("where");
+        plan.filter.as_ref().map(|_| at.name().error(Code::WriteMode, message).with_help(help))
     }
 
     fn setting(&self, key: &str) -> Cursor<'_> {

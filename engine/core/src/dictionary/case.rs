@@ -68,6 +68,8 @@ pub(crate) struct Counts {
     quarantined: Option<u32>,
     /// Rows dropped at severity SKIP.
     skipped: Option<u32>,
+    /// Rows that `source.where` leaves out.
+    filtered: Option<u32>,
     /// Stored rows that the run removes.
     removed: Option<u32>,
 }

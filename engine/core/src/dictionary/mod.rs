@@ -7,6 +7,7 @@
 
 mod case;
 mod column;
+mod defaults;
 mod lineage;
 mod project;
 mod rule;
@@ -23,6 +24,7 @@ use serde::Deserialize;
 
 pub(crate) use self::case::{Case, Ending};
 pub(crate) use self::column::Column;
+pub use self::defaults::Defaults;
 pub use self::lineage::{Lineage, untyped};
 pub use self::project::{Profile, ProjectFile, StorageOptions};
 pub(crate) use self::rule::{

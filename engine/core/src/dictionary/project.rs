@@ -3,7 +3,9 @@
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
+use super::defaults::{Defaults, DefaultsSchema};
 use super::{Lineage, SchemaKind, Secret};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::document::{Cursor, Document};
@@ -29,6 +31,12 @@ pub struct ProjectFile {
     pub connections: Option<IndexMap<String, Secret>>,
     /// Where lineage events go.
     pub lineage: Option<Lineage>,
+    /// Keys of `table` and `source` for the dictionaries that do not set them. A later entry takes precedence.
+    #[schemars(with = "Option<Vec<DefaultsSchema>>")]
+    #[expect(dead_code, reason = "`table_defaults` holds the entries with their positions")]
+    defaults: Option<IgnoredAny>,
+    #[serde(skip)]
+    pub table_defaults: Defaults,
     /// Named sets of settings, such as another lake. `--profile` selects one.
     pub profiles: Option<IndexMap<String, Profile>>,
 }
@@ -80,7 +88,9 @@ impl ProjectFile {
         if !document.root().is_given() {
             return Self::default();
         }
-        let project = document.read(SchemaKind::Project.compiled(), diagnostics).unwrap_or_default();
+        let mut project: Self =
+            document.read(SchemaKind::Project.compiled(), diagnostics).unwrap_or_default();
+        project.table_defaults = Defaults::of(document.root().get("defaults"));
         let profiles = document.root().get("profiles").entries().map(|(_, at)| at);
         for at in profiles.chain([document.root()]) {
             let roots = at.get("containers").entries().map(|(_, at)| at).chain([at.get("lake")]);

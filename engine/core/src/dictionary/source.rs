@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{OneOrMore, Secret, Text};
-use crate::plan::{FileOrder, Format, OnChangedFile, OnDuplicateFile};
+use crate::plan::{FileOrder, Format, OnChangedFile, OnDuplicateFile, OnNewColumn};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 pub(crate) struct Source {
@@ -22,6 +22,15 @@ pub(crate) struct Source {
     /// How far before the watermark a database is read again, for rows that commit late: a time such as
     /// `2 hours`, or a number if the `delta_column` is one.
     pub lookback: Option<Text>,
+    /// A Spark SQL condition for the rows to load. The others are counted as `filtered`, and no rule sees them. It may
+    /// name source columns that are not stored.
+    #[serde(rename = "where")]
+    pub filter: Option<Text>,
+    /// What a run does with a source column that is neither declared nor used. Default: `ignore` for a table of the
+    /// lake, and otherwise `warn`.
+    pub on_new_column: Option<OnNewColumn>,
+    /// Names or globs of the source columns that are left out on purpose.
+    pub ignore_columns: Option<Vec<Text>>,
     /// Globs for the files to skip. Each is matched on a file's name, and on its path below the source's folder.
     pub exclude: Option<Vec<Text>>,
     /// The files' format. Default: detected from each file's extension.

@@ -7,6 +7,7 @@ use super::facts::{Facts, Keys, flow, unique_name};
 use super::marks::{Entry, shows_values};
 use crate::diagnostic::Diagnostic;
 use crate::document::scalar;
+use crate::plan::Source;
 use crate::suggest::{code, list};
 use crate::text::fold;
 
@@ -37,6 +38,8 @@ impl Dictionary {
             Vec::from_iter(gone.iter().filter(|column| self.is_sensitive(column)).map(|column| code(column)));
         let suspicion = (!lost.is_empty())
             .then(|| format!("it may be the sensitive column {} under a new name", list(lost, "or")));
+        let ignore_columns = self.editor.items(&["data_dictionary", &name, "source", "ignore_columns"]);
+        let is_ignored = Source { ignore_columns, ..Source::default() }.ignores();
         let mut targets: HashSet<_> = declared
             .iter()
             .map(|key| fold(&self.target(key).map_or(key.clone(), |(name, _)| name)))
@@ -45,8 +48,8 @@ impl Dictionary {
             let mut known = before.and_then(|before| before.columns.get(column)).cloned();
             let what = format!("the column {}", code(column));
             let Some(key) = self.declared(column, now) else {
-                // A column that a user has removed is not added back.
-                if known.is_some() {
+                // A column that a user has removed or ignores is not added.
+                if known.is_some() || is_ignored(column) {
                     continue;
                 }
                 // A new column must be nullable, because the stored rows have no value for it.

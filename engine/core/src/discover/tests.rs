@@ -164,3 +164,12 @@ fn a_mark_never_meets_a_role_that_would_show_the_values() {
     assert_eq!(later.kept.len(), 2);
     assert!(patched(first.text(), &laid_out, &laid_out).changes.is_empty());
 }
+
+#[test]
+fn a_column_that_the_dictionary_ignores_is_not_declared() {
+    let before = shape(&[("k", "int")]);
+    let text = "data_dictionary:\n  t:\n    table: {schema: s, write_mode: overwrite}\n    \
+                source: {ignore_columns: [CARD_*]}\n    columns:\n      k: {data_type: int, key: true}\n";
+    let after = patched(text, &before, &shape(&[("k", "int"), ("card_no", "int"), ("size", "int")]));
+    assert!(after.text().contains("size:") && !after.text().contains("card_no"));
+}

@@ -43,8 +43,9 @@ impl ValueTree {
     }
 
     fn node(&self) -> Node {
-        let entry =
-            |(key, value): (&String, &Self)| (key.clone(), Entry { key: 0..0, value: value.node(), end: 0 });
+        let entry = |(key, value): (&String, &Self)| {
+            (key.clone(), Entry { key: 0..0, value: value.node(), end: 0, file: None })
+        };
         let content = match self {
             Self::Scalar(kind, text) => Content::Scalar(*kind, text.clone()),
             Self::List(items) => Content::List(items.iter().map(Self::node).collect()),

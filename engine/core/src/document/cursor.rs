@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
-use super::{Content, Entry, File, Node, Place, ScalarKind};
+use super::{Content, Entry, File, Fragment, Node, Place, ScalarKind};
 use crate::diagnostic::{Code, Diagnostic};
 
 /// A position in a document's tree. A cursor on a missing key reports the position of its nearest existing ancestor.
@@ -21,12 +21,17 @@ impl<'a> Cursor<'a> {
         Self { file, key: &node.span, node: Some(node) }
     }
 
+    /// Copies the value, so that another document can inherit from it.
+    pub fn fragment(self) -> Option<Fragment> {
+        Some(Fragment { file: self.file.clone(), node: self.node?.clone() })
+    }
+
     fn content(self) -> Option<&'a Content> {
         self.node.map(|node| &node.content)
     }
 
     fn enter(self, entry: &'a Entry) -> Self {
-        Self { key: &entry.key, node: Some(&entry.value), ..self }
+        Self { file: entry.file.as_ref().unwrap_or(self.file), key: &entry.key, node: Some(&entry.value) }
     }
 
     pub fn get(self, key: &str) -> Self {

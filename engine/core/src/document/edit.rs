@@ -43,6 +43,12 @@ impl Editor {
         }
     }
 
+    /// Returns the scalars of the list at `path`.
+    pub fn items(&self, path: &[&str]) -> Vec<String> {
+        let list = path.iter().fold(self.document.root(), |at, key| at.get(key));
+        list.items().into_iter().flatten().filter_map(|item| Some(item.scalar()?.1.to_owned())).collect()
+    }
+
     /// Returns the value at `path` in a canonical form that does not depend on how the file writes it.
     pub fn value(&self, path: &[&str]) -> Option<String> {
         self.node(path).filter(|node| !node.is_null()).map(canonical)

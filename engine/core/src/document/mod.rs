@@ -11,6 +11,7 @@ mod conform;
 mod cursor;
 mod edit;
 mod file;
+mod inherit;
 mod parse;
 mod syntax;
 mod typed;
@@ -28,6 +29,7 @@ pub(crate) use self::cursor::Cursor;
 pub(crate) use self::edit::{Editor, scalar, sequence};
 use self::file::File;
 pub use self::file::{MAX_BYTES, Place, decode_lossy};
+pub(crate) use self::inherit::Fragment;
 use crate::diagnostic::{Code, Diagnostic};
 
 /// A parsed file.
@@ -90,6 +92,8 @@ struct Entry {
     value: Node,
     /// The byte offset at which the entry's text ends.
     end: usize,
+    /// The file that the entry is inherited from, to which its positions then refer.
+    file: Option<Arc<File>>,
 }
 
 /// The type of a scalar under the YAML 1.2 core schema.

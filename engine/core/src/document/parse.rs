@@ -110,7 +110,7 @@ impl Builder<'_> {
                 self.diagnostics
                     .push(diagnostic.with_help(format!("remove or rename this one, or that on line {line}")));
             } else {
-                entries.insert(name, Entry { key: key.span, value, end: self.end });
+                entries.insert(name, Entry { key: key.span, value, end: self.end, file: None });
             }
         }
         // Inherited entries come first, as in PyYAML, since the order of columns is the table's.

@@ -52,6 +52,8 @@ pub struct Rows {
     pub quarantined: u64,
     /// Dropped by a rule of severity SKIP.
     pub skipped: u64,
+    /// Left out by `source.where`.
+    pub filtered: u64,
     /// Stored rows that the run removed. This is not an outcome of a row that was read.
     pub removed: u64,
 }
@@ -66,5 +68,6 @@ impl Rows {
             + self.deleted
             + self.quarantined
             + self.skipped
+            + self.filtered
     }
 }

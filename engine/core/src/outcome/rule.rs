@@ -124,7 +124,17 @@ pub struct FileResult {
     /// How many of them were skipped, or would have been.
     #[serde(default)]
     pub skipped: u64,
+    /// How many of them `source.where` left out.
+    #[serde(default)]
+    pub filtered: u64,
     /// The few rules that it failed most often, and how often.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub rules: IndexMap<String, u64>,
+}
+
+impl FileResult {
+    /// The rows that the table took, or would have taken if the run had committed.
+    pub fn accepted(&self) -> u64 {
+        self.rows.saturating_sub(self.rejected + self.quarantined + self.skipped + self.filtered)
+    }
 }

@@ -26,11 +26,14 @@ pub use self::column::{Column, Formula, Partition, SourceName, Value};
 pub use self::name::{QUARANTINE_SUFFIX, TableRef};
 pub use self::sensitivity::{ANY_COLUMN, Inherited, Mark};
 pub use self::source::{
-    Database, Extract, FileOrder, Format, Lookback, OnChangedFile, OnDuplicateFile, Query, Sheets, Source,
-    Trailer,
+    Database, Extract, FileOrder, Format, Lookback, OnChangedFile, OnDuplicateFile, OnNewColumn, Query,
+    Sheets, Source, Trailer,
 };
 pub use self::span::{Span, format_seconds};
 use crate::types::DataType;
+
+/// The name of the built-in check that a row fails if `source.where` raises an error.
+pub const FILTER_CHECK: &str = "source.where";
 
 /// Everything that a run needs to know about one table. Columns are referred to by index.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -63,6 +66,9 @@ pub struct Plan {
     pub on_invalid_row: Severity,
     pub properties: BTreeMap<String, String>,
     pub source: Source,
+    /// `source.where`: true for a row that is loaded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub filter: Option<Formula>,
     /// In the dictionary's order, which is the table's.
     pub columns: Vec<Column>,
     /// The active rules, then the active constraints. Key columns give one `Test::PrimaryKey`, named
@@ -114,9 +120,14 @@ impl Plan {
         self.columns.iter().position(|column| column.version)
     }
 
-    /// Returns the expressions on source rows that produce no column: `delete_when` and `snapshot_time`.
+    /// Returns the expressions on source rows that produce no column: `where`, `delete_when` and `snapshot_time`.
     pub fn row_formulas(&self) -> impl Iterator<Item = &Formula> {
-        self.delete_when.iter().chain(self.snapshot_time.iter().map(|time| &time.formula))
+        self.filter.iter().chain(&self.delete_when).chain(self.snapshot_time.iter().map(|time| &time.formula))
+    }
+
+    /// Returns the plan that gives every row of the source.
+    pub fn unfiltered(&self) -> Self {
+        Self { filter: None, ..self.clone() }
     }
 
     /// The type of a snapshot's time: that of `snapshot_time`, or else of the version.

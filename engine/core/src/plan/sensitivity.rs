@@ -183,7 +183,10 @@ impl Plan {
                 formula.ast.replace_secrets_with_names(names);
             }
         }
-        self.delete_when.iter_mut().for_each(|formula| formula.ast.replace_secrets_with_names(names));
+        self.filter
+            .iter_mut()
+            .chain(&mut self.delete_when)
+            .for_each(|formula| formula.ast.replace_secrets_with_names(names));
         self.snapshot_time.iter_mut().for_each(|time| time.formula.ast.replace_secrets_with_names(names));
         for check in &mut self.checks {
             check.filter.iter_mut().for_each(|filter| filter.replace_secrets_with_names(names));

@@ -1,11 +1,13 @@
 //! Where a table's rows come from, and how they are read.
 
+use globset::Glob;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Span;
 use super::TableRef;
+use crate::text::fold;
 use crate::types::DataType;
 
 /// A table's source and its read options.
@@ -56,6 +58,12 @@ pub struct Source {
     /// None: as [`FileOrder::Arrival`], but a run whose order is in doubt is rejected.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub order: Option<FileOrder>,
+    /// See [`Self::on_new_column`] for the default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_new_column: Option<OnNewColumn>,
+    /// Names and valid globs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ignore_columns: Vec<String>,
 }
 
 impl Source {
@@ -76,6 +84,29 @@ impl Source {
     /// Whether a file that is loaded later can rank below one that is loaded already.
     pub fn ranks_files(&self) -> bool {
         matches!(self.order, Some(FileOrder::Path | FileOrder::Modified))
+    }
+
+    /// A reader of a lake table usually takes some of its columns, and the upstream table keeps the rest.
+    pub fn on_new_column(&self) -> OnNewColumn {
+        self.on_new_column.unwrap_or(if self.table.is_some() {
+            OnNewColumn::Ignore
+        } else {
+            OnNewColumn::Warn
+        })
+    }
+
+    /// Returns a test for the names that `ignore_columns` covers, in any letter case. It covers their fields too.
+    pub fn ignores(&self) -> impl Fn(&str) -> bool + use<> {
+        let names = Vec::from_iter(self.ignore_columns.iter().map(|name| fold(name)));
+        let globs =
+            Vec::from_iter(names.iter().filter_map(|name| Some(Glob::new(name).ok()?.compile_matcher())));
+        move |name| {
+            let name = fold(name);
+            let mut paths = name.match_indices('.').map(|(at, _)| &name[..at]).chain([name.as_str()]);
+            paths.any(|path| {
+                names.iter().any(|own| own == path) || globs.iter().any(|glob| glob.is_match(path))
+            })
+        }
     }
 
     /// The tables of the lake that it reads.
@@ -223,4 +254,16 @@ pub enum OnDuplicateFile {
     Skip,
     /// Load it again.
     Load,
+}
+
+/// What a run does with a source column that is neither declared nor used.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OnNewColumn {
+    /// Leave it out, with a warning.
+    Warn,
+    /// Reject the run.
+    Fail,
+    /// Leave it out.
+    Ignore,
 }

@@ -25,6 +25,12 @@ impl Plan {
         let named = |check: &Check| format!("{}: {}", check.name, self.demand(check));
         let steps = [
             ("read", self.reading()),
+            (
+                "filter",
+                Vec::from_iter(
+                    self.filter.iter().map(|filter| format!("only the rows where {}", filter.ast)),
+                ),
+            ),
             ("convert", columns(false)),
             ("compute", columns(true)),
             ("check", [invalid].into_iter().chain(rules.into_iter().map(named)).collect()),

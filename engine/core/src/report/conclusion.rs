@@ -165,12 +165,14 @@ impl TableReport {
                 ("deleted", "other", rows.deleted),
                 ("quarantined", "warn", rows.quarantined),
                 ("skipped", "skip", rows.skipped),
+                ("filtered", "faint", rows.filtered),
             ],
             _ if !self.has_file_counts() => vec![("not written", "quiet", rows.read)],
             _ => vec![
-                ("fit to load", "quiet", rest(sum(|file| file.rejected + file.quarantined + file.skipped))),
+                ("fit to load", "quiet", rest(sum(|file| file.rows - file.accepted()))),
                 ("would be quarantined", "warn", sum(|file| file.quarantined)),
                 ("would be skipped", "skip", sum(|file| file.skipped)),
+                ("filtered", "faint", sum(|file| file.filtered)),
                 ("must be fixed", "bad", sum(|file| file.rejected)),
             ],
         };

@@ -176,7 +176,7 @@ pub async fn loss_after_reading(
             Some(staged) => missing_keys(load, reader, staged)
                 .await?
                 .saturating_sub(rows.quarantined + rows.skipped + rows.deleted),
-            None => rows.removed.saturating_sub(rows.read),
+            None => rows.removed.saturating_sub(rows.read - rows.filtered),
         };
         (lost, "add `--migrate` to drop them")
     } else if input.role.mirror.is_some() && !load.table.plan.delete_missing {

@@ -86,7 +86,7 @@ impl TableState {
     }
 
     pub fn name_reader(&self, now: DateTime<Utc>) -> Result<NameReader> {
-        NameReader::new(self.table.plan().clone(), Environment { now })
+        NameReader::new(self.plan(), Environment { now })
     }
 
     pub fn new(

@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic, Level};
 use ingestia_core::outcome::Sample;
-use ingestia_core::plan::{Severity, Test, WriteMode};
+use ingestia_core::plan::{OnNewColumn, Severity, Test, WriteMode};
 use ingestia_core::redact::MASK;
 use ingestia_core::words::{counted, listed};
 use ingestia_sources::scan::FileRead;
@@ -38,13 +38,13 @@ pub(super) fn conclude<S>(validator: &Validator<S>, files: &[FileRead]) -> Resul
     }
 }
 
-/// Reports undeclared source columns. A `structure` check fails once for each file. Without one, there is one warning
-/// for each set of columns.
+/// Reports undeclared source columns. A `structure` check fails once for each file. Otherwise `on_new_column`
+/// decides, once for each set of columns.
 fn undeclared_columns(load: &LoadContext, files: &[FileRead], counts: &mut Counts) -> Vec<Diagnostic> {
     let structure: Vec<_> = (0..load.table.plan.checks.len())
         .filter(|&at| load.table.plan.checks[at].test == Test::Structure)
         .collect();
-    let mut warnings = IndexMap::new();
+    let mut diagnostics = IndexMap::new();
     for (input, file) in files.iter().enumerate().filter(|(_, file)| !file.extra_columns.is_empty()) {
         let identity = &load.inputs[input].file.identity;
         let names: IndexSet<_> = file.extra_columns.iter().map(|name| masked(load, name)).collect();
@@ -60,14 +60,15 @@ fn undeclared_columns(load: &LoadContext, files: &[FileRead], counts: &mut Count
                 sample
             });
         }
-        if structure.is_empty() {
-            let help = "such a column is not loaded; declare it under `columns` to keep it";
-            let warning =
-                Diagnostic::warning(Code::UndeclaredColumn, message).with_help(help).in_file(identity);
-            warnings.entry(&file.extra_columns).or_insert(warning);
-        }
+        let diagnostic = match load.table.plan.source.on_new_column() {
+            OnNewColumn::Fail => Diagnostic::error(Code::UndeclaredColumn, message),
+            OnNewColumn::Warn if structure.is_empty() => Diagnostic::warning(Code::UndeclaredColumn, message),
+            OnNewColumn::Warn | OnNewColumn::Ignore => continue,
+        };
+        let help = "declare it under `columns` to load it, or name it in `source.ignore_columns`";
+        diagnostics.entry(&file.extra_columns).or_insert(diagnostic.with_help(help).in_file(identity));
     }
-    warnings.into_values().collect()
+    diagnostics.into_values().collect()
 }
 
 /// Masks the nested part of a sensitive column's name, because the keys inside a sensitive value are part of that
@@ -165,9 +166,10 @@ fn emptiness(load: &LoadContext, counts: &Counts) -> Option<Diagnostic> {
         WriteMode::Overwrite if counts.accepted == 0 => {
             (0, "no row was accepted, so there is nothing to overwrite the table with")
         }
-        _ if load.reads_snapshots() => {
-            ((0..load.inputs.len()).find(is_empty)?, "this snapshot has no rows, so it would empty the table")
-        }
+        _ if load.reads_snapshots() => (
+            (0..load.inputs.len()).find(is_empty)?,
+            "this snapshot has no rows to load, so it would empty the table",
+        ),
         _ => return None,
     };
     let diagnostic = Diagnostic::error(Code::EmptySource, message)

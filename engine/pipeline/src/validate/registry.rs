@@ -5,7 +5,7 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 use ingestia_common::cast::RowErrorKind;
 use ingestia_core::outcome::{RuleResult, Unit};
-use ingestia_core::plan::{Check, Limit, Plan, Severity, Test};
+use ingestia_core::plan::{Check, FILTER_CHECK, Limit, Plan, Severity, Test};
 use ingestia_core::redact::{self, MASK};
 use ingestia_core::report::describe::wanted_of;
 use ingestia_core::words::clipped;
@@ -56,6 +56,7 @@ impl CheckRegistry {
         let mut entries: Vec<_> = plan.checks.iter().map(|check| declared(&plan, check)).collect();
         entries.push(built_in("malformed".to_owned(), Vec::new(), "the record".to_owned()));
         entries.push(built_in("delete_when".to_owned(), Vec::new(), "delete_when".to_owned()));
+        entries.push(built_in(FILTER_CHECK.to_owned(), Vec::new(), "the condition".to_owned()));
         for (at, column) in plan.columns.iter().enumerate() {
             let name = &column.name;
             entries.push(built_in(format!("type:{name}"), vec![at], name.clone()));
@@ -69,7 +70,8 @@ impl CheckRegistry {
             + match kind {
                 RowErrorKind::Malformed => 0,
                 RowErrorKind::DeleteWhen => 1,
-                RowErrorKind::Type(column) => 2 + 2 * column,
+                RowErrorKind::Filter => 2,
+                RowErrorKind::Type(column) => 3 + 2 * column,
             }
     }
 
@@ -120,7 +122,7 @@ impl CheckRegistry {
             (None, None) if check == self.of_error(RowErrorKind::Malformed) => {
                 ("each record must be whole, with one field for each column".to_owned(), None)
             }
-            (None, None) => ("delete_when must be worked out without an error".to_owned(), None),
+            (None, None) => (format!("{} must be worked out without an error", entry.name), None),
         };
         result
     }

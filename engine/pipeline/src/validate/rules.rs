@@ -134,7 +134,7 @@ impl Rules {
                     RowErrorKind::Type(failed_column) => {
                         failed_column == at || (column.value != Value::Read && matters(row, failed_column))
                     }
-                    RowErrorKind::DeleteWhen => false,
+                    RowErrorKind::DeleteWhen | RowErrorKind::Filter => false,
                 });
                 if !is_reported {
                     validated.fail(registry, row, registry.of_null(at), Cause::Unmet);

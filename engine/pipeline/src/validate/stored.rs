@@ -220,6 +220,7 @@ impl<'a> StoredChunks<'a> {
                 columns,
                 lines,
                 deletes: None,
+                filtered: 0,
                 row_errors,
                 original,
             });

@@ -81,15 +81,18 @@ fn check_columns<'a>(plan: &'a Plan, given: &[&str]) -> Result<()> {
         Value::Read => Some(&column.source.name)
             .filter(|_| !column.source.aliases.iter().chain([&column.source.name]).any(is_given)),
         // A column's own name refers to its source column, under any alias.
-        Value::Computed(formula) => formula.source_columns.iter().find(|name| {
-            let named = plan
-                .columns
-                .iter()
-                .filter(|other| [&other.name, &other.source.name].iter().any(|own| fold(own) == fold(name)));
-            let mut spellings =
-                named.flat_map(|other| other.source.aliases.iter().chain([&other.source.name]));
-            !is_given(name) && !spellings.any(is_given)
-        }),
+        Value::Computed(formula) => formula
+            .source_columns
+            .iter()
+            .filter(|name| fold(name) != ingestia_table::schema::SOURCE_LINE)
+            .find(|name| {
+                let named = plan.columns.iter().filter(|other| {
+                    [&other.name, &other.source.name].iter().any(|own| fold(own) == fold(name))
+                });
+                let mut spellings =
+                    named.flat_map(|other| other.source.aliases.iter().chain([&other.source.name]));
+                !is_given(name) && !spellings.any(is_given)
+            }),
     };
     let Some(missing) = plan.columns.iter().filter(|column| !column.source.optional).find_map(of_column)
     else {

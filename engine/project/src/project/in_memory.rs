@@ -17,7 +17,7 @@ impl Table {
     /// Returns an in-memory table with this plan, independent of the project's lake, profiles and environment.
     #[doc(hidden)]
     pub fn imagined(&self, plan: Plan) -> Self {
-        let LoadedDictionary { checked, path, folder, .. } = &*self.declared;
+        let LoadedDictionary { checked, folder, .. } = &*self.declared;
         let options = LoadOptions { lake: Some(ROOT.to_owned()), profile: None };
         let roots = Roots::read(folder, None, &options, &mut Vec::new());
         // Register every table up front, so that no dictionary is searched for.
@@ -27,7 +27,7 @@ impl Table {
         });
         let lake = Lake::new(roots.clone(), Arc::new(known.collect()));
         let declared =
-            LoadedDictionary { checked: checked.with_plan(plan), path: path.clone(), folder: folder.clone() };
+            LoadedDictionary { checked: checked.with_plan(plan), ..LoadedDictionary::clone(&self.declared) };
         Self { declared: Arc::new(declared), lake }
     }
 }

@@ -106,15 +106,20 @@ impl<'a> Loader<'a> {
         Ok(false)
     }
 
-    fn add_dictionary(&mut self, document: Document, path: &Path, folder: PathBuf) {
+    fn add_dictionary(&mut self, mut document: Document, path: &Path, folder: PathBuf) {
         let roots = self.roots(&folder);
+        let inherited_keys =
+            roots.defaults.apply(&mut document, folder.strip_prefix(&roots.folder).unwrap_or(&folder));
         let mut diagnostics = Vec::new();
         let mut context = LoaderContext { loader: self, folder: &folder, integrity: None };
-        if let Some(checked) = check::check(document, &mut context, &mut diagnostics) {
+        let checked = check::check(document, &mut context, &mut diagnostics);
+        diagnostics.retain(|diagnostic| !roots.defaults.is_idle(diagnostic));
+        if let Some(checked) = checked {
             if let Some(shared) = context.integrity.and_then(|file| self.integrity.get_mut(&file)) {
                 shared.users.push(checked.plan.table.clone());
             }
-            self.tables.push((LoadedDictionary { checked, path: path.to_owned(), folder }, roots));
+            self.tables
+                .push((LoadedDictionary { checked, path: path.to_owned(), folder, inherited_keys }, roots));
         }
         self.diagnostics.append(&mut diagnostics);
     }

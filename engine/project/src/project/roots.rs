@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ingestia_common::util;
 use ingestia_core::check::Address;
 use ingestia_core::diagnostic::{Code, Diagnostic};
-use ingestia_core::dictionary::{Profile, ProjectFile};
+use ingestia_core::dictionary::{Defaults, Profile, ProjectFile};
 use ingestia_core::paths::{below_lake, check};
 use ingestia_core::plan::Container;
 use ingestia_core::redact;
@@ -28,6 +28,7 @@ pub(super) struct Roots {
     pub folder: PathBuf,
     pub has_project_file: bool,
     pub settings: Settings,
+    pub defaults: Defaults,
     /// In order of precedence: `--lake`, the profile, `INGESTIA_LAKE`, the project file. The first that has a root for
     /// a container wins.
     levels: Vec<Level>,
@@ -78,7 +79,9 @@ impl Roots {
         ];
         let folder = project_file.and_then(Path::parent).unwrap_or(folder).to_owned();
         let settings = Settings::new(folder.clone(), project.defaults(), profile);
-        Arc::new(Self { folder, settings, has_project_file: project_file.is_some(), levels })
+        let defaults = project.table_defaults;
+        diagnostics.extend(defaults.missing_folders(&folder, Path::is_dir));
+        Arc::new(Self { folder, settings, defaults, has_project_file: project_file.is_some(), levels })
     }
 
     /// Returns a container's root as written, and the project file that declares it.

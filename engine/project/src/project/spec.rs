@@ -58,7 +58,12 @@ impl TableSpec {
         let roots = Roots::read(&self.base, None, &LoadOptions::default(), &mut Vec::new());
         let mut lake = Lake::new(roots, Arc::default());
         lake.given = Arc::new(folders);
-        let declared = LoadedDictionary { checked, path: PathBuf::new(), folder: self.base.clone() };
+        let declared = LoadedDictionary {
+            checked,
+            path: PathBuf::new(),
+            folder: self.base.clone(),
+            inherited_keys: Vec::new(),
+        };
         Ok(Table { declared: Arc::new(declared), lake }.inheriting(&self.inherited))
     }
 }

@@ -22,13 +22,14 @@ pub struct Table {
 }
 
 /// A checked dictionary and the file that it came from.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct LoadedDictionary {
     pub checked: CheckedDictionary,
     /// The dictionary's path, as it was given or found.
     pub path: PathBuf,
     /// The dictionary's folder: absolute, with symlinks resolved.
     pub folder: PathBuf,
+    pub inherited_keys: Vec<String>,
 }
 
 impl Table {
@@ -63,13 +64,17 @@ impl Table {
         if *marks == Inherited::default() {
             return self.clone();
         }
-        let LoadedDictionary { checked, path, folder } = &*self.declared;
         let declared = LoadedDictionary {
-            checked: checked.inheriting(marks),
-            path: path.clone(),
-            folder: folder.clone(),
+            checked: self.declared.checked.inheriting(marks),
+            ..LoadedDictionary::clone(&self.declared)
         };
         Self { declared: Arc::new(declared), lake: self.lake.clone() }
+    }
+
+    /// The keys that the dictionary takes from the project file's `defaults`.
+    #[doc(hidden)]
+    pub fn inherited_keys(&self) -> &[String] {
+        &self.declared.inherited_keys
     }
 
     /// Whether the table was rebuilt from a `TableSpec`, which already carries its locations and marks.

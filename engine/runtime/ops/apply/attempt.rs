@@ -192,7 +192,9 @@ impl LoadAttempt<'_> {
             && staged.remove.is_empty()
             && !staged.adds_tombstone
             && rows.quarantined == 0
-            && before.is_some_and(|before| before.has_same_position(next) || rows.read == rows.unchanged);
+            && before.is_some_and(|before| {
+                before.has_same_position(next) || rows.read == rows.unchanged + rows.filtered
+            });
         if !is_idle {
             let Some(rejection) = staged.deferred_rejection.take() else { return Ok(true) };
             outcome.rows = Rows::default();

@@ -54,10 +54,11 @@ impl Operation for Load {
     ) -> Result<Preparation> {
         let initial_outcome = outcome.clone();
         let (preparation, is_partial_mirror) = self.read(run, table_state, context, outcome, true).await?;
-        if !is_partial_mirror || outcome.rows.skipped + outcome.rows.quarantined == 0 {
+        if !is_partial_mirror || outcome.rows.skipped + outcome.rows.quarantined + outcome.rows.filtered == 0
+        {
             return Ok(preparation);
         }
-        // A mirror drops the stored row of a key whose new row fails, and only a whole read finds keys missing.
+        // A mirror drops the stored row of a key whose new row fails or is filtered, and only a whole read finds keys missing.
         context.staging.discard().await;
         context.resources.violations.forget();
         *outcome = initial_outcome;

@@ -44,6 +44,7 @@ pub(super) async fn replay_if_due(
         rows.superseded += released.superseded;
         rows.deleted += released.deleted;
         rows.skipped += released.skipped;
+        rows.filtered += released.filtered;
         rows.removed += released.removed;
         loaded.status = Status::Applied;
         loaded.run_id = loaded.run_id.or(replayed.run_id.clone());

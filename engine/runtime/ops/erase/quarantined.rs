@@ -120,7 +120,7 @@ impl QuarantineMatches {
     ) -> Result<()> {
         for input in open_rows::files_as_inputs(table_state, files, resources).await? {
             let environment = Environment { now: chrono::Utc::now() };
-            for chunk in Scan::chunks(table_state.table.plan().clone(), input.file, environment)? {
+            for chunk in Scan::chunks(table_state.plan().unfiltered().into(), input.file, environment)? {
                 resources.workers.check()?;
                 let chunk = match chunk {
                     Err(error) if error.kind() == ErrorKind::Rejected => {

@@ -121,7 +121,7 @@ pub(super) fn own_matchers(targets: &[Target]) -> impl Iterator<Item = &BoundMat
 }
 
 fn chunks(table_state: &TableState, file: SourceFile) -> Result<impl Iterator<Item = Result<Chunk>>> {
-    Scan::chunks(table_state.table.plan().clone(), file, Environment { now: chrono::Utc::now() })
+    Scan::chunks(table_state.plan().unfiltered().into(), file, Environment { now: chrono::Utc::now() })
 }
 
 fn rows_in(chunk: &Chunk, erased: &ErasedValues) -> Result<BooleanBuffer> {

@@ -218,6 +218,7 @@ fn outline(table_state: &TableState) -> Preview {
         action: Action::Unknown,
         fingerprint: table_state.plan().fingerprint(),
         steps: table_state.plan().steps(),
+        inherited_keys: table_state.table.inherited_keys().to_vec(),
         inherited_marks: InheritedMark::all(table_state.plan()),
         version: None,
         pending_files: None,

@@ -24,6 +24,9 @@ pub struct Preview {
     /// The columns that inherit their sensitivity instead of declaring it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub inherited_marks: Vec<InheritedMark>,
+    /// The keys that the dictionary takes from the project file's `defaults`, such as `table.schema`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inherited_keys: Vec<String>,
     /// The stored table's Delta version. None when there is no table, or offline.
     pub version: Option<u64>,
     /// The files that a run would read. None offline.

@@ -188,7 +188,7 @@ fn replay_plan(plan: &Plan) -> Plan {
 }
 
 fn has_released(file: &FileResult) -> bool {
-    file.rows > file.quarantined + file.skipped
+    file.accepted() > 0
 }
 
 /// Returns the loaded files that had rows released. Each records this replay, for downstream tables.

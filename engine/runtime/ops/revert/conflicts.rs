@@ -93,8 +93,7 @@ fn replayed_rows_of_target(timeline: &Timeline, run: usize) -> bool {
     let mut files = timeline.records[run].summary.files.iter();
     timeline.is_load(timeline.target)
         && timeline.operation(run) == REPLAY
-        && files
-            .any(|file| own.contains(file.batch_id.as_str()) && file.rows > file.quarantined + file.skipped)
+        && files.any(|file| own.contains(file.batch_id.as_str()) && file.accepted() > 0)
 }
 
 /// Returns the later append loads that replaced a file which the target loaded, replaced, or closed quarantined rows

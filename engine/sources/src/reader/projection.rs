@@ -30,6 +30,8 @@ pub struct Input {
     pub optional: bool,
     /// Whether a sensitive column is derived from this input. If so, no message may show its values.
     pub sensitive: bool,
+    /// Whether `source.where` depends on it.
+    pub decides_filter: bool,
 }
 
 /// Records that an input accepts a name. Among the names that a file has, the one with the lowest rank wins.
@@ -71,7 +73,7 @@ impl Projection {
     /// Adds an input. Each group of names takes precedence over the next.
     pub fn add_input(&mut self, name: &str, optional: bool, groups: &[&[&str]]) -> usize {
         let input = self.inputs.len();
-        self.inputs.push(Input { name: name.to_owned(), optional, sensitive: false });
+        self.inputs.push(Input { name: name.to_owned(), optional, sensitive: false, decides_filter: false });
         for (rank, group) in (0..).zip(groups) {
             for name in *group {
                 let name_matches = self.by_name.entry(fold(name)).or_default();

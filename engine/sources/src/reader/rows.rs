@@ -1,9 +1,11 @@
 //! The decoded records of a part, before the dictionary's columns are computed from them.
 
-use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::array::UInt32Array;
+use arrow::compute::take;
 use ingestia_common::cast::{CastResult, Reasons};
+use ingestia_common::error::Result;
 use ingestia_core::text::Kind;
 use ingestia_core::types::DataType;
 
@@ -22,6 +24,7 @@ pub struct Rows {
 }
 
 /// One column of a part, cast to the requested type.
+#[derive(Clone)]
 pub struct Values {
     pub converted: CastResult,
     pub data_type: DataType,
@@ -48,50 +51,58 @@ pub trait SourceRecords: Send + Sync {
 }
 
 impl Rows {
-    pub fn slice(&self, rows: Range<usize>) -> Self {
-        let values = self.values.iter().map(|values| values.as_ref().map(|values| values.slice(&rows)));
-        Self {
-            lines: self.lines[rows.clone()].to_vec(),
-            values: values.collect(),
-            malformed: within(&self.malformed, &rows).map(|(_, entry)| entry).collect(),
+    /// Returns some of the rows, given in ascending order.
+    pub fn select(&self, rows: Vec<u32>) -> Result<Self> {
+        let values =
+            self.values.iter().map(|values| values.as_ref().map(|values| values.select(&rows)).transpose());
+        Ok(Self {
+            lines: rows.iter().map(|&row| self.lines[row as usize]).collect(),
+            values: values.collect::<Result<_>>()?,
+            malformed: among(&self.malformed, &rows).map(|(_, entry)| entry).collect(),
             extra: self.extra.clone(),
             seen: self.seen.clone(),
-            source_records: Arc::new(Tail(self.source_records.clone(), rows.start)),
-        }
+            source_records: Arc::new(SelectedRecords(self.source_records.clone(), rows)),
+        })
     }
 }
 
 impl Values {
-    fn slice(&self, rows: &Range<usize>) -> Self {
+    fn select(&self, rows: &[u32]) -> Result<Self> {
         let CastResult { array, errors, marks, undeclared } = &self.converted;
         let (invalid_values, errors) =
-            within(errors, rows).map(|(at, error)| (self.invalid_values[at].clone(), error)).unzip();
-        let array = array.slice(rows.start, rows.len());
-        Self {
+            among(errors, rows).map(|(at, error)| (self.invalid_values[at].clone(), error)).unzip();
+        let array = match rows {
+            [first, .., last] if (last - first) as usize + 1 == rows.len() => {
+                array.slice(*first as usize, rows.len())
+            }
+            _ => take(array, &UInt32Array::from(rows.to_vec()), None)?,
+        };
+        Ok(Self {
             converted: CastResult { array, errors, marks: *marks, undeclared: undeclared.clone() },
             data_type: self.data_type.clone(),
-            kinds: self.kinds.get(rows.clone()).unwrap_or_default().to_vec(),
+            kinds: rows.iter().map_while(|&row| self.kinds.get(row as usize).copied()).collect(),
             invalid_values,
-        }
+        })
     }
 }
 
-/// Returns the entries of some rows, renumbered from the first of those rows, each with its index in `entries`.
-fn within<T: Clone>(entries: &[(u32, T)], rows: &Range<usize>) -> impl Iterator<Item = (usize, (u32, T))> {
-    let own = entries.iter().enumerate().filter(|(_, (row, _))| rows.contains(&(*row as usize)));
-    own.map(|(at, (row, entry))| (at, (row - rows.start as u32, entry.clone())))
+/// Returns the entries of some rows, renumbered among those rows, each with its index in `entries`.
+fn among<T: Clone>(entries: &[(u32, T)], rows: &[u32]) -> impl Iterator<Item = (usize, (u32, T))> {
+    let own = |(at, (row, entry)): (usize, &(u32, T))| {
+        Some((at, (rows.binary_search(row).ok()? as u32, entry.clone())))
+    };
+    entries.iter().enumerate().filter_map(own)
 }
 
-/// Records from some row on.
-struct Tail(Arc<dyn SourceRecords>, usize);
+struct SelectedRecords(Arc<dyn SourceRecords>, Vec<u32>);
 
-impl SourceRecords for Tail {
+impl SourceRecords for SelectedRecords {
     fn members(&self, row: usize) -> Vec<(String, String)> {
-        self.0.members(self.1 + row)
+        self.0.members(self.1[row] as usize)
     }
 
     fn whole(&self, row: usize) -> Option<&str> {
-        self.0.whole(self.1 + row)
+        self.0.whole(self.1[row] as usize)
     }
 
     fn is_typed(&self) -> bool {

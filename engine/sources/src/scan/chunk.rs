@@ -6,8 +6,8 @@ use arrow::array::{ArrayRef, Int64Array};
 use arrow::buffer::BooleanBuffer;
 use ingestia_common::cast::RowError;
 
-/// Consecutive rows from one file, typed as the plan declares. Every source record is one row here, even a malformed
-/// one, so that each can be accounted for.
+/// Consecutive rows from one file, typed as the plan declares. Every source record is a row here, even a malformed
+/// one, or else is counted in `filtered`, so that each can be accounted for.
 #[derive(Clone)]
 pub struct Chunk {
     /// The chunk's position in source order, counted from 0 across all files with no gaps. A chunk may have no rows.
@@ -23,6 +23,8 @@ pub struct Chunk {
     /// The row errors, in any order. A malformed row has exactly one. A column that is computed from an invalid one
     /// adds none.
     pub row_errors: Vec<RowError>,
+    /// The number of records that `source.where` has left out.
+    pub filtered: u64,
     pub original: Arc<dyn OriginalRows>,
 }
 

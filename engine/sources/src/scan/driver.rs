@@ -273,7 +273,8 @@ impl Iterator for Chunks {
         };
         loop {
             let end = left.start + self.most.min(left.len());
-            match scan.mapping.chunk(self.rows.slice(left.start..end), &context) {
+            let rows = self.rows.select(Vec::from_iter(left.start as u32..end as u32));
+            match rows.and_then(|rows| scan.mapping.chunk(rows, &context)) {
                 Err(error) if end - left.start > 1 && error.has_code(Code::MemoryLimit) => {
                     self.most = (end - left.start).div_ceil(4);
                 }

@@ -16,7 +16,7 @@ use crate::reader::{ReadOptions, StatedRows, missing_columns};
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct FileRead {
     pub content_hash: ContentHash,
-    /// The file's columns that are neither declared nor used, sorted.
+    /// The file's columns that are neither declared, used nor ignored, sorted.
     pub extra_columns: Vec<String>,
     pub warnings: Vec<Diagnostic>,
     /// The format info that a replay of the file's quarantined rows needs.
@@ -36,6 +36,7 @@ pub struct Findings {
     /// For each input, whether some record had it. None if the header already showed that.
     seen: Option<Vec<bool>>,
     pub rows: u64,
+    pub has_unfiltered_rows: bool,
     pub(super) stated_rows: Option<StatedRows>,
     /// The decimal separators seen in each column, by name. Most columns have none.
     marks: BTreeMap<String, DecimalMarks>,
@@ -100,13 +101,19 @@ impl Findings {
         self.add_extra(next.extra);
         self.add_seen(next.seen);
         (self.rows, self.stated_rows) = (self.rows + next.rows, next.stated_rows);
+        self.has_unfiltered_rows |= next.has_unfiltered_rows;
         self.add_times(next.times);
         next.marks.into_iter().for_each(|(column, marks)| self.add_marks(&column, marks));
     }
 
     pub(super) fn validate(mut self, read_options: &ReadOptions) -> Result<FileRead> {
         if let Some(seen) = &self.seen {
-            let missing = read_options.projection.missing(&read_options.folders, |input| seen[input]);
+            let projection = &read_options.projection;
+            // Records that are all filtered need only the keys that show so.
+            let is_all_filtered = self.rows > 0 && !self.has_unfiltered_rows;
+            let is_given =
+                |input: usize| seen[input] || (is_all_filtered && !projection.inputs[input].decides_filter);
+            let missing = projection.missing(&read_options.folders, is_given);
             let hint = match self.form.family {
                 FormatFamily::Json if read_options.projection.options.records.is_some() => {
                     "no record has such a key, and keys outside `source.records` are not read; without that option, \
@@ -138,6 +145,8 @@ impl Findings {
         self.add_extra(
             folders.filter(|name| read_options.projection.name_matches(&fold(name)).is_empty()).cloned(),
         );
+        let is_ignored = read_options.projection.options.ignores();
+        self.extra.retain(|name| !is_ignored(name));
         Ok(FileRead {
             snapshot_time: self.snapshot_time(),
             content_hash: self.content_hash,

@@ -164,6 +164,9 @@ pub fn rules(plan: &Plan) -> Vec<Rule> {
             rules.push(rule(&format!("the format of `{}`", column.name), json!(format), format.clone()));
         }
     }
+    if let Some(Formula { ast, .. }) = &plan.filter {
+        rules.push(rule("`source.where`", json!(ast), ast.to_string()));
+    }
     if let Some(Formula { ast, .. }) = &plan.delete_when {
         rules.push(rule("`delete_when`", json!(ast), ast.to_string()));
     }

@@ -8,7 +8,7 @@ use super::given::json;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::Ending;
 use crate::document::{Cursor, Place, ScalarKind};
-use crate::plan::{Plan, Severity, TableRef, Test, WriteMode};
+use crate::plan::{FILTER_CHECK, Plan, Severity, TableRef, Test, WriteMode};
 use crate::suggest::{closest, code, hint};
 use crate::text::fold;
 
@@ -155,7 +155,10 @@ fn built_in(plan: &Plan) -> impl Iterator<Item = String> {
         .iter()
         .filter(|column| !column.nullable)
         .map(|column| format!("not_null:{}", column.name));
-    types.chain(nulls).chain(plan.delete_when.iter().map(|_| "delete_when".to_owned()))
+    types
+        .chain(nulls)
+        .chain(plan.filter.iter().map(|_| FILTER_CHECK.to_owned()))
+        .chain(plan.delete_when.iter().map(|_| "delete_when".to_owned()))
 }
 
 fn unknown_rule(plan: &Plan, name: &str, at: Cursor) -> Diagnostic {

@@ -152,6 +152,7 @@ pub fn parent_plan(plan: &Plan, parent: &TableRef) -> Plan {
         inherited: Default::default(),
         write_mode: WriteMode::Append,
         overwrite_scope: OverwriteScope::Table,
+        filter: None,
         delete_when: None,
         delete_missing: false,
         snapshot_time: None,

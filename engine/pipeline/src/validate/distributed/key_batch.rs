@@ -148,6 +148,7 @@ impl KeyColumns {
             lines: lines.unwrap_or_else(|| Int64Array::from_value(0, len)),
             deletes: rows.column(DELETES).as_boolean_opt().map(|deletes| deletes.values().clone()),
             row_errors: Vec::new(),
+            filtered: 0,
             original: Arc::new(NoOriginal),
         };
         // Only the task that read a row needs to know why it was dropped.

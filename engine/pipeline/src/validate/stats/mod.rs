@@ -36,8 +36,9 @@ pub struct ViolationStats {
 /// The row and failure counts of a run.
 #[derive(Default)]
 pub struct Counts {
-    /// The number of rows read from each input.
+    /// The number of rows read from each input, without the filtered ones.
     pub read: BTreeMap<usize, u64>,
+    filtered: BTreeMap<usize, u64>,
     /// The number of an increment's rows that were read again only because of its overlap.
     pub overlap: u64,
     /// The rows of each input that were skipped because they had been erased.
@@ -131,6 +132,9 @@ impl ViolationStats {
         let mut counts = self.counts();
         *counts.read.entry(chunk.file).or_default() += chunk.len() as u64;
         counts.accepted += chunk.len() as u64;
+        if chunk.filtered > 0 {
+            *counts.filtered.entry(chunk.file).or_default() += chunk.filtered;
+        }
         if let Some(rows) = erased.filter(|&rows| rows > 0) {
             *counts.erased.entry(chunk.file).or_default() += rows;
             counts.accepted -= rows;

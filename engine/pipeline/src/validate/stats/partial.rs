@@ -11,6 +11,7 @@ use super::top_k::CandidateList;
 #[derive(Serialize, Deserialize)]
 pub struct PartialStats {
     read: Vec<(usize, u64)>,
+    filtered: Vec<(usize, u64)>,
     erased: Vec<(usize, u64)>,
     failed: Vec<((usize, usize), u64)>,
     /// For each check, in source order.
@@ -27,6 +28,7 @@ impl ViolationStats {
         let counts = self.counts();
         PartialStats {
             read: Vec::from_iter(counts.read.clone()),
+            filtered: Vec::from_iter(counts.filtered.clone()),
             erased: Vec::from_iter(counts.erased.clone()),
             failed: Vec::from_iter(counts.failed.clone()),
             samples: counts.samples.iter().map(|samples| samples.values().cloned().collect()).collect(),
@@ -41,6 +43,10 @@ impl ViolationStats {
     pub fn absorb(&self, sequence: u64, partial: PartialStats) {
         let mut counts = self.counts();
         partial.read.into_iter().for_each(|(input, rows)| *counts.read.entry(input).or_default() += rows);
+        partial
+            .filtered
+            .into_iter()
+            .for_each(|(input, rows)| *counts.filtered.entry(input).or_default() += rows);
         partial.erased.into_iter().for_each(|(input, rows)| *counts.erased.entry(input).or_default() += rows);
         partial.failed.into_iter().for_each(|(at, rows)| *counts.failed.entry(at).or_default() += rows);
         partial.fates.into_iter().for_each(|(at, rows)| *counts.severities.entry(at).or_default() += rows);

@@ -16,12 +16,14 @@ const RULES_OF_A_FILE: usize = 3;
 /// The row counts and rule results, as far as validation decides them.
 #[derive(Default)]
 pub struct Totals {
+    /// The rows of each input, without the filtered ones.
     pub read: BTreeMap<usize, u64>,
     pub accepted: u64,
     pub quarantined: u64,
     pub skipped: u64,
+    pub filtered: u64,
     pub rules: Vec<RuleResult>,
-    /// The results of the inputs that have failures. Their names are not filled in yet.
+    /// The results of the inputs that have failures or filtered rows. Their names are not filled in yet.
     failing: BTreeMap<usize, FileResult>,
 }
 
@@ -31,7 +33,7 @@ impl Totals {
         let result = |(input, (identity, batch_id)): (usize, (&str, &str))| {
             let mut file = self.failing.get(&input).cloned().unwrap_or_default();
             (file.file, file.batch_id) = (identity.to_owned(), batch_id.to_owned());
-            file.rows = self.read.get(&input).copied().unwrap_or_default();
+            file.rows = self.read.get(&input).copied().unwrap_or_default() + file.filtered;
             file
         };
         inputs.enumerate().map(result).collect()
@@ -61,6 +63,7 @@ impl ViolationStats {
             accepted: counts.accepted,
             quarantined: failing.values().map(|file| file.quarantined).sum(),
             skipped: failing.values().map(|file| file.skipped).sum(),
+            filtered: counts.filtered.values().sum(),
             rules,
             failing,
         }
@@ -79,6 +82,7 @@ fn failing_files(registry: &CheckRegistry, counts: &Counts) -> BTreeMap<usize, F
             Severity::Warn => {}
         }
     }
+    counts.filtered.iter().for_each(|(&input, &rows)| files.entry(input).or_default().filtered = rows);
     counts.erased.iter().for_each(|(&input, rows)| files.entry(input).or_default().skipped += rows);
     for (&(check, input), &failed) in
         counts.failed.iter().filter(|((at, _), _)| registry.unit(*at) != Unit::Run)

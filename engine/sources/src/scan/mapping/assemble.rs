@@ -1,21 +1,23 @@
 //! Builds a chunk from a part's rows: fills in partition values, evaluates computed columns, and collects row errors.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array, new_empty_array};
+use arrow::array::{ArrayRef, BooleanArray, Int64Array, UInt32Array, new_empty_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{nullif, take};
 use arrow::datatypes::DataType as Arrow;
-use ingestia_common::cast::{self, CastResult, RowError, RowErrorKind};
+use ingestia_common::cast::{self, CastResult, Reasons, RowError, RowErrorKind};
 use ingestia_common::error::Result;
 use ingestia_core::text::{Cell, Kind};
 use ingestia_core::types::DataType;
+use ingestia_eval::rows_that_are;
 use parking_lot::Mutex;
 
-use super::ColumnMapping;
 use super::formula::{Computation, ComputedValues, Part};
 use super::original::Row;
 use super::time::times_by_line;
+use super::{ColumnMapping, is_source_line};
 use crate::reader::{Folder, Read, Rows, Values};
 use crate::scan::chunk::Chunk;
 use crate::scan::findings::Findings;
@@ -29,7 +31,7 @@ pub struct PartContext<'a> {
 }
 
 /// A chunk under construction.
-struct ChunkBuilder<'a> {
+pub(super) struct ChunkBuilder<'a> {
     lines: &'a [i64],
     identity: &'a str,
     values: Vec<Values>,
@@ -42,30 +44,25 @@ struct ChunkBuilder<'a> {
 }
 
 impl ColumnMapping {
-    pub fn chunk(&self, rows: Rows, context: &PartContext) -> Result<Chunk> {
-        let mut builder = self.begin(rows.values, &rows.lines, context)?;
-        for (row, reason) in rows.malformed {
-            builder.malformed[row as usize] = true;
-            builder.row_errors.push(RowError { row, kind: RowErrorKind::Malformed, reason, value: None });
+    pub fn chunk(&self, mut rows: Rows, context: &PartContext) -> Result<Chunk> {
+        let records = rows.lines.len() as u64;
+        let mut undecided = None;
+        if let Some(filter) = &self.filter {
+            let (stays, has_errors) = filter.apply(self, &rows, context)?;
+            undecided = has_errors.then_some(&filter.condition);
+            rows = rows.select(stays)?;
         }
-        for &(column, read) in &self.read {
-            builder.columns[column] = builder.values[read].converted.array.clone();
-            builder.invalid_rows[column] =
-                builder.report(cast_errors(&builder.values[read], RowErrorKind::Type(column)), &[]);
-        }
-        for (column, computation) in &self.computed {
-            let (computed, invalid_rows) = builder.compute(computation, RowErrorKind::Type(*column))?;
-            context.findings.lock().add_marks(&self.plan.columns[*column].name, computed.marks);
-            (builder.columns[*column], builder.invalid_rows[*column]) = (computed.array, invalid_rows);
-        }
+        let mut builder = self.build(rows.values, &rows.lines, &rows.malformed, None, context)?;
+        undecided.map(|condition| builder.compute(condition, RowErrorKind::Filter)).transpose()?;
         let deletes = self.delete_when.as_ref().map(|condition| builder.deletes(condition)).transpose()?;
-        let times = self.snapshot_time.as_ref().map(|time| builder.times(time));
+        let times = self.snapshot_time.as_ref().map(|time| builder.times(time, false));
 
         let mut findings = context.findings.lock();
         findings.add_times(times.transpose()?.unwrap_or_default());
         findings.add_extra(rows.extra);
         findings.add_seen(rows.seen);
-        findings.rows += rows.lines.len() as u64;
+        findings.rows += records;
+        findings.has_unfiltered_rows |= !rows.lines.is_empty();
         for (values, read) in builder.values.iter().zip(&self.projection.reads) {
             let name = &self.projection.inputs[read.input].name;
             findings.add_marks(name, values.converted.marks);
@@ -76,11 +73,41 @@ impl ColumnMapping {
             sequence: 0,
             file: context.file,
             columns,
+            filtered: records - rows.lines.len() as u64,
             lines: rows.lines.into(),
             deletes,
             row_errors,
             original: Arc::new(Row { source_records: rows.source_records, folders: context.folders.clone() }),
         })
+    }
+
+    /// Reads every column, and computes all others or only the `needed` ones.
+    pub(super) fn build<'a>(
+        &'a self,
+        values: Vec<Option<Values>>,
+        lines: &'a [i64],
+        malformed: &Reasons,
+        needed: Option<&BTreeSet<usize>>,
+        context: &PartContext<'a>,
+    ) -> Result<ChunkBuilder<'a>> {
+        let mut builder = self.begin(values, lines, context)?;
+        for (row, reason) in malformed.iter().cloned() {
+            builder.malformed[row as usize] = true;
+            builder.row_errors.push(RowError { row, kind: RowErrorKind::Malformed, reason, value: None });
+        }
+        for &(column, read) in &self.read {
+            builder.columns[column] = builder.values[read].converted.array.clone();
+            builder.invalid_rows[column] =
+                builder.report(cast_errors(&builder.values[read], RowErrorKind::Type(column)), &[]);
+        }
+        for (column, computation) in
+            self.computed.iter().filter(|(at, _)| needed.is_none_or(|own| own.contains(at)))
+        {
+            let (computed, invalid_rows) = builder.compute(computation, RowErrorKind::Type(*column))?;
+            context.findings.lock().add_marks(&self.plan.columns[*column].name, computed.marks);
+            (builder.columns[*column], builder.invalid_rows[*column]) = (computed.array, invalid_rows);
+        }
+        Ok(builder)
     }
 
     fn begin<'a>(
@@ -92,6 +119,13 @@ impl ColumnMapping {
         let folders = self.projection.in_folders(context.folders);
         let rows = lines.len();
         let filled = values.into_iter().zip(&self.projection.reads).map(|(values, read)| {
+            // A JSON record or a sheet shows only row by row whether it has a column.
+            if read.to.is_none()
+                && is_source_line(&self.projection.inputs[read.input].name)
+                && values.as_ref().is_none_or(|values| !values.kinds.is_empty())
+            {
+                return Ok(line_numbers(lines));
+            }
             let folder = folders[read.input].and_then(|(_, value)| value.as_deref());
             values.map_or_else(|| constant(folder, read, rows), Ok)
         });
@@ -131,7 +165,7 @@ impl ChunkBuilder<'_> {
     }
 
     /// Evaluates a computation. Also returns the rows in which the result is NULL because of an error.
-    fn compute(
+    pub fn compute(
         &mut self,
         computation: &Computation,
         kind: RowErrorKind,
@@ -177,19 +211,19 @@ impl ChunkBuilder<'_> {
         Ok(nullif(results, &BooleanArray::from(is_unknown))?)
     }
 
-    /// Evaluates `snapshot_time`. A row without a time is an error of the file, not of the row.
-    fn times(&self, time: &Computation) -> Result<Vec<(Option<String>, u64)>> {
+    /// Evaluates `snapshot_time`. A row without a time is an error of the file, not of the row, unless it
+    /// `may_lack` one.
+    pub fn times(&self, time: &Computation, may_lack: bool) -> Result<Vec<(Option<String>, u64)>> {
         let computed = self.run(time)?;
-        let mut is_invalid = vec![false; self.lines.len()];
+        let mut is_invalid = vec![may_lack; self.lines.len()];
         self.row_errors.iter().for_each(|row_error| is_invalid[row_error.row as usize] = true);
         let times = self.without(&computed.array, computed.errors.iter().map(|(row, _)| *row))?;
         times_by_line(&times, self.lines, |row| is_invalid[row])
     }
 
-    fn deletes(&mut self, condition: &Computation) -> Result<BooleanBuffer> {
+    pub fn deletes(&mut self, condition: &Computation) -> Result<BooleanBuffer> {
         let (computed, _) = self.compute(condition, RowErrorKind::DeleteWhen)?;
-        let results = computed.array.as_boolean();
-        Ok(results.nulls().map_or_else(|| results.values().clone(), |nulls| results.values() & nulls.inner()))
+        Ok(rows_that_are(true, &computed.array))
     }
 }
 
@@ -217,4 +251,13 @@ fn constant(text: Option<&str>, read: &Read, rows: usize) -> Result<Values> {
         kinds: vec![Kind::Null; if text.is_none() && read.to.is_none() { rows } else { 0 }],
         invalid_values,
     })
+}
+
+fn line_numbers(lines: &[i64]) -> Values {
+    Values {
+        converted: CastResult::without_errors(Arc::new(Int64Array::from(lines.to_vec()))),
+        data_type: DataType::BigInt,
+        kinds: Vec::new(),
+        invalid_values: Vec::new(),
+    }
 }

@@ -1,4 +1,4 @@
-//! Evaluates one `transform_expr`, `delete_when` or `snapshot_time`, and casts its results.
+//! Evaluates one `transform_expr`, `where`, `delete_when` or `snapshot_time`, and casts its results.
 //!
 //! Each JSON or sheet value has its own type. The rows of a part are grouped by those types, and each group is
 //! evaluated separately, so that no result depends on another record.

@@ -4,12 +4,14 @@
 //! columns are read directly, and the others are evaluated by a `Computation`.
 
 mod assemble;
+mod filter;
 mod formula;
 mod operand;
 mod original;
 mod time;
 mod typing;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -18,8 +20,10 @@ use ingestia_common::error::{Error, Result};
 use ingestia_core::plan::{Column, Formula, Plan, Value};
 use ingestia_core::text::fold;
 use ingestia_eval::Environment;
+use ingestia_table::schema::SOURCE_LINE;
 
 pub use self::assemble::PartContext;
+use self::filter::Filter;
 use self::formula::Computation;
 pub use self::time::NameReader;
 use crate::reader::Projection;
@@ -32,6 +36,7 @@ pub(super) struct ColumnMapping {
     read: Vec<(usize, usize)>,
     /// The computed columns, in dependency order.
     computed: Vec<(usize, Computation)>,
+    filter: Option<Filter>,
     delete_when: Option<Computation>,
     snapshot_time: Option<Computation>,
     /// For each read, whether a sensitive column is derived from its input. An error in another column must not show
@@ -63,6 +68,7 @@ impl ColumnMapping {
         let mut of_rows = |formula: &Formula, to| {
             Computation::new(&plan, formula, inputs.reads_of(formula, None), environment, to)
         };
+        let condition = plan.filter.as_ref().map(|formula| of_rows(formula, None));
         let delete_when = plan.delete_when.as_ref().map(|formula| of_rows(formula, None));
         let snapshot_time = plan
             .snapshot_time
@@ -70,12 +76,22 @@ impl ColumnMapping {
             .map(|time| of_rows(&time.formula, Some((time.data_type.clone(), ParseOptions::default()))));
         let mut projection = inputs.finish();
         projection.inputs.iter_mut().for_each(|input| input.sensitive = plan.hides_source(&input.name));
+        let filter = condition.map(|condition| {
+            let own = with_dependencies(&computed, &condition.columns);
+            for at in reads_of(&read, &computed, &own).chain(condition.reads.iter().copied()) {
+                projection.inputs[projection.reads[at].input].decides_filter = true;
+            }
+            let columns =
+                Vec::from_iter(plan.row_formulas().flat_map(|formula| formula.columns.iter().copied()));
+            Filter { condition, needed: with_dependencies(&computed, &columns) }
+        });
         let sensitive = projection.reads.iter().map(|read| projection.inputs[read.input].sensitive).collect();
         Ok(Self {
             projection: Arc::new(projection),
             plan,
             read,
             computed,
+            filter,
             delete_when,
             snapshot_time,
             sensitive,
@@ -145,7 +161,7 @@ impl<'a> Inputs<'a> {
                     .entry(folded)
                     .or_insert_with(|| self.projection.add_input(name, true, &[&[name]]));
                 self.projection.inputs[input].optional &=
-                    own.is_some_and(|own| self.columns[own].source.optional);
+                    is_source_line(name) || own.is_some_and(|own| self.columns[own].source.optional);
                 input
             }
         }
@@ -155,6 +171,32 @@ impl<'a> Inputs<'a> {
         self.projection.positions = self.declared.into_iter().flatten().collect();
         self.projection
     }
+}
+
+/// An expression reads this name as the row's line, unless the source is a table that has such a column.
+fn is_source_line(name: &str) -> bool {
+    name.eq_ignore_ascii_case(SOURCE_LINE)
+}
+
+/// Returns `columns`, and all the columns that they are computed from.
+fn with_dependencies(computed: &[(usize, Computation)], columns: &[usize]) -> BTreeSet<usize> {
+    let mut all = BTreeSet::from_iter(columns.iter().copied());
+    for (column, computation) in computed.iter().rev() {
+        if all.contains(column) {
+            all.extend(&computation.columns);
+        }
+    }
+    all
+}
+
+/// Returns the reads from which these columns take their values.
+fn reads_of<'a>(
+    read: &'a [(usize, usize)],
+    computed: &'a [(usize, Computation)],
+    columns: &'a BTreeSet<usize>,
+) -> impl Iterator<Item = usize> + 'a {
+    let computed = computed.iter().flat_map(|(column, own)| own.reads.iter().map(|read| (*column, *read)));
+    read.iter().copied().chain(computed).filter(|(column, _)| columns.contains(column)).map(|(_, read)| read)
 }
 
 fn in_dependency_order(columns: &[Column]) -> Result<Vec<(usize, &Formula)>> {

@@ -10,8 +10,8 @@ use ingestia_core::plan::Plan;
 use ingestia_eval::Environment;
 use parking_lot::Mutex;
 
-use super::ColumnMapping;
 use super::assemble::PartContext;
+use super::{ColumnMapping, reads_of, with_dependencies};
 use crate::reader::{Rows, SourceRecords};
 use crate::scan::findings::Findings;
 use crate::split::folders_of;
@@ -24,22 +24,14 @@ pub struct NameReader {
 }
 
 impl NameReader {
-    pub fn new(plan: Arc<Plan>, environment: Environment) -> Result<Self> {
-        let mapping = ColumnMapping::new(plan, environment)?;
-        let (mut columns, mut reads) = match &mapping.snapshot_time {
-            Some(time) => {
-                (BTreeSet::from_iter(time.columns.clone()), BTreeSet::from_iter(time.reads.clone()))
-            }
-            None => (BTreeSet::from_iter(mapping.plan.version_column()), BTreeSet::new()),
+    pub fn new(plan: &Plan, environment: Environment) -> Result<Self> {
+        let mapping = ColumnMapping::new(plan.unfiltered().into(), environment)?;
+        let (columns, mut reads) = match &mapping.snapshot_time {
+            Some(time) => (time.columns.clone(), BTreeSet::from_iter(time.reads.clone())),
+            None => (Vec::from_iter(plan.version_column()), BTreeSet::new()),
         };
-        for (column, computation) in mapping.computed.iter().rev() {
-            if columns.contains(column) {
-                columns.extend(&computation.columns);
-                reads.extend(&computation.reads);
-            }
-        }
-        reads
-            .extend(mapping.read.iter().filter(|(column, _)| columns.contains(column)).map(|(_, read)| read));
+        let columns = with_dependencies(&mapping.computed, &columns);
+        reads.extend(reads_of(&mapping.read, &mapping.computed, &columns));
         Ok(Self { mapping, reads })
     }
 
