@@ -1,4 +1,4 @@
-//! Tunes the allocator. It caches freed memory, and returns that to the OS once the process nears `--memory-limit`.
+//! Tunes the allocator. It caches freed memory for a moment, and not at all once the process nears `--memory-limit`.
 
 use std::time::Duration;
 
@@ -6,6 +6,9 @@ const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Freed memory is returned when the process is this close to the limit, or within a tenth of it if that is more.
 const HEADROOM: u64 = 100_000_000;
+
+/// mimalloc's `mi_option_purge_delay`, for which the bindings have no name.
+const PURGE_DELAY_MS: libmimalloc_sys::mi_option_t = libmimalloc_sys::mi_option_use_numa_nodes - 1;
 
 /// Starts a thread that polls the resident set size and acts as it nears `limit`.
 pub fn watch(limit: u64) -> std::io::Result<()> {
@@ -28,11 +31,14 @@ fn resident() -> Option<u64> {
     Some(line.split_whitespace().next()?.parse::<u64>().ok()? << 10)
 }
 
-/// Huge pages are mostly empty in a short run, and on a virtual machine they are slow to clear.
-pub fn stop_huge_pages() {
-    // SAFETY: this option takes no pointer.
-    #[cfg(target_os = "linux")]
+/// Sets the options that suit short runs. Call it before any thread starts.
+pub fn tune() {
+    // SAFETY: these options take no pointer, and no other thread reads them yet.
     unsafe {
+        // Buffers of other sizes cannot reuse a freed row group, which by default stays resident for a second.
+        libmimalloc_sys::mi_option_set_default(PURGE_DELAY_MS, 60);
+        // Huge pages are mostly empty in a short run, and on a virtual machine they are slow to clear.
+        #[cfg(target_os = "linux")]
         libc::prctl(libc::PR_SET_THP_DISABLE, 1_usize, 0_usize, 0_usize, 0_usize);
     }
 }

@@ -38,8 +38,8 @@ impl Program {
         self.run_within(inputs, rows, usize::MAX)
     }
 
-    /// As [`Self::run`], but gives up with [`Code::MemoryLimit`] once long results have taken more than `bytes`. A single
-    /// row never fails so.
+    /// As [`Self::run`], but gives up with [`Code::MemoryLimit`] once long results have taken more than `bytes`. A
+    /// single row never fails so.
     pub fn run_within(&self, inputs: &[ArrayRef], rows: usize, bytes: usize) -> Result<Evaluation> {
         let too_long = match self.run_at_once(inputs, rows) {
             Err(error) if rows > 1 && error.has_code(Code::MemoryLimit) => error,

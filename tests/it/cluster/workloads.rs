@@ -93,7 +93,11 @@ fn file(random: &mut Rng, kind: &str) -> Vec<u8> {
 
 fn check(cluster: &Cluster, mode: &str, seed: u64) -> Vec<Value> {
     let (pair, mut random) = (ProjectPair::new(), Rng::with_seed(seed));
-    let (dictionary, mut tables) = (dictionary(&mut random, mode), Vec::new());
+    let (mut dictionary, mut tables) = (dictionary(&mut random, mode), Vec::new());
+    // Snapshots that take their time from a version column cannot be filtered.
+    if seed.is_multiple_of(3) && dictionary["table"]["delete_missing"] == false {
+        dictionary["source"]["where"] = json!("u % 9 <> 4");
+    }
     pair.each(|sandbox| {
         sandbox.define("parent", &json!({"columns": {"k": {"data_type": "int", "key": true}}}));
         sandbox
@@ -142,9 +146,8 @@ fn check(cluster: &Cluster, mode: &str, seed: u64) -> Vec<Value> {
 fn random_workloads_give_the_same_rows_quarantine_and_counts() {
     let cluster = Cluster::start(&[]);
     let tables: Vec<_> = seeds(12).flat_map(|seed| check(&cluster, MODES[seed as usize % 4], seed)).collect();
-    for outcome in
-        ["inserted", "updated", "unchanged", "superseded", "deleted", "quarantined", "skipped", "removed"]
-    {
+    let outcomes = "inserted updated unchanged superseded deleted quarantined skipped removed filtered";
+    for outcome in outcomes.split(' ') {
         assert!(tables.iter().any(|table| table["rows"][outcome].as_u64() > Some(0)), "no row was {outcome}");
     }
 }

@@ -35,6 +35,9 @@ use crate::types::DataType;
 /// The name of the built-in check that a row fails if `source.where` raises an error.
 pub const FILTER_CHECK: &str = "source.where";
 
+/// The names of the built-in checks that belong to no column.
+pub const ROW_CHECKS: [&str; 3] = ["malformed", "delete_when", FILTER_CHECK];
+
 /// Everything that a run needs to know about one table. Columns are referred to by index.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Plan {

@@ -25,8 +25,7 @@ impl Trend {
     /// None without an earlier run to compare with.
     pub fn of(table: &TableReport, rule: &RuleResult) -> Option<Self> {
         // A built-in check is in a run's record only if it failed.
-        let is_built_in = rule.name.contains(':')
-            || matches!(&*rule.name, "malformed" | "delete_when" | crate::plan::FILTER_CHECK);
+        let is_built_in = rule.name.contains(':') || crate::plan::ROW_CHECKS.contains(&&*rule.name);
         let past = table.past.iter().filter_map(|run| {
             let failed = run.failed.get(&rule.name).copied().or(is_built_in.then_some(0))?;
             Some(Point { started: run.started, failed, read: run.read })

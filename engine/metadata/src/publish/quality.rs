@@ -81,7 +81,7 @@ fn of_rule(rule: &RuleResult, run: &Run) -> TestOutcome {
 fn built_in(plan: &Plan, run: &Run) -> Option<TestOutcome> {
     let is_built_in = |name: &str| {
         plan.check_named(name).is_none()
-            && (["malformed", "delete_when", ingestia_core::plan::FILTER_CHECK].contains(&name)
+            && (ingestia_core::plan::ROW_CHECKS.contains(&name)
                 || ["type:", "not_null:"].iter().any(|start| name.starts_with(start)))
     };
     let failed: Vec<_> =

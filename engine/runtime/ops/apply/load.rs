@@ -58,7 +58,8 @@ impl Operation for Load {
         {
             return Ok(preparation);
         }
-        // A mirror drops the stored row of a key whose new row fails or is filtered, and only a whole read finds keys missing.
+        // A mirror drops the stored row of a key whose new row fails or is filtered, and only a whole read finds
+        // keys missing.
         context.staging.discard().await;
         context.resources.violations.forget();
         *outcome = initial_outcome;

@@ -123,7 +123,7 @@ impl KnownNames {
         let plan = table.plan();
         let table_state = open_read_only(table, storage, resources).await?;
         self.rules.extend(plan.checks.iter().map(|check| check.name.clone()));
-        self.rules.extend(["malformed", "delete_when", ingestia_core::plan::FILTER_CHECK].map(String::from));
+        self.rules.extend(ingestia_core::plan::ROW_CHECKS.map(String::from));
         for column in &plan.columns {
             self.rules.extend(["type", "not_null"].map(|check| format!("{check}:{}", column.name)));
         }

@@ -121,7 +121,7 @@ fn the_examples_in_the_docs_are_valid() {
     ];
     let blocks = pages.iter().flat_map(|page| page.split("```yaml").skip(1));
     let examples: Vec<_> = blocks.map(|block| block.split("```").next().unwrap()).collect();
-    let [dictionary, consumers, run_rules, integrity, project] = examples[..] else {
+    let [dictionary, consumers, filter, run_rules, integrity, project, defaults] = examples[..] else {
         panic!("{} examples", examples.len())
     };
     let parse = |text: &str| Document::parse("page", text.as_bytes()).unwrap();
@@ -131,6 +131,11 @@ fn the_examples_in_the_docs_are_valid() {
     let with_consumers = format!("    table:{}\n", consumers.replace('\n', "\n      ").trim_end());
     let consumed = run(&dictionary.replacen("    table:\n", &with_consumers, 1)).0.unwrap();
     assert_eq!(consumed.plan.about.consumers.len(), 2);
+    let columns = "    columns: {kind: {data_type: string}, amount: {data_type: int}}\n";
+    let (head, _) = dictionary.split_once("\n    source:").unwrap();
+    let head = head.replace("merge", "append");
+    diagnostics.extend(run(&format!("{head}{}\n{columns}", filter.replace('\n', "\n    "))).1);
+    ProjectFile::read(parse(defaults), |_| true, &mut diagnostics);
     assert!(Integrity::read(parse(integrity), &mut diagnostics).is_some());
     assert!(ProjectFile::read(parse(project), |_| true, &mut diagnostics).profiles.is_some());
     assert_eq!(diagnostics, []);

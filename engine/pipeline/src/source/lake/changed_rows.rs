@@ -1,4 +1,5 @@
-//! Decides whether a merge or scd2 table over another such table may read only the rows that have changed since its last run.
+//! Decides whether a merge or scd2 table over another such table may read only the rows that have changed since its
+//! last run.
 //!
 //! It may if that gives the table which reading all rows would give.
 
