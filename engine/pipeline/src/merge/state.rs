@@ -10,7 +10,6 @@ use super::replay_guard::ReplayGuard;
 use crate::context::LoadContext;
 use crate::incremental::Increment;
 use crate::table_state::TableState;
-use crate::validate::defers_constraints;
 
 /// Tombstones and other state from earlier runs. It grows with the table, so only a process that reads rows loads it.
 /// The default is the state of a new table.
@@ -26,7 +25,11 @@ pub struct MergeState {
 }
 
 impl MergeState {
-    pub async fn load(table_state: &TableState, load: &LoadContext) -> Result<Self> {
+    pub async fn load(
+        table_state: &TableState,
+        load: &LoadContext,
+        needs_all_tombstones: bool,
+    ) -> Result<Self> {
         let increment = match load.inputs.first().and_then(|input| input.file.batch_source::<Extraction>()) {
             Some(extraction) => Increment::open(table_state, &extraction, &load.run.resources).await?,
             None => None,
@@ -38,7 +41,7 @@ impl MergeState {
             TombstoneFiles::new(&state.tombstones, &plan.columns[version].data_type)
         };
         let tombstones = state.zip(plan.version_column()).map(files).unwrap_or_default();
-        let all_tombstones = if !tombstones.is_empty() && defers_constraints(load) {
+        let all_tombstones = if needs_all_tombstones && !tombstones.is_empty() {
             Some(tombstones.read(&table_state.store, |_| true).await?)
         } else {
             None

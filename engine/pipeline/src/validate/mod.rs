@@ -39,7 +39,6 @@ use ingestia_table::schema::control_fields;
 use ingestia_table::writer::{Sink, Writer};
 use tokio::sync::OnceCell;
 
-pub(crate) use self::deferred_constraints::is_needed as defers_constraints;
 pub use self::distributed::{KeyColumns, KeyFailures, KeyPartitionChecker, StoredKeys, TaskStats};
 use self::reading::SourceChunks;
 pub use self::references::ParentKeys;

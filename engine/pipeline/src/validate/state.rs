@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ingestia_common::error::Result;
 
+use super::deferred_constraints;
 use super::distributed::KeyFailures;
 use super::references::ParentKeys;
 use crate::context::LoadContext;
@@ -30,7 +31,7 @@ impl ValidationState {
         } else {
             ErasedValues::of(table_state).await?
         };
-        let merge = MergeState::load(table_state, load).await?;
+        let merge = MergeState::load(table_state, load, deferred_constraints::is_needed(load)).await?;
         Ok(Self { merge: Arc::new(merge), erased: Arc::new(erased), ..Self::default() })
     }
 }

@@ -34,7 +34,7 @@ use crate::merge::MergeState;
 /// Each row has two numbers, which must fit in 32 bits.
 const MOST_ROWS: usize = 2_000_000_000;
 
-pub(crate) fn is_needed(load: &LoadContext) -> bool {
+pub(super) fn is_needed(load: &LoadContext) -> bool {
     let plan = &load.table.plan;
     let contested = |constraint: &UniqueConstraint| {
         if plan.write_mode.upserts() {
