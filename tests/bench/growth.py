@@ -110,7 +110,7 @@ def scale(bench: Bench) -> Iterator[Figure]:
     before, large, after = both(bench.small), both(bench.large), both(bench.small)
     for at, name in enumerate(["load", "scattered merge"]):
         small = Cost((before[at].seconds + after[at].seconds) / 2, 0, "")
-        yield ratio(f"Scale 10 over scale 1, {name}", large[at], small, 13)
+        yield ratio(f"Scale 10 over scale 1, {name}", large[at], small, 12)
         yield peak(f"Scale 10 under 1GB, {name}", large[at], GIGABYTE * 3 // 2)
 
 
