@@ -25,7 +25,7 @@ pub struct Args {
     /// Also erase the rows that refer to an erased row of their own table, such as the replies to a comment
     #[arg(long)]
     cascade: bool,
-    /// Go on although a downstream table keeps earlier sensitive values that can no longer be linked to the person
+    /// Go on although a downstream table keeps earlier values that can no longer be linked to the person
     #[arg(long)]
     keep_unlinked: bool,
     /// Allow a table that is reloaded to drop rows that cannot be read from its source again

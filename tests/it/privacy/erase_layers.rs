@@ -274,7 +274,10 @@ fn a_name_leaves_the_history_of_a_key_that_no_longer_joins_the_person() {
     deliver(&sandbox, "e/1", "id,name,team,boss,at", "1,Quill,A,3,1 2,Bob,A,1,1 3,Cy,B,3,1");
     deliver(&sandbox, "e/2", "id,name,team,boss,at", "1,Quill,B,3,2 2,Bob,A,3,2");
     sandbox.run(&["vacuum", "d", "--retain", "0s", "--force"]).exits(0);
-    erase(&sandbox, "e", "id=1");
+    // The vacuum could have hidden an earlier name of the person.
+    let words = ["erase", "d", "--table", "e", "--match", "id=1", "--yes", "--keep-unlinked"];
+    sandbox.run(&words[..7]).exits(2).says("unlinked_history");
+    sandbox.run(&words).exits(0);
     assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
     assert_eq!(sandbox.select("org", "id, boss, _is_current"), ["2 | Cy | true", "3 | Cy | true"]);
     assert_eq!(sandbox.select("teams", "team, names"), ["A | Bob", "B | Cy"]);
@@ -346,10 +349,12 @@ fn an_aggregate_that_a_deletion_vector_hides_is_erased() {
     }
 }
 
+const SENSITIVE_NAME: &str = "name: string sensitive";
+
 /// Loads `names`, a list of names by team, and takes one person out of `staff` until no file of it has them.
-fn forgotten_person(names: &Value) -> Sandbox {
+fn forgotten_person(name: &str, names: &Value) -> Sandbox {
     let sandbox = Sandbox::new();
-    let own = columns(&["id: int key", "team: int", "name: string sensitive", "at: int delta_column"]);
+    let own = columns(&["id: int key", "team: int", name, "at: int delta_column"]);
     sandbox.define("raw", &json!({"columns": columns(&["id: int", "team: int", "name: string", "at: int"])}));
     let staff = json!({"write_mode": "merge", "delete_when": "team < 0"});
     sandbox.define("staff", &json!({"table": staff, "source": table("raw"), "columns": own}));
@@ -370,20 +375,25 @@ fn forgotten_person(names: &Value) -> Sandbox {
 fn an_old_aggregate_of_a_person_whom_the_upstream_table_has_forgotten_is_erased() {
     for vectors in ["false", "true"] {
         let properties = json!({"delta.enableDeletionVectors": vectors});
-        let sandbox = forgotten_person(&json!({"write_mode": "merge", "table_properties": properties}));
+        let sandbox =
+            forgotten_person(SENSITIVE_NAME, &json!({"write_mode": "merge", "table_properties": properties}));
         erase(&sandbox, "staff", "id=1");
         let left = files_containing(&sandbox, "quill");
         assert!(left.iter().all(|path| path.contains("/raw/")), "{left:?}");
         assert_eq!(sandbox.select("names", "count(*)"), ["10"]);
     }
-    let sandbox = forgotten_person(&mode("merge"));
+    let sandbox = forgotten_person(SENSITIVE_NAME, &mode("merge"));
     erase(&sandbox, "raw", "id=1");
     assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
 }
 
 #[test]
 fn history_that_nothing_links_to_the_person_needs_a_decision() {
-    let sandbox = forgotten_person(&mode("scd2"));
+    [SENSITIVE_NAME, "name: string"].into_iter().for_each(check_unlinked_history);
+}
+
+fn check_unlinked_history(name: &str) {
+    let sandbox = forgotten_person(name, &mode("scd2"));
     let words = ["erase", "d", "--table", "staff", "--match", "id=1", "id=10", "--yes"];
     let before = sandbox.lake();
     for words in [&words[..], &words[..7]] {

@@ -10,8 +10,6 @@ use ingestia_core::plan::{OnChangedFile, Plan, WriteMode};
 use ingestia_pipeline::table_state::TableState;
 use ingestia_table::run_log::{self, ERASE};
 
-use super::journal::Unlinked;
-
 /// Whether the table may have had rows that no file in its folder has any more, apart from erased ones.
 pub(super) async fn has_forgotten(table_state: &TableState) -> Result<bool> {
     let Some(reader) = &table_state.stored else { return Ok(false) };
@@ -44,17 +42,13 @@ pub(super) fn keeps_history(plan: &Plan) -> bool {
 }
 
 /// Returns the warning for a table whose history may hold values of rows that an upstream table has forgotten.
-pub(super) fn unlinked_warning(plan: &Plan, unlinked: Unlinked) -> Option<Diagnostic> {
+pub(super) fn unlinked_warning(plan: &Plan) -> Option<Diagnostic> {
     let name = &plan.table;
-    let (code, values) = match unlinked {
-        Unlinked::Sensitive if keeps_history(plan) => (Code::UnlinkedHistory, "sensitive values"),
-        Unlinked::Text if keeps_history(plan) => (Code::MayRemain, "texts"),
-        _ => return None,
-    };
     let message = format!(
-        "{name} keeps earlier {values}, and the upstream files that would show which are the person's are gone"
+        "{name} keeps earlier texts or sensitive values, and the upstream files that would show which are the \
+         person's are gone"
     );
     let help =
         format!("look for the person there with `query`, and erase each such value with `--table {name}`");
-    Some(Diagnostic::warning(code, message).with_help(help))
+    keeps_history(plan).then(|| Diagnostic::warning(Code::UnlinkedHistory, message).with_help(help))
 }

@@ -29,17 +29,8 @@ pub(super) struct Journal {
     pub is_new: bool,
     /// Whether an upstream table has forgotten rows, which may have been the person's.
     pub follows_forgotten: bool,
-    pub unlinked: Unlinked,
-}
-
-/// The most private values that a table may have taken from forgotten rows, without a copy of the matched values.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Unlinked {
-    #[default]
-    Nothing,
-    Text,
-    Sensitive,
+    /// Whether the table may have taken texts or sensitive values from such rows, without a copy of the matched values.
+    pub has_unlinked: bool,
 }
 
 /// How the rows of a matcher relate to the erased ones.
@@ -101,7 +92,7 @@ impl Journal {
             all.reloads |= part.reloads;
             all.is_new |= part.is_new;
             all.follows_forgotten |= part.follows_forgotten;
-            all.unlinked = all.unlinked.max(part.unlinked);
+            all.has_unlinked |= part.has_unlinked;
             all.keys_return |= part.keys_return;
             part.upstream_rows
                 .into_iter()

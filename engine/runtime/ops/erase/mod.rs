@@ -62,7 +62,7 @@ pub struct EraseOptions {
     /// Also erase the current rows that refer to an erased row of their own table, at any depth. Without this, such rows
     /// refuse the erasure.
     pub cascades: bool,
-    /// Go on although a downstream table keeps earlier sensitive values that nothing links to the matched ones any more.
+    /// Go on although a downstream table keeps earlier values that nothing links to the matched ones any more.
     /// Without this, such a table refuses the erasure.
     pub keeps_unlinked: bool,
 }
@@ -131,7 +131,7 @@ impl Eraser {
         let plans = || self.tables.iter().map(Table::plan);
         let may_be_unlinked = journal.is_new
             && !self.request.keeps_unlinked
-            && plans().skip(1).any(|plan| forgotten::keeps_history(plan) && plan.masked().contains(&true));
+            && plans().skip(1).any(|plan| forgotten::keeps_history(plan));
         let mut refusals = Vec::new();
         for table in self.tables.iter() {
             let table_state = TableState::open(table, &self.session.storage).await?;

@@ -20,7 +20,7 @@ use ingestia_table::run_log::Renames;
 
 use super::derived::{ComparedColumns, ComparedValue, Evaluator};
 use super::identifiers::{self, Derivation};
-use super::journal::{Journal, Role, Target, Unlinked};
+use super::journal::{Journal, Role, Target};
 use super::removal::RemovalState;
 
 /// Whether a table's source reads another table or its quarantine, by name or by its folder.
@@ -96,7 +96,7 @@ pub(super) async fn journal(
     journal.follows_forgotten = removed.has_forgotten;
     let is_linked = journal.targets.iter().any(|(role, _)| role.is_personal());
     if removed.has_forgotten && are_stored && !is_linked {
-        journal.unlinked = unlinked(plan, &derivations(source.as_ref(), plan, upstream));
+        journal.has_unlinked = may_name_someone(plan, &derivations(source.as_ref(), plan, upstream));
     }
     if are_stored && matches.has_any_match {
         let changes = evaluator.changes(&compared(source.as_ref(), plan, upstream, removed)).await?;
@@ -117,18 +117,12 @@ pub(super) async fn journal(
     Ok(journal)
 }
 
-fn unlinked(plan: &Plan, derivations: &[Derivation]) -> Unlinked {
+/// Whether any derived column is sensitive, or is text outside the key.
+fn may_name_someone(plan: &Plan, derivations: &[Derivation]) -> bool {
     let masked = plan.masked();
-    let kind = |&Derivation { column, .. }: &Derivation| {
-        if masked[column] {
-            Unlinked::Sensitive
-        } else if has_text(&plan.columns[column].data_type) && !plan.key().contains(&column) {
-            Unlinked::Text
-        } else {
-            Unlinked::Nothing
-        }
-    };
-    derivations.iter().map(kind).max().unwrap_or_default()
+    derivations.iter().any(|&Derivation { column, .. }| {
+        masked[column] || (has_text(&plan.columns[column].data_type) && !plan.key().contains(&column))
+    })
 }
 
 fn has_text(kind: &DataType) -> bool {

@@ -35,5 +35,5 @@ pub(super) fn of(plan: &Plan, removed: &RemovalState) -> Vec<Diagnostic> {
             .with_help(format!("to be sure that the person is gone, erase by {key} too"))
     };
     let warnings = cases.into_iter().filter(|(applies, _)| *applies).map(warning);
-    warnings.chain(unlinked_warning(plan, removed.journal.unlinked)).collect()
+    warnings.chain(unlinked_warning(plan).filter(|_| removed.journal.has_unlinked)).collect()
 }
